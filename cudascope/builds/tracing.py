@@ -15,7 +15,8 @@ from cudascope.model.problems import UnavailableError
 from cudascope.system.native import native_library
 
 # Linked to no C library, it needs no symbol versions, and so loads in an older container too.
-_LINK_FLAGS = ("-U_FORTIFY_SOURCE", "-fno-stack-protector", "-nostdlib", "-Wl,--no-as-needed")
+_FLAGS = ("-U_FORTIFY_SOURCE", "-fno-stack-protector")
+_LIBRARIES = ("-nostdlib", "-Wl,--no-as-needed", "-l:libdl.so.2")
 _BYTECODE_HEADER_SIZE = 16
 
 
@@ -36,9 +37,10 @@ class Trace:
     def environment(self, project: Path) -> dict[str, str]:
         """The user's own LD_PRELOAD comes first, and their ASAN_OPTIONS last, so theirs win."""
         source = Path(__file__).with_name("tracer.c")
-        flags = [*_LINK_FLAGS, "-l:libdl.so.2"]
         # In a build, $CC may be a cross compiler.
-        library = native_library("build tracer", [source], flags, ignore_cc=True)
+        library = native_library(
+            "build tracer", [source], flags=_FLAGS, libraries=_LIBRARIES, ignore_cc=True
+        )
         if any(separator in str(library) for separator in " :"):
             raise UnavailableError(
                 f"LD_PRELOAD can't name a file in {library.parent}. Set XDG_CACHE_HOME to a folder "

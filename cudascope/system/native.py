@@ -12,28 +12,32 @@ from cudascope.system import processes
 from cudascope.system.cache import Cache
 from cudascope.system.scratch import scratch_folder
 
-_SHARED_LIBRARY = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden")
+_FLAGS = ("-O2", "-std=gnu11", "-fPIC", "-fvisibility=hidden")
 
 
 def native_library(
-    name: str, sources: Sequence[Path], arguments: Sequence[str], *, ignore_cc: bool = False
+    name: str,
+    sources: Sequence[Path],
+    *,
+    flags: Sequence[str] = (),
+    libraries: Sequence[str] = (),
+    ignore_cc: bool = False,
 ) -> Path:
     """`sources` includes the headers, so that a change to any file compiles it again."""
-    command = [
-        *_SHARED_LIBRARY,
-        *(str(each) for each in sources if each.suffix == ".c"),
-        *arguments,
-    ]
     # One home folder may serve nodes with different processors and C libraries.
-    key = hashlib.sha256(
-        repr((command, os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION"))).encode()
-    )
+    machine = os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")
+    key = hashlib.sha256(repr((_FLAGS, sources, flags, libraries, machine)).encode())
     for source in sources:
         key.update(source.read_bytes())
-    return Cache().path(f"{name}-{key.hexdigest()}", lambda: _compile(name, command, ignore_cc))
+
+    def build() -> bytes:
+        units = [each for each in sources if each.suffix == ".c"]
+        return _build(name, [*_compiler(name, ignore_cc), *_FLAGS, *flags], units, libraries)
+
+    return Cache().path(f"{name}-{key.hexdigest()}", build)
 
 
-def _compile(name: str, arguments: list[str], ignore_cc: bool) -> bytes:
+def _compiler(name: str, ignore_cc: bool) -> list[str]:
     found = [*filter(None, map(shutil.which, ("cc", "gcc", "clang")))][:1]
     try:
         compiler = found if found and ignore_cc else shlex.split(os.environ.get("CC", "")) or found
@@ -44,9 +48,18 @@ def _compile(name: str, arguments: list[str], ignore_cc: bool) -> bytes:
             f"The {name} is compiled on first use, and there is no C compiler here. "
             "Run `module load gcc`, or set CC."
         )
-    with scratch_folder() as scratch:
-        library = scratch / "library.so"
-        done = processes.run([*compiler, *arguments, "-o", library])
+    return compiler
+
+
+def _build(name: str, compiler: list[str], units: list[Path], libraries: Sequence[str]) -> bytes:
+    from cudascope.system.parallel import in_parallel
+
+    def make(output: Path, *arguments: str | Path) -> Path:
+        done = processes.run([*compiler, *arguments, "-o", output])
         if done.exit_code != 0:
             raise UnavailableError(f"The {name} did not compile:\n{done.output[-2000:]}")
-        return library.read_bytes()
+        return output
+
+    with scratch_folder() as scratch:
+        objects = in_parallel(lambda unit: make(scratch / f"{unit.stem}.o", "-c", unit), units)
+        return make(scratch / "library.so", "-shared", *objects, *libraries).read_bytes()

@@ -76,7 +76,9 @@ class _Searcher:
             raised, passing = self._climb(trial)
             answer = self._come_down(raised, passing)
             lowered = any(answer.get(key, 0) < value for key, value in raised.items())
-            repeats = (self._try(answer) for _ in range(self._confirmations or lowered))
+            passed = self._passes_with(answer) if self._confirmations else 0
+            wanted = (self._confirmations or lowered) - passed
+            repeats = (self._try(answer) for _ in range(wanted))
             failure = next((each for each in repeats if not each.passed), None)
             if failure is None:
                 # If it passes with no limit changed, no limit caused the failure.
@@ -90,6 +92,10 @@ class _Searcher:
         self.trials.append(self._run(self._first.asked | raised))
         self._on_trial(self.trials[-1])
         return self.trials[-1]
+
+    def _passes_with(self, raised: Limits) -> int:
+        asked = self._first.asked | raised
+        return sum(trial.passed and trial.asked == asked for trial in self.trials)
 
     def _climb(self, trial: Trial) -> tuple[Limits, Trial]:
         raised = {key: n for key, n in trial.asked.items() if n != self._first.asked.get(key)}
@@ -144,7 +150,8 @@ class _Searcher:
             else:
                 need = min(passes[key], measured or passes[key])
                 if self._confirmations:
-                    need = self._bisect(key, self._too_low.get(key, start) or 1, need, passes)
+                    low = self._too_low.get(key, start) or 1
+                    need = self._bisect(key, low, need, passes, is_measured=need == measured)
                 if key == "stack":
                     need = max(need, math.ceil((need + _UNMEASURED_STACK_SLACK) / MARGIN))
             self.needs[key] = max(1, need)
@@ -152,12 +159,15 @@ class _Searcher:
             passes[key] = answer[key] = self._budget.fit(passes, {key: safe})[key]
         return answer
 
-    def _bisect(self, key: str, low: int, high: int, others: Limits) -> int:
-        while high > low * _CLOSE_ENOUGH and (middle := math.isqrt(low * high)) > low:
+    def _bisect(self, key: str, low: int, high: int, others: Limits, *, is_measured: bool) -> int:
+        # A measured upper bound is often the need itself, which one failure just below it shows.
+        middle = math.ceil(high / _CLOSE_ENOUGH) if is_measured else math.isqrt(low * high)
+        while high > low * _CLOSE_ENOUGH and low < middle < high:
             if self._try(others | {key: middle}).passed:
                 high = middle
             else:
                 low = middle
+            middle = math.isqrt(low * high)
         return high
 
     def _stop(self, status: Status, stuck: str | None = None) -> NoReturn:

@@ -49,14 +49,16 @@ def hook_library() -> Path:
     for call, names in SILENT_CALLS.items():
         tests = "||".join(f'NAMES("{name}")' for name in names)
         defines[f"NAMES_A_{call.upper()}"] = tests.replace("\0", "\\0")
-    arguments = [
+    flags = [
         *(f"-D{name}={value}" for name, value in defines.items()),
         f"-DCUPTI_FILE_SIZE={cupti.stat().st_size}",  # so that another release compiles it again
         *(f"-I{folder}" for folder in includes),
-        *(str(cupti), "-Xlinker", "-rpath", "-Xlinker", str(cupti.parent), "-ldl", "-pthread"),
+        "-pthread",
     ]
-    return native_library("hook", sorted(_SOURCES.iterdir()), arguments)
+    libraries = [str(cupti), "-Xlinker", "-rpath", "-Xlinker", str(cupti.parent), "-ldl"]
+    return native_library("hook", sorted(_SOURCES.iterdir()), flags=flags, libraries=libraries)
 
 
 def limits_only_library() -> Path:
-    return native_library("limit setter", [Path(__file__).with_name("limits_only.c")], ["-ldl"])
+    source = Path(__file__).with_name("limits_only.c")
+    return native_library("limit setter", [source], libraries=["-ldl"])
