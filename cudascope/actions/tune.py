@@ -13,6 +13,7 @@ from cudascope.actions.program.run import UNFINISHED, examine, stack_suspect
 from cudascope.actions.program.runner import Captured, run_once
 from cudascope.actions.workbench import Workbench
 from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES, shortage_findings
+from cudascope.gpu.driver_version import keep_driver_started
 from cudascope.gpu.hook import library
 from cudascope.gpu.hook.swaps import why_unprobed
 from cudascope.model.codes import OUT_OF_MEMORY
@@ -128,6 +129,7 @@ def tune_program(
     judge, patience = _judge(bench, how, cancel), Patience()
     library.require_driver()
     on_start()
+    keep_driver_started()
 
     last = ProgramRun(limits, None, [])
 

@@ -1,6 +1,7 @@
-"""Reads the driver's version without cuda.bindings, which may be too new for that driver."""
+"""Calls the driver without cuda.bindings, which loads slowly and may be too new for it."""
 
 import ctypes
+from contextlib import suppress
 
 from cudascope.model.hardware.versions import Version
 from cudascope.model.problems import UnavailableError
@@ -8,16 +9,28 @@ from cudascope.model.problems import UnavailableError
 
 def driver_version() -> Version:
     """The newest CUDA that the driver supports."""
-    try:
-        library = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        raise UnavailableError(
-            "No NVIDIA driver is installed here (libcuda.so.1 did not load)."
-        ) from None
     version = ctypes.c_int()
-    if library.cuDriverGetVersion(ctypes.byref(version)) or not version.value:
+    if _library().cuDriverGetVersion(ctypes.byref(version)) or not version.value:
         raise UnavailableError(
             "The libcuda.so.1 that loads is a toolkit's stub, not a driver. "
             "Take the stubs folder off LD_LIBRARY_PATH."
         )
     return version.value // 1000, version.value % 1000 // 10
+
+
+def keep_driver_started() -> None:
+    """While this process holds the driver open, CUDA starts and ends sooner in the others.
+
+    It creates no context. A failure here is left for those processes to report.
+    """
+    with suppress(UnavailableError):
+        _library().cuInit(0)
+
+
+def _library() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise UnavailableError(
+            "No NVIDIA driver is installed here (libcuda.so.1 did not load)."
+        ) from None

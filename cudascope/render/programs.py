@@ -137,7 +137,7 @@ def _headline(result: RunResult) -> Text:
         code = "" if run.exit_code is None else f" {ended}"
         return Text.assemble((f"✗ Stopped after {run.seconds:,.1f} s.", "bold red"), code)
     if not result.ok:
-        return Text.assemble(("✗ Failed, with no CUDA error on the host.", "bold red"), f" {ended}")
+        return Text.assemble(("✗ Failed, but no launch gave an error.", "bold red"), f" {ended}")
     passed = "No failure was seen." if result.unchecked else "No launch failed."
     return Text.assemble((f"✓ {passed}", "bold green"), f" {ended}")
 
@@ -152,10 +152,11 @@ def _how_to_check(result: RunResult) -> str:
 def render_sanitizer(report: "SanitizerReport") -> RenderableType:
     caveat = Text("Limits set in cudascope don't apply under the sanitizer.", "dim")
     if report.error is None:
-        return Group(
-            Text(f"✓ compute-sanitizer found no error. Exit code {report.exit_code}.", "green"),
-            caveat,
-        )
+        said = "compute-sanitizer found no error"
+        if report.exit_code is None:
+            return Group(Text(f"✗ Stopped. Until then, {said}.", "bold red"), caveat)
+        mark, style = ("✓", "green") if report.ok else ("✗ The program failed, but", "bold red")
+        return Group(Text(f"{mark} {said}. Exit code {report.exit_code}.", style), caveat)
     parts = [Text("✗ compute-sanitizer's first error:", "bold red"), Text(report.error)]
     if report.source:
         parts.append(

@@ -47,8 +47,8 @@ def render_tuning(result: TuneResult, key_for: KeyFor | None = None) -> Renderab
         )
     elif result.ok:
         given = f"With {describe_limits(result.asked)}, it" if result.asked else "It"
-        said = f"{given} already passes{'' if unseen else '; no limit needs to change'}."
-        head = Text.assemble((f"✓ {found.status}: ", "bold green"), said, (unseen, "yellow"))
+        rest = (unseen, "yellow") if unseen else " No limit needs to change."
+        head = Text.assemble((f"✓ {given} already passes.", "bold green"), rest)
     else:
         why = found.reason or _HEADLINES[found.status]
         head = Text.assemble((f"✗ {found.status}:", "bold red"), (unseen, "yellow"), f" {why}")

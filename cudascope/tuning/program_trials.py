@@ -16,6 +16,7 @@ Judge = Callable[[ProgramRun], str | None]  # what is wrong with a run's results
 
 _GENEROUS = CLIMB * CLIMB
 _LONGEST_STRINGS = 8 << 10  # allowed for in one printf call; the probes do not measure them
+_STRAY_CHARACTERS = 256  # a program's own figures, such as its run time, vary in length
 _SILENT = {"pending", "heap"}  # what these lose need not show in any output
 
 
@@ -97,14 +98,14 @@ def _larger(one: Limits, other: Limits) -> Limits:
 
 
 class ProgramTrials:
-    """With no `judge`, only lost printf lines are looked for in the output."""
+    """With no `judge`, only lost printf text is looked for in the output."""
 
     def __init__(
         self, run: Callable[[Limits], ProgramRun], budget: Budget, judge: Judge | None
     ) -> None:
         self._run, self._budget, self._judge = run, budget, judge
         self._roomy: ProgramRun | None = None  # with a much larger printf FIFO
-        self._lines_tell: bool | None = None  # whether fewer lines than that mean a loss
+        self._output_tells: bool | None = None  # whether less output than that means a loss
 
     def __call__(self, limits: Limits) -> Trial:
         return self.read(self._run(limits))
@@ -119,7 +120,7 @@ class ProgramTrials:
         if self._judge:
             complaint = self._judge(run)
             return replace(trial, passed=False, summary=complaint) if complaint else trial
-        return self._with_lost_lines(run, trial) if "printf_fifo" in trial.unobserved else trial
+        return self._with_lost_output(run, trial) if "printf_fifo" in trial.unobserved else trial
 
     def doubted(self, found: Search) -> Search:
         """Weakens or qualifies a result that depends on something the trials could not observe."""
@@ -149,26 +150,36 @@ class ProgramTrials:
         status = "inconclusive" if is_blind else found.status
         return replace(found, status=status, unchecked=unchecked)
 
-    def _with_lost_lines(self, run: ProgramRun, trial: Trial) -> Trial:
+    def _with_lost_output(self, run: ProgramRun, trial: Trial) -> Trial:
         fifo = trial.granted["printf_fifo"]
         if self._roomy is None:
             wanted = {"printf_fifo": max(fifo, self._budget.start["printf_fifo"] * _GENEROUS)}
             self._roomy = self._run(run.asked | self._budget.fit(trial.granted, wanted))
         roomy = self._roomy
-        if run.lines >= roomy.lines or not read_run(roomy).passed:
+        if not _prints_less(run, roomy) or not read_run(roomy).passed:
             return trial
-        if self._lines_tell is None:  # the count may vary by itself, or be low in a first run
-            repeats = self._run(roomy.asked).lines == roomy.lines
-            self._lines_tell = repeats and self._run(run.asked).lines < roomy.lines
-        if not self._lines_tell:
+        if self._output_tells is None:  # it may vary by itself, or be short in a first run
+            again = self._run(roomy.asked)
+            repeats = not (_prints_less(again, roomy) or _prints_less(roomy, again))
+            self._output_tells = repeats and _prints_less(self._run(run.asked), roomy)
+        if not self._output_tells:
             return trial
+        arrived = (
+            f"{run.lines:,} of {roomy.lines:,} lines"
+            if run.lines < roomy.lines
+            else f"{run.characters:,} of {roomy.characters:,} characters"
+        )
         return replace(
             trial,
             passed=False,
-            summary=f"{run.lines:,} of {roomy.lines:,} lines arrived",
+            summary=f"{arrived} arrived",
             short={"printf_fifo": CLIMB * fifo},
-            lines=(run.lines, roomy.lines),
+            lines=(run.lines, roomy.lines) if run.lines < roomy.lines else None,
         )
+
+
+def _prints_less(run: ProgramRun, other: ProgramRun) -> bool:
+    return run.lines < other.lines or run.characters + _STRAY_CHARACTERS < other.characters
 
 
 def _was_seen_to_fail(key: str, found: Search) -> bool:

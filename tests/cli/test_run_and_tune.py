@@ -59,6 +59,12 @@ def test_a_built_programs_dropped_children_are_counted(cli, replayed_hook):
     )
 
 
+def test_a_counted_need_is_tuned_in_five_runs(cli, replayed_hook):
+    result = cli("tune", "--json", "--", *command("child_per_thread+probes")).json
+    assert result["limits"] == {"pending": 6400}
+    assert [each["passed"] for each in result["trials"]] == [False, True, False, True, True]
+
+
 def test_device_launches_that_were_not_seen_are_unchecked(cli, replayed_hook):
     result = cli("run", "--json", "--", *command("child_per_thread"))
     assert result.json["unchecked"] == ["pending-launches"]
@@ -284,6 +290,16 @@ def test_a_failed_allocation_is_blamed_only_if_no_launch_followed(
     assert ("the program went on launching" in " ".join(result.err.split())) != blamed
 
 
+def test_a_failed_allocation_that_ends_in_exit_0_is_noted(cli, replayed_hook):
+    result = cli("run", *with_record("child_per_thread", "failed|2|cuMemAlloc_v2|1|4096|0"))
+    assert (result.code, "(2), and no launch followed" in result.err) == (0, True)
+
+
+def test_a_failed_copy_is_not_explained_as_a_launch(cli, replayed_hook):
+    program = with_record("child_per_thread", "failed|1|cuMemcpyHtoD_v2|1|0|0", exits=1)
+    assert causes(cli("run", "--json", *program)) == [("arguments", "proved")]
+
+
 def test_a_fault_after_a_failed_allocation_leads_with_it(cli, replayed_hook):
     program = with_record("virtual_recursion", "failed|2|cuMemAlloc_v2|0|4096|0")
     assert causes(cli("run", "--json", *program))[0] == ("device-memory", "possible")
@@ -317,6 +333,19 @@ def test_under_the_sanitizer_input_and_output_pass_through(tmp_path):
     )
     assert (done.returncode, done.stdout) == (0, "hello")
     assert "found no error" in done.stderr and "16 KiB" not in done.stderr
+
+
+@pytest.mark.parametrize(("program", "code"), [("sleep 9", None), ("false", 1)])
+def test_under_the_sanitizer_a_hang_or_a_failure_is_no_pass(
+    cli, tmp_path, monkeypatch, program, code
+):
+    (tmp_path / "compute-sanitizer").write_text('#!/bin/sh\nshift 8; exec "$@"')
+    (tmp_path / "compute-sanitizer").chmod(0o700)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    arguments = "--sanitize", "--timeout", "0.3", "--", *program.split()
+    result = cli("run", "--json", *arguments)
+    assert (result.code, result.json["ok"], result.json["exit_code"]) == (1, False, code)
+    assert cli("run", *arguments).err.startswith("✗")
 
 
 @pytest.mark.parametrize("option", ["--cooperative", "--opt-in"])

@@ -43,6 +43,15 @@ def test_a_failure_that_the_program_outlived_is_not_why_it_failed(cli, habits):
     assert "cuMemAlloc_v2 returned cudaErrorMemoryAllocation (2)" in notes(result)
 
 
+@pytest.mark.parametrize(
+    ("habit", "said"),
+    [("pool-too-large", "An allocation of 1024 GiB failed"), ("copy-overruns", "cuMemcpyHtoD")],
+)
+def test_the_call_that_stopped_the_program(cli, habits, habit, said):
+    (finding,) = cli("run", "--json", "--", habits, habit).json["findings"]
+    assert finding["summary"].startswith(said)
+
+
 def test_a_heap_that_is_set_too_late(cli, habits):
     result = cli("run", "--json", "--", habits, "late-heap")
     assert "must be set before the first launch" in notes(result)

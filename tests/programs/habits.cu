@@ -69,6 +69,11 @@ int main(int, char** words) {
         cudaMalloc(&huge, 1UL << 40);
         add<<<1, 32>>>(is("fallback") ? x : huge);
     }
+    if (is("pool-too-large")) return cudaMallocAsync(&x, 1UL << 40, 0) != cudaSuccess;
+    if (is("copy-overruns")) {
+        static char host[8 << 20];
+        return cudaMemcpy(x, host, sizeof host, cudaMemcpyHostToDevice) != cudaSuccess;
+    }
     if (is("late-heap")) {
         take<<<1, 1>>>(x);
         cudaDeviceSynchronize();

@@ -10,13 +10,13 @@ GPU = find_gpu("h100")
 START = {"stack": 1024, "heap": 8 << 20, "pending": 2048, "printf_fifo": 1 << 20}
 
 
-def tune(calls, behave):
-    """`behave` gives the exit code and the number of lines at some limits."""
+def tune(calls, behave, unit="lines"):
+    """`behave` gives the exit code and the amount of output at some limits."""
 
     def run(asked):
-        code, lines = behave(START | asked)
+        code, amount = behave(START | asked)
         process = ProcessRecord(gpu=GPU, granted=START | asked, device_calls=calls)
-        return ProgramRun(asked, code, [process], lines=lines)
+        return ProgramRun(asked, code, [process], **{unit: amount})
 
     budget = Budget(GPU, 8 << 30, START)
     trials = ProgramTrials(run, budget, None)
@@ -50,3 +50,13 @@ def test_a_line_count_that_varies_is_no_loss():
     counts = iter(range(100))
     found = tune({"printf"}, lambda _: (0, next(counts)))
     assert (found.status, found.unchecked) == ("already-passes", ("printf_fifo",))
+
+
+def test_lost_text_with_no_newlines_tunes_the_fifo():
+    found = tune({"printf"}, lambda n: (0, 7 * min(9000, n["printf_fifo"] // 256)), "characters")
+    assert (found.status, found.unchecked) == ("tuned", ())
+
+
+def test_a_longer_run_time_in_the_output_is_no_loss():
+    found = tune({"printf"}, lambda n: (0, len(f"took {n['printf_fifo']} ns")), "characters")
+    assert found.status == "already-passes"

@@ -134,8 +134,8 @@ def _findings(process: ProcessRecord, run: ProgramRun, program: Program) -> list
 
 def _notes(process: ProcessRecord, run: ProgramRun) -> list[str]:
     notes = program_calls.own_limit_notes(process, run.asked)
-    if run.exit_code and process.failed_calls and not run.telling_failure(process):
-        notes.append(program_calls.survived_note(process.failed_calls[-1]))
+    if not run.telling_failure(process):
+        notes += program_calls.survived_notes(process, run.exit_code)
     if process.unrecorded:
         notes.append(f"{process.unrecorded:,} more failed launches or events were not recorded.")
     if process.unfinished and not (process.fault or process.stopped):

@@ -34,6 +34,10 @@ class SanitizerReport(Struct, frozen=True):
     line: int | None = None
     source: str | None = None
 
+    @property
+    def ok(self) -> bool:
+        return self.error is None and self.exit_code == 0
+
 
 class SanitizerFault(Struct, frozen=True):
     symbol: str

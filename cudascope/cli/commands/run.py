@@ -61,8 +61,8 @@ def command(
 ) -> int:
     """Run your unedited program with other limits, and explain its failed launches.
 
-    The report goes to stderr. A FILE.cu is built with probes: counters that also catch dropped
-    child launches and device mallocs that return NULL.
+    It names the kernel that was refused, faulted or hung, and counts dropped child launches and
+    device mallocs that return NULL. The report goes to stderr. A FILE.cu is built first.
 
     \b
     Examples:
@@ -98,14 +98,12 @@ def command(
 
             report = action.sanitize(bench, program, streams)
             if as_json:
-                output.print_json(
-                    ok=report.error is None, sanitizer=report, exit_code=report.exit_code
-                )
+                output.print_json(ok=report.ok, sanitizer=report, exit_code=report.exit_code)
             else:
                 from cudascope.render.programs import render_sanitizer
 
                 output.show(render_sanitizer(report), stderr=True)
-            return 1 if report.error else report.exit_code or 0
+            return 1 if report.error else report.exit_code or int(not report.ok)
 
         from cudascope.actions.program.run import run_program
 
@@ -154,7 +152,7 @@ def _locate(bench: Workbench, first: "RunResult") -> "RunResult":
     from cudascope.actions.program.runner import Captured
 
     if can_locate(first):
-        output.note("running it once more, to find the source lines")
+        output.note("rerunning it to find the source lines")
     return locate(bench, first, Captured(threading.Event(), stdin=options.repeatable_stdin()))
 
 

@@ -85,6 +85,8 @@ def _gpu_words(gpu: Gpu) -> str:
 
 
 def _refusals(facts: Facts) -> Iterator[Finding]:
+    if facts.hold("1 memory-call|allocation !launch"):
+        return
     launch, suspects = facts.launch, _suspects(facts)
     shape = Shape(
         grid=launch.grid or launch.cluster or (1, 1, 1),

@@ -12,15 +12,17 @@ _N = r"[0-9]{1,9}(?![0-9]|\.[0-9])"
 _DIMS = rf"{_N}(?:(?: ?x ?|, ?){_N}){{1,2}}"
 _EXTENT = rf"(?:(?:dim3)?\({_N}(?:, ?{_N}){{0,2}}\)|{_N})"
 _IS = r"(?: of| is)?[ =:]{0,3}(?:dim3)?[(\[{<]?"
+_LAUNCH_WORDS = r"<<<|thread|launch|kernel(?! errors)|(?:block|grid|cluster)dim\b"
 _CHEVRONS = rf"<<< ?(?P<grid>{_EXTENT}|[^,<>\n]+), ?(?P<block>{_EXTENT}) ?(?:, ?(?P<shared>{_N}))?"
 
 
 def _labelled(what: str) -> str:
     """A lone number needs more of a label than a pair does: "block 7" is seldom a size."""
+    label = rf"(?<![a-z])(?<!max[ _])(?<!maximum ){what}"
     return (
-        rf"(?<![a-z])(?<!in )(?<!per ){what}(?:[ _]?(?:dim(?:ension)?s?|size|shape))?{_IS}"
+        rf"(?<!in )(?<!per ){label}(?:[ _]?(?:dim(?:ension)?s?|size|shape))?{_IS}"
         rf"(?P<dims>{_DIMS})(?![0-9,]*[\])], thread)"
-        rf"|(?<![a-z]){what}(?:[ _]?(?:dim|size){_IS}| ?= ?)(?P<one>{_N})"
+        rf"|{label}(?:[ _]?(?:dim|size){_IS}| ?= ?)(?P<one>{_N})"
     )
 
 
@@ -52,7 +54,7 @@ class LaunchFigures(Struct, frozen=True):
     cluster: Dim3 | None = None
     shared: int | None = None
     registers: int | None = None
-    certain: bool = False  # they are within a line of the error, so they are of its launch
+    certain: bool = False  # they are a launch's, and are within a line of the error
 
 
 def launch_figures(preceding: str, following: str) -> LaunchFigures:
@@ -77,13 +79,16 @@ def launch_figures(preceding: str, following: str) -> LaunchFigures:
         name: parse_size(nearest[name][0]) for name in ("shared", "registers") if name in nearest
     }
     dims = {name: _dim3(value) for name, (value, _) in nearest.items() if name not in sizes}
+    # Matrices, models and simulations have blocks and grids too.
+    beside = "\n".join(text[:here].split("\n")[-2:]) + "\n".join(text[here:].split("\n")[:2])
+    is_launch = not dims or len(dims) > 1 or re.search(_LAUNCH_WORDS, beside) is not None
     return LaunchFigures(
         dims.get("block"),
         dims.get("grid"),
         dims.get("cluster"),
         sizes.get("shared"),
         sizes.get("registers"),
-        certain=all(lines_away <= 1 for _, lines_away in nearest.values()),
+        certain=is_launch and all(lines_away <= 1 for _, lines_away in nearest.values()),
     )
 
 

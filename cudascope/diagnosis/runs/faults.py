@@ -34,7 +34,7 @@ def fault_findings(
     outcome: Outcome, search: Search, kernel: Kernel, shape: Shape, arguments: Sequence[Argument]
 ) -> list[Finding]:
     if outcome.code == ASSERTION:
-        return [assertion_finding(outcome.output.text)]
+        return [clearing_limits(assertion_finding(outcome.output.text))]
     short = _short_buffers(shape, arguments)
     if search.status != "not-a-limit":
         return [
@@ -43,7 +43,8 @@ def fault_findings(
         ]
     # Limits don't affect buffers, so a pass at any other limit shows they are long enough.
     if not short or outcome.code not in _BAD_ACCESSES or any(t.passed for t in search.trials):
-        return bug_findings(outcome.code, tuple(_why_not_a_limit(search, kernel)), proved=True)
+        evidence = tuple(_why_not_a_limit(search, kernel))
+        return list(map(clearing_limits, bug_findings(outcome.code, evidence, proved=True)))
     summary = f"{_BAD_ACCESSES[outcome.code]} The kernel or its arguments may be wrong."
     longer = Fix("Give each buffer the length that the kernel expects, as TYPE[LENGTH]:FILL.")
     evidence = (*short, *_why_not_a_limit(search, kernel))
@@ -51,10 +52,9 @@ def fault_findings(
 
 
 def bug_findings(code: int, evidence: tuple[str, ...], *, proved: bool) -> list[Finding]:
-    """The causes of a fault that are not limits. `proved` says that the limits are ruled out."""
+    """The causes of a fault that are not limits. `proved`: the kernel itself ran out of none."""
     if code in _BAD_ACCESSES and proved:
-        summary = f"{_BAD_ACCESSES[code]} No limit is to blame."
-        return [Finding(_BAD_ADDRESS, "proved", summary, evidence, (_SANITIZER,))]
+        return [Finding(_BAD_ADDRESS, "proved", _BAD_ACCESSES[code], evidence, (_SANITIZER,))]
     if code in _BAD_ACCESSES:
         summary = "It may be an index out of range, or a bad pointer."
         return [Finding(_BAD_ADDRESS, "possible", summary, evidence, (_SANITIZER,))]
@@ -65,13 +65,18 @@ def bug_findings(code: int, evidence: tuple[str, ...], *, proved: bool) -> list[
     ]
 
 
+def clearing_limits(finding: Finding) -> Finding:
+    if finding.confidence != "proved":
+        return finding
+    return replace(finding, summary=f"{finding.summary} No limit is to blame.")
+
+
 def assertion_finding(output: str) -> Finding:
     failed = [line for line in output.splitlines() if "Assertion `" in line]
     # The line opens with the source's whole path, of which the name is enough.
     evidence = tuple(re.sub(r"^[^:]*/", "", line) for line in failed[:1])
-    summary = "An assert in device code failed. No limit is to blame."
     fix = Fix("Fix the input or the code. Building with -DNDEBUG only hides the failure.")
-    return Finding("assertion", "proved", summary, evidence, (fix,))
+    return Finding("assertion", "proved", "An assert in device code failed.", evidence, (fix,))
 
 
 def _why_not_a_limit(search: Search, kernel: Kernel) -> list[str]:

@@ -1,4 +1,4 @@
-"""Findings from a program's other CUDA calls: allocations, module loads and its own limits."""
+"""Findings from a program's other CUDA calls: allocations, copies, loads and its own limits."""
 
 from msgspec.structs import replace
 
@@ -14,6 +14,10 @@ from cudascope.model.sizes import format_size
 def failed_call_findings(call: FailedCall, process: ProcessRecord) -> list[Finding]:
     if call.code == OUT_OF_MEMORY and call.asked_bytes:
         return [_allocation_finding(call, process)]
+    if call.code == INVALID_VALUE and call.call.startswith("cuMem"):
+        check = Fix("Check its pointers and its size against what was allocated.")
+        summary = f"{_returned(call)}: it was given a bad pointer, size or flag."
+        return [Finding("arguments", "proved", summary, (), (check,))]
     return [
         replace(finding, evidence=(f"{_returned(call)}.", *finding.evidence))
         for finding in likely_causes(call.code)[:2]
@@ -44,8 +48,14 @@ def _allocation_finding(call: FailedCall, process: ProcessRecord) -> Finding:
     return replace(known_cause("memory-full"), summary=summary, evidence=tuple(evidence))
 
 
-def survived_note(call: FailedCall) -> str:
-    return f"{_returned(call)}, and the program went on launching."
+def survived_notes(process: ProcessRecord, exit_code: int | None) -> list[str]:
+    """For a failed call that did not stop the program."""
+    for call in process.failed_calls[-1:]:
+        if process.launches > call.launches_before:
+            return [f"{_returned(call)}, and the program went on launching."] * bool(exit_code)
+        if call.call.startswith("cuMem"):
+            return [f"{_returned(call)}, and no launch followed."]
+    return []
 
 
 def _returned(call: FailedCall) -> str:

@@ -87,33 +87,23 @@ def fault_lines(process: ProcessRecord) -> list[str]:
 
 
 def fault_findings(process: ProcessRecord, tune: Fix, locate: Fix) -> list[Finding]:
-    """For a fault that no counter explains. Only the code of its suspects can be the cause."""
+    """For a fault that no counter explains. Only the code of its suspects gives causes."""
     assert process.fault is not None
     code, kernels = process.fault.code, [each.kernel for each in process.suspects]
-    steps = () if process.located else (locate,)
+    heap = _heap_findings(process, tune)
     if code == ASSERTION:
-        finding = faults.assertion_finding("")
-        return [replace(finding, fixes=(*steps, *finding.fixes))]
-    # The probes would have counted a NULL, and measured the stack.
-    probed = process.counters is not None and "malloc" not in process.device_calls
-    is_measured = process.stack_is_measured
+        return [*_as_bugs([faults.assertion_finding("")], process, locate), *heap]
     limits = []
     overflowed = f"A thread may have overflowed its {process.granted['stack']:,}-byte stack."
+    is_measured = process.stack_is_measured
     if deep := next((k for k in kernels if k.unbounded_stack and not is_measured), None):
         hazards = deep.behaviour.stack_hazards if deep.behaviour else ("recursion",)
         why = f"{fit_name(deep.symbol)} uses {' and '.join(hazards)}, so its stack can't be sized."
         limits.append(Finding("stack-overflow", "possible", overflowed, (why,), (tune,)))
-    allocating = (k for k in kernels if k.behaviour and "malloc" in k.behaviour.device_calls)
-    if not probed and (user := next(allocating, None)):
-        heap = format_size(process.granted["heap"])
-        summary = f"The {heap} device heap may have run out, so the kernel used a NULL pointer."
-        why = f"{fit_name(user.symbol)} calls malloc or new."
-        limits.append(Finding("heap", "possible", summary, (why,), (tune,)))
+    limits += heap
     all_read = kernels and all(k.behaviour for k in kernels) and not process.lost_track
-    bugs = [
-        replace(each, fixes=(*steps, *(f for f in each.fixes if "sanitizer" not in (f.code or ""))))
-        for each in faults.bug_findings(code, (), proved=bool(all_read) and not limits)
-    ]
+    proved = bool(all_read) and not limits
+    bugs = _as_bugs(faults.bug_findings(code, (), proved=proved), process, locate)
     unsized = [
         finding
         for each in process.suspects
@@ -123,6 +113,28 @@ def fault_findings(process: ProcessRecord, tune: Fix, locate: Fix) -> list[Findi
         why = "The kernel's code could not be read, so recursion is not ruled out."
         bugs.append(Finding("stack-overflow", "possible", overflowed, (why,), (tune,)))
     return [*unsized[:1], *limits, *bugs]
+
+
+def _heap_findings(process: ProcessRecord, tune: Fix) -> list[Finding]:
+    if process.counters is not None and "malloc" not in process.device_calls:
+        return []  # the probes would have counted a NULL
+    for kernel in (each.kernel for each in process.suspects):
+        if kernel.behaviour and "malloc" in kernel.behaviour.device_calls:
+            heap = format_size(process.granted["heap"])
+            summary = f"The {heap} device heap may have run out, so the kernel got a NULL pointer."
+            why = f"{fit_name(kernel.symbol)} calls malloc or new."
+            return [Finding("heap", "possible", summary, (why,), (tune,))]
+    return []
+
+
+def _as_bugs(findings: list[Finding], process: ProcessRecord, locate: Fix) -> list[Finding]:
+    steps = () if process.located else (locate,)
+    findings = [
+        replace(each, fixes=(*steps, *(f for f in each.fixes if "sanitizer" not in (f.code or ""))))
+        for each in findings
+    ]
+    # Work that an earlier kernel lost can leave a pointer unset for this one.
+    return findings if process.may_have_lost_work else list(map(faults.clearing_limits, findings))
 
 
 def stopped_finding(process: ProcessRecord, locate: Fix) -> Finding:

@@ -169,13 +169,15 @@ class _StoppedError(CancelledError):
 def _captured(
     command: Sequence[str], environment: dict[str, str], limits: Limits, how: Captured, stop: _Stop
 ) -> ProgramRun:
-    tail, lines, started = processes.Tail(KEPT_OUTPUT), 0, time.monotonic()
+    tail, started = processes.Tail(KEPT_OUTPUT), time.monotonic()
+    lines = characters = 0
     next_look, next_progress = started + LOST_CAUSE_SECONDS, started + _PROGRESS_SECONDS
 
     def on_output(text: str) -> None:
-        nonlocal lines, next_look, next_progress
+        nonlocal lines, characters, next_look, next_progress
         tail.add(text)
         lines += text.count("\n")
+        characters += len(text)
         if how.on_output and text:
             how.on_output(text)
         if how.cancel.is_set() and not how.report_cancel:
@@ -203,4 +205,4 @@ def _captured(
         code = None
     code = 128 - code if code is not None and code < 0 else code
     seconds = time.monotonic() - started
-    return ProgramRun(limits, code, [], (), tail.text, lines, seconds)
+    return ProgramRun(limits, code, [], (), tail.text, lines, seconds, characters)

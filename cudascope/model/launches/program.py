@@ -188,6 +188,12 @@ class ProcessRecord(Struct, kw_only=True):
         return self.built_with_probes and not self.lacks_stack_probe
 
     @property
+    def may_have_lost_work(self) -> bool:
+        """Whether a child launch or a device allocation failed, or could have with no probe."""
+        counted = self.counters and (self.counters.launches_refused or self.counters.nulls)
+        return bool(counted or self.device_calls - {"printf"})
+
+    @property
     def was_refused(self) -> bool:
         """Whether a launch or a requested limit was refused. Tuning can't fix either."""
         return bool(self.refusals or self.refused_limits)
@@ -219,6 +225,7 @@ class ProgramRun(Struct, frozen=True):
     output: str = ""  # its end, where it was captured
     lines: int = 0  # in all of its output
     seconds: float = 0.0
+    characters: int = 0  # in all of its output
 
     @property
     def on_gpu(self) -> list[ProcessRecord]:

@@ -124,7 +124,8 @@ static void call_returned(Api api, const CUpti_CallbackData* call) {
     } else if (kind == BEGIN_CAPTURE) {
         if (code) capture_changed(-1);
     } else if (code) {
-        if (kind == NEEDED || kind == ALLOCATE || kind == INSTANTIATE) needed_call_failed(kind, call, code);
+        bool needed = kind == NEEDED || kind == ALLOCATE || kind == INSTANTIATE;
+        if (needed || strstr(call->functionName, "Memcpy")) needed_call_failed(kind, call, code);
     } else if (kind == INSTANTIATE || kind == UPDATE_GRAPH) {
         graph_instantiated(kind == INSTANTIATE ? *(CUgraphExec*)handles[0] : handles[0], handles[1]);
     } else if (kind == REPLACE_CHILD_GRAPH) {

@@ -36,7 +36,10 @@ static const struct { const char* pattern; Kind kind; unsigned char node_at; } K
     {"cuDevicePrimaryCtxReset*", RESET}, {"cuCtxDestroy*", RESET}, {"cuCtxSetLimit", SET_LIMIT},
     {"cuLibraryLoadData", LOAD},
     {"cuLibraryGetModule", OLD_LOOKUP}, {"cuLibraryGetKernel", NEEDED}, {"cuLibraryLoad*", NEEDED},
-    {"cuDevicePrimaryCtxRetain", NEEDED}, {"cuCtxCreate*", NEEDED}, {"cuMemAlloc_v2", ALLOCATE},
+    {"cuDevicePrimaryCtxRetain", NEEDED}, {"cuCtxCreate*", NEEDED},
+    {"cuMemAllocPitch*", NEEDED}, {"cuMemHostAlloc", NEEDED}, {"cuMemAllocHost*", NEEDED},
+    {"cuMemCreate", NEEDED}, {"cuMemAlloc", IGNORED},
+    {"cuMemAlloc*", ALLOCATE},  // the size is the second parameter of each
     {"cuFuncSetAttribute", NEEDED}, {"cuKernelSetAttribute", NEEDED}, {"cuModuleLoad*", NEEDED},
     {"cuMemcpy[23]D_v2*", HOST_WAIT}, {"cuMemcpy2DUnaligned_v2*", HOST_WAIT}, {"cuMemcpy*", OTHER},
     {"cuMemFree*", OTHER},
