@@ -41,12 +41,7 @@ class History:
         saved = self._load()
         latest = {output: each for each in made for output in each.outputs}
         logged = {old.sources: old for old in saved.compiles if old.sources and old.kernels}
-        fresh = [
-            replace(
-                _with_log(each, logged), is_temporary=not any(map(os.path.exists, each.outputs))
-            )
-            for each in dict.fromkeys(latest.values())
-        ]
+        fresh = [_with_log(_as_left(each), logged) for each in dict.fromkeys(latest.values())]
         recompiled = {source.path for each in fresh for source in each.sources}
 
         def lasts(old: Compile) -> bool:
@@ -97,6 +92,12 @@ class History:
             with suppress(msgspec.DecodeError):  # another release wrote it
                 self._saved, self._data = msgspec.msgpack.decode(data, type=_Saved), data
         return self._saved
+
+
+def _as_left(made: Compile) -> Compile:
+    """A build may delete files that it made. Their absence is then no change."""
+    inputs = {path: digest for path, digest in made.inputs.items() if os.path.exists(path)}  # noqa: PTH110
+    return replace(made, inputs=inputs, is_temporary=not any(map(os.path.exists, made.outputs)))
 
 
 def _with_log(made: Compile, logged: Mapping[tuple[Source, ...], Compile]) -> Compile:

@@ -45,17 +45,15 @@ class Freshness:
             yield replace(kernel, changed_input=changed) if changed else kernel
 
     def _changed_input(self, made: Compile) -> str | None:
-        """A file that is gone is left out: it may only have moved."""
         paths = {name: Path(name) for name in made.inputs}
         for name, path in paths.items():
             if path not in self.digests:
                 self.digests[path] = recorder.digest(name)
-        present = [name for name, path in paths.items() if self.digests[path] is not None]
         if is_current(made):
-            changed = [name for name in present if self.digests[paths[name]] != made.inputs[name]]
+            changed = [name for name in paths if self.digests[paths[name]] != made.inputs[name]]
         else:  # something else has rebuilt it, and only the times are known
             built = max(_modified(Path(output)) for output in made.outputs)
-            changed = [name for name in present if _modified(paths[name]) > built]
+            changed = [name for name in paths if _modified(paths[name]) > built]
         self.outdated.update(map(Path, changed))
         return next(iter(changed), None)
 

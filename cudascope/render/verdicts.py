@@ -32,6 +32,15 @@ _NOT_LOADED = {"architecture", "driver-version"}
 _WHATEVER_THE_BLOCK = {*_NOT_LOADED, "parameter-size", "stack-memory"}
 
 UNKNOWN_BOUNDS = "Launch bounds are unknown, and may allow only smaller blocks."
+AWAITS_LINK = "Linking can add registers and shared memory. Check the linked program."
+_UNKNOWN = {
+    "registers": "its registers are unknown",
+    "shared-memory": "its shared memory is unknown",
+    "stack-memory": "the stack may not fit in GPU memory",
+    "cluster-size": "the cluster may not fit",
+    "cooperative-grid": "the grid may not fit on the GPU at once",
+    UNLISTED_RELEASE: "the driver may be too old",
+}
 
 
 def describe_occupancy(found: Occupancy) -> str:
@@ -57,7 +66,8 @@ def describe_verdict(verdict: Verdict) -> str:
         return f"would launch at {describe_occupancy(found)}" if found else "would launch"
     if verdict.launchable is None:
         deciding = (each for each in verdict.unchecked if each not in ASSUMED_FINE)
-        return f"can't be checked: {', '.join(deciding)} unknown"
+        reasons = (_UNKNOWN.get(each, f"its {each} is unknown") for each in deciding)
+        return f"can't be checked: {'; '.join(reasons)}"
     if not verdict.code:
         return "would not compile"
     return f"would fail with {describe_refusal(verdict)}"
@@ -78,7 +88,7 @@ def caveats(row: Row) -> list[str]:
     if row.gpu and arch and plain_arch(arch) != row.gpu.arch.name:
         said.append(f"The figures were compiled for {arch}, not {row.gpu.arch.name}.")
     if row.verdict.launchable is not False and "launch-bounds" in row.verdict.unchecked:
-        said.append(UNKNOWN_BOUNDS)
+        said.append(UNKNOWN_BOUNDS + " Give --launch-bounds." * (not row.kernel.symbol))
     if row.verdict.launchable and "driver-version" in row.verdict.unchecked:
         hint = "" if row.conditions.driver else "; name it with check --driver"
         said.append(f"Whether the driver is new enough is unknown{hint}.")
@@ -95,7 +105,7 @@ def caveats(row: Row) -> list[str]:
     if row.verdict.launchable is None and not row.kernel.symbol and row.kernel.registers is None:
         said.append("Give the kernel's --registers and --shared, or its file.")
     if row.kernel.awaits_link and row.verdict.launchable is not False:
-        said.append("Linking can raise its registers to a callee's. Check the linked program.")
+        said.append(AWAITS_LINK)
     if "stack-memory" in row.verdict.unchecked:
         bare = row.gpu and row.gpu.memory is None
         said.append(
@@ -129,6 +139,15 @@ def _stack_note(row: Row) -> str | None:
     )
 
 
+def _cooperative_note(row: Row) -> str | None:
+    found = row.verdict.occupancy
+    if not (row.shape.cooperative and row.verdict.launchable and found and row.gpu):
+        return None
+    if row.gpu.sm_count is None:
+        return f"A cooperative grid can have at most {found.blocks_per_sm} blocks per SM."
+    return f"A cooperative grid can have at most {found.blocks_per_sm * row.gpu.sm_count:,} blocks."
+
+
 def code_note(row: Row) -> str | None:
     binary = row.conditions.binary
     if row.gpu is None:
@@ -152,7 +171,9 @@ def code_note(row: Row) -> str | None:
 
 
 def render_check(row: Row) -> RenderableType:
-    return render_verdict(row, list(filter(None, [code_note(row), _stack_note(row)])))
+    return render_verdict(
+        row, list(filter(None, [code_note(row), _stack_note(row), _cooperative_note(row)]))
+    )
 
 
 def render_verdict(row: Row, notes: Sequence[str] = ()) -> RenderableType:

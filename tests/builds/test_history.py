@@ -52,6 +52,18 @@ def test_a_moved_source_keeps_an_object_that_is_still_its_own():
     assert rows(build()) == [("kept", "a.o")]
 
 
+@pytest.mark.parametrize("by_the_build", [False, True])
+def test_a_deleted_header_is_a_change_unless_the_build_deleted_it(by_the_build):
+    Path("Makefile").write_text(f"a.o: a.cu\n\t{COMPILE}{' && rm n.h' * by_the_build}\n")
+    Path("n.h").write_text("#define N 1\n")
+    Path("a.cu").write_text('#include "n.h"\n__global__ void k() {}\n')
+    build()
+    Path("n.h").unlink(missing_ok=True)
+    report = build()
+    assert [each.stale for each in report.kernels] == [not by_the_build]
+    assert warnings(report) == ["make did not rebuild a.o, though n.h is gone"] * (not by_the_build)
+
+
 @pytest.mark.parametrize(("link", "inside"), [("build", "build/deep"), ("made", "made/deep")])
 def test_a_linked_build_folder(link, inside):
     Path("../scratch/deep").mkdir(parents=True)

@@ -70,6 +70,23 @@ def test_a_kernel_that_is_only_ptx_is_compiled_for_its_figures(check):
     assert code_of(check([[ptx(90)]], "--gpu", "a100", "--json")) == 209
 
 
+def test_ptx_that_the_driver_compiles_is_not_judged_by_another_cubin(check, cli, tmp_path):
+    heavy_on_hopper = """
+    extern "C" __global__ void k(volatile float* p) {
+        float kept[100];
+        _Pragma("unroll") for (int i = 0; i < 100; i++) kept[i] = p[i];
+        _Pragma("unroll") for (int i = 0; i < 100; i++) p[i] = kept[99 - i];
+    }"""
+    light = cubin(80, 'extern "C" __global__ void k(volatile float* p) {}')
+    units = [[light, entry(compiled(heavy_on_hopper, "sm_80").ptx.encode(), PTX, 80, "lz4")]]
+    done = check(units, "--gpu", "h100", "--block", 1024, "--json")
+    assert (code_of(done), done.json["compiled_for"]) == (701, "sm_90")
+    rows = check(units, "--on", "a100", "--on", "h100", "--block", 1024, "--json").json["gpus"]
+    assert [row["launchable"] for row in rows] == [True, False]
+    report = cli("report", tmp_path / "my app", "--gpu", "h100", "--block", 1024, "--json")
+    assert report.json["kernels"][0]["launchable"] is None
+
+
 def test_several_gpus(check):
     options = "--on", "t4", "--on", "4090", "--on", "h100", "--json"
     for images, launches in (([cubin(80)], False), ([cubin(80), ptx(80)], True)):
@@ -109,6 +126,7 @@ def test_nvccs_own_programs(cli, tmp_path, flags):
     [
         ("--stack 64k", 0, "reserves 16.5 GiB"),
         ("--stack-frame 400k", 1, "fail with cudaErrorMemoryAllocation (2)"),
+        ("--cooperative --block 256", 0, "at most 1,056 blocks"),
         ("--parameters 40k", 1, "would not compile"),
         ("--grid 16 --cluster 16", 1, "--non-portable-cluster"),
         ("--grid 16 --cluster 16 --non-portable-cluster", 0, "would launch"),

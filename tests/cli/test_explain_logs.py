@@ -164,3 +164,19 @@ def test_memory_does_not_grow_with_the_log(tmp_path):
 )
 def test_a_real_error_is_not_taken_for_a_mention(cli, text, code):
     assert cli("explain", text, "--json").json["errors"][0]["code"] == code
+
+
+@pytest.mark.parametrize(
+    ("before", "error", "proved"),
+    [
+        ("config: block_size=2048 n_layer=12", "RuntimeError: CUDA error: invalid argument", []),
+        ("Max block dimensions: 1024 x 1024 x 64", "invalid configuration argument", []),
+        ("simulation grid 256x256x100000", "CUDA error: invalid argument", []),
+        ("matrix block size: 4096", "cudaMemcpy failed: cudaErrorInvalidValue", []),
+        ("launching with block size 4096", "CUDA error: invalid argument", ["block-size"]),
+        ("grid 8x1x1, block 64x64x1", "CUDA error: invalid argument", ["block-size"]),
+    ],
+)
+def test_only_a_launchs_own_block_or_grid_is_proof(cli, before, error, proved):
+    findings = cli("explain", "--json", f"{before}\n{error}").json["findings"]
+    assert [each["cause"] for each in findings if each["confidence"] == "proved"] == proved

@@ -1,5 +1,6 @@
 """Under -rdc the link gives a kernel its callees' registers, so no verdict may come before it."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -48,9 +49,37 @@ def test_a_callee_in_another_file_leaves_the_launch_and_the_spills_open(cli, pro
     assert verdicts(cli, project / name, 256)["caller"] is True  # any register count fits
     checked = cli("check", *target, "--kernel", "caller", "--block", 1024)
     assert (checked.code, "Check the linked program" in checked.out) == (2, True)
-    for rule in ("launch", "spills"):
-        gate = cli("report", *target, "--block", 1024, "--fail-on", rule, "--json")
+    baseline = project / f"{name}.json"
+    cli("report", *target, "--save-baseline", baseline)
+    for rule in ("launch", "spills", "registers", "occupancy"):
+        against = ("--baseline", baseline) * (rule in ("registers", "occupancy"))
+        gate = cli("report", *target, "--block", 1024, "--fail-on", rule, *against, "--json")
         assert (gate.code, "give the linked program" in gate.json["problem"]) == (2, True)
+
+
+def test_a_callee_may_bring_shared_memory(cli, project):
+    launch = "--kernel", "caller", "--gpu", "h100", "--block", 128, "--dynamic-shared", "16k"
+    assert cli("check", project / "main.o", *launch, "--json").json["launchable"] is None
+
+
+@pytest.mark.parametrize(
+    ("command", "echoed", "launchable"),
+    [
+        ("-dc main.cu heavy.cu", False, None),
+        ("-dc main.cu", True, None),
+        ("-rdc=true main.cu heavy.cu -Xnvlink -v -o linked", True, False),
+    ],
+)
+def test_a_log_with_no_link_leaves_the_launch_open(
+    cli, project, tmp_path, command, echoed, launchable
+):
+    for name in ("main.cu", "heavy.cu"):
+        shutil.copy(project / name, tmp_path)
+    words = ["nvcc", "-arch=sm_90", "-Xptxas", "-v", *command.split()]
+    printed = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stderr
+    (tmp_path / "log").write_text(f"{' '.join(words)}\n" * echoed + printed)
+    assert verdicts(cli, tmp_path / "log", 1024)["caller"] is launchable
+    assert verdicts(cli, tmp_path / "log", 256)["caller"] is True
 
 
 @pytest.mark.parametrize("name", ["app", "."])

@@ -85,6 +85,10 @@ def check(options: CheckOptions, notify: "Notify") -> Row:
     bench, (targets, options) = Workbench(options.nvcc), _resolve(options.target, options, notify)
     report = read_report(bench, targets, gpu.target if gpu else None)
     kernel = locate(bench, report, targets, options.kernel, gpu).kernel
+    if gpu and kernel.binary and kernel.arch != gpu.arch.name:
+        from cudascope.actions.kernel.code import as_the_driver_compiles_it
+
+        kernel = as_the_driver_compiles_it(bench, kernel, gpu, options.conditions())
     return assess(kernel, gpu, options.shape_for(kernel), given=options.conditions())
 
 

@@ -1,6 +1,7 @@
 """Finds the code behind a report's row: its source, or the PTX and cubin in its binary."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from cudascope.compiler.flags import Flags
 from cudascope.compiler.loadable import best_ptx, offered_by_binary, ptx_kernels
 from cudascope.compiler.prebuilt import assemble
 from cudascope.compiler.ptx.module import Module
+from cudascope.diagnosis.rules.case import Case
 from cudascope.model.hardware.architectures import architecture_of
 from cudascope.model.hardware.compatibility import kernels_for
 from cudascope.model.hardware.gpu import Gpu, plain_arch
@@ -19,8 +21,10 @@ from cudascope.model.kernels.changes import identity
 from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.kernels.names import fit_name
 from cudascope.model.kernels.selection import matching_kernels
+from cudascope.model.launches.conditions import Conditions
 from cudascope.model.launches.launch import Source
-from cudascope.model.problems import BadInputError
+from cudascope.model.launches.shape import Shape
+from cudascope.model.problems import BadInputError, ProblemError
 from cudascope.readers.binaries import images, is_binary, read_cubin
 
 
@@ -83,6 +87,22 @@ def _embedded_ptx(kernel: Kernel) -> bytes:
         f"{kernel.origin} holds no PTX for {fit_name(kernel.symbol)}, so it can't be compiled "
         "again. Give its .cu file, or build with -gencode arch=compute_XX,code=compute_XX as well."
     )
+
+
+def as_the_driver_compiles_it(
+    bench: Workbench, kernel: Kernel, gpu: Gpu, conditions: Conditions
+) -> Kernel:
+    """The kernel with the figures of its binary's PTX, where that is what the GPU would load."""
+    case = Case(kernel, gpu, Shape(), "", replace(conditions, binary=kernel.binary))
+    if not (case.is_compiled_again and kernel.symbol and kernel.origin):
+        return kernel
+    with suppress(ProblemError):  # its registers then stay unchecked
+        if ptx := best_ptx(_binary_of(kernel), kernel.symbol, gpu.arch):
+            compiler = choose_compiler(Source(""), bench.nvcc)
+            built = assemble(ptx.read(), kernel.symbol, gpu.arch.name, compiler)
+            found = require_kernel(built, kernel)
+            return replace(found, origin=kernel.origin, binary=kernel.binary)
+    return kernel
 
 
 def kernels_in_ptx(bench: Workbench, path: Path, name: str | None, gpu: Gpu | None) -> list[Kernel]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cudascope.actions.kernel.code import kernel_in, source_of
+from cudascope.actions.kernel.code import as_the_driver_compiles_it, kernel_in, source_of
 from cudascope.actions.kernel.lookup import builds_of
 from cudascope.actions.kernel.verdict import Row, assess, shape_for
 from cudascope.actions.workbench import Workbench
@@ -68,7 +68,15 @@ def on_other_gpus(
         if also:
             by_number[also.arch.number] = also
         gpus = [by_number[number] for number in sorted(by_number)]
-    return [_row(builds, gpu, shape, given, failures.get(gpu.target)) for gpu in gpus]
+
+    def row(gpu: Gpu) -> Row:
+        if failure := failures.get(gpu.target):
+            verdict = Verdict(False, None, None, None, (failure,))
+            return Row(Kernel(kernel.symbol), gpu, shape, verdict, {})
+        loaded = as_the_driver_compiles_it(bench, kernels_for(builds, gpu.arch)[0], gpu, given)
+        return assess(loaded, gpu, shape, given=given)
+
+    return in_parallel(row, gpus)
 
 
 def main_gpus() -> list[Gpu]:
@@ -79,12 +87,3 @@ def _failure(built: Build) -> Finding:
     errors = [error.message for error in built.report.errors]
     why = errors[0] if errors else "The kernel is left out when the file is compiled for it."
     return Finding("architecture", "proved", f"It does not compile for this GPU. {why}")
-
-
-def _row(
-    builds: list[Kernel], gpu: Gpu, shape: Shape, given: Conditions, failure: Finding | None
-) -> Row:
-    if failure:
-        verdict = Verdict(False, None, None, None, (failure,))
-        return Row(Kernel(builds[0].symbol), gpu, shape, verdict, {})
-    return assess(kernels_for(builds, gpu.arch)[0], gpu, shape, given=given)

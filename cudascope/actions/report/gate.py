@@ -196,6 +196,12 @@ def _why_no_spills(kernel: Kernel) -> str:
     return "the binary doesn't record their spills; give the source, a clean build or its log"
 
 
+def _unless_linked(row: Row) -> _Unknown | None:
+    if row.kernel.awaits_link:
+        return _Unknown("their registers depend on the link; give the linked program")
+    return None
+
+
 def _registers(rule: FailOn, row: Row, _assessor: TableAssessor) -> _Ruling:
     if row.old is None:
         return None
@@ -203,7 +209,7 @@ def _registers(rule: FailOn, row: Row, _assessor: TableAssessor) -> _Ruling:
     if was is None or now is None:
         return _Unknown(f"the {'input' if now is None else 'baseline'} has no register count")
     if now - was <= rule.count + was * rule.percent / 100:
-        return None
+        return _unless_linked(row)
     return f"uses {now} registers per thread, up from {was}"
 
 
@@ -215,7 +221,7 @@ def _occupancy(_rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
         lacking = "input" if now is None else "baseline"
         return _Unknown(f"the {lacking} lacks registers, shared memory or an architecture")
     if now.fraction >= was.fraction:
-        return None
+        return _unless_linked(row)
     block = format_dim3(row.shape.block)
     return f"has {now.fraction:.0%} occupancy at block {block}, down from {was.fraction:.0%}"
 
@@ -228,10 +234,8 @@ def _launch(_rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
         return f"has no code that {row.gpu.arch.name} loads: {error_label(verdict.code)}"
     if row.gpu and fit(row.kernel.arch, row.gpu.arch) > Fit.SAME_FAMILY:
         return _Unknown(f"code for {row.kernel.arch} is not what would run on {row.gpu.arch.name}")
-    if verdict.launchable is None and row.kernel.awaits_link:
-        return _Unknown("their registers depend on the link; give the linked program")
     if verdict.launchable is None:
-        return _Unknown("the input lacks registers or an architecture")
+        return _unless_linked(row) or _Unknown("the input lacks registers or an architecture")
     if verdict.launchable and row.kernel.bounds is None:
         return _Unknown(
             "a log doesn't show launch bounds; give the source, the binary or the build"

@@ -75,10 +75,11 @@ def registers(case: Case) -> Results:
     arch, used = case.gpu.arch, case.kernel.registers
     # block_size reports a block over the GPU's own limit, so don't blame the registers for it.
     threads = min(case.shape.block_threads, arch.threads_per_block)
-    if used is None or threads <= max_threads(arch, used):
-        # The linker refuses a callee that would break the kernel's launch bounds.
-        may_grow = case.kernel.awaits_link and case.bounds.max_threads is None
-        if (used is None or may_grow) and max_threads(arch, arch.registers_per_thread) < threads:
+    again = case.is_compiled_again
+    if used is None or again or threads <= max_threads(arch, used):
+        # The linker and the driver's compiler both keep to the kernel's launch bounds.
+        may_change = (again or case.kernel.awaits_link) and case.bounds.max_threads is None
+        if (used is None or may_change) and max_threads(arch, arch.registers_per_thread) < threads:
             yield Unchecked("registers")
         return
     if used > arch.registers_per_thread:

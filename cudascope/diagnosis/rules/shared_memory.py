@@ -12,6 +12,7 @@ def shared_memory(case: Case) -> Results:
     arch, dynamic = case.gpu.arch, case.shape.dynamic_shared
     static = case.kernel.shared or 0
     allowed = arch.shared_opt_in if case.shape.opt_in else arch.shared_per_block
+    may_grow = case.kernel.shared is None or case.kernel.awaits_link
     if static > _static_limit(case):
         yield _static_too_large(case, static)
     elif static + dynamic > arch.shared_opt_in:
@@ -20,7 +21,7 @@ def shared_memory(case: Case) -> Results:
         yield _over_its_own_limit(case, limit)
     elif dynamic and static + dynamic > allowed:
         yield _needs_opt_in(case, static)
-    elif case.kernel.shared is None and dynamic and _static_limit(case) + dynamic > allowed:
+    elif may_grow and dynamic and _static_limit(case) + dynamic > allowed:
         yield Unchecked("shared-memory")
 
 

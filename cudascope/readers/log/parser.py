@@ -27,6 +27,8 @@ _KEYWORDS = (
     *("ptxas", "nvlink", "info ", "rror", "warn", "Warning", "fatal", " bytes ", " registers"),
     *("Function ", "Compiling entry", "Compile time", "arch = ", "REG:"),
 )
+_RDC_FLAGS = (" -dc ", " -rdc=true", " -rdc true", " --device-c ", "relocatable-device-code=true")
+_GAVE_UP = lazy_pattern(r"make(?:\[[0-9]+\])?: \*\*\* .{1,300}|ninja: build stopped.{0,300}")
 _MAX_WRAPPED_LINES = 4
 _REST_OF_A_NUMBER = lazy_pattern(r"[0-9]+(?:[ ',]|$)")
 _MSBUILD_PROJECT = lazy_pattern(r" \[[^\[\]]{1,500}proj\]$")
@@ -47,6 +49,8 @@ class LogParser:
         self._cuobjdump = CuobjdumpReader(self._table, arch)
         self._diagnostics = DiagnosticList()
         self._unsized_stacks = SymbolsAhead(self._table)
+        self._echoes_rdc = False
+        self.build_failure: str | None = None  # the line in which make or ninja gave up
         # What the next line may continue.
         self._cut_header = ""
         self._statement: tuple[str, str] | None = None
@@ -68,6 +72,11 @@ class LogParser:
         A file with no entries never names its architecture, so they get the assumed one.
         """
         return self._ptxas.functions()
+
+    @property
+    def may_need_a_link(self) -> bool:
+        """Whether it shows a compile with -rdc. Without the commands, -G looks the same."""
+        return self._echoes_rdc or self._ptxas.has_separate_functions
 
     def feed(self, text: str) -> None:
         """Takes the next piece of the log. Its last statement waits for more, or for `finish`."""
@@ -113,6 +122,10 @@ class LogParser:
         return bool(self._statement or self._message or self._cut_header)
 
     def _read_block(self, block: str) -> None:
+        if "nvcc" in block:
+            self._echoes_rdc |= any(flag in block for flag in _RDC_FLAGS)
+        if not self.build_failure and (": *** " in block or "ninja: " in block):
+            self.build_failure = found[0].rstrip() if (found := _GAVE_UP.search(block)) else None
         keywords = [word for word in _KEYWORDS if word in block]
         if not keywords and not self._may_continue():
             return

@@ -41,6 +41,7 @@ class PtxasReader:
         self._callees: dict[str, _Function] = {}
         self._unit_arch: str | None = None
         self._functions_stand_apart = False
+        self.has_separate_functions = False  # in any run of ptxas so far
         self._functions: dict[FunctionKey, Callee] = {}
         self._awaiting_arch: dict[str, Callee] = {}
 
@@ -78,7 +79,7 @@ class PtxasReader:
         interleaved = self._usages.waiting or self._announced
         self._unit_arch = None if interleaved and arch != self._unit_arch else arch
         if self._awaiting_arch:
-            self._functions_stand_apart = True
+            self._functions_stand_apart = self.has_separate_functions = True
             self._place_functions(self._unit_arch or self._assumed_arch)
         row = self._table.put(Kernel(symbol, arch or self._assumed_arch, log=quote(line, symbol)))
         self._announced.setdefault(symbol, []).append(row)
@@ -134,7 +135,8 @@ class PtxasReader:
 
     def compile_time(self) -> None:
         if self._latest is not None:  # only a function compiled by itself has one
-            self._caller, self._functions_stand_apart = None, True
+            self._caller = None
+            self._functions_stand_apart = self.has_separate_functions = True
             self._file_latest()
 
     def _start_announced(self) -> list[int]:

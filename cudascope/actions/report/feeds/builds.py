@@ -178,22 +178,19 @@ class BuildFeed:
         return self._products.refresh(stop=stop)
 
     def _stale_notes(self, fresh: Freshness) -> list[Diagnostic]:
-        tool = Path(self._command[0]).name
-        return [
-            Diagnostic(
-                "warning",
-                f"{tool} did not rebuild {self._short(next(iter(made.outputs)))}, "
-                f"though {self._short(changed)} changed",
-                _WHY_STALE,
-            )
-            for made, changed in fresh.stale_compiles()
-        ]
+        tool, notes = Path(self._command[0]).name, []
+        for made, changed in fresh.stale_compiles():
+            output = self._short(next(iter(made.outputs)))
+            how = "changed" if Path(changed).exists() else "is gone"
+            what = f"{tool} did not rebuild {output}, though {self._short(changed)} {how}"
+            notes.append(Diagnostic("warning", what, _WHY_STALE))
+        return notes
 
     def _unrecorded_note(self, kernels: list[Kernel], why_untraced: str | None) -> Diagnostic:
         places = sorted(
             {self._short(k.origin) if k.origin else "the build's output" for k in kernels}
         )
-        more = f" and {len(places) - 3:,} more files" if len(places) > 3 else ""
+        more = f" and {len(places) - 3:,} more" if len(places) > 3 else ""
         what = f"no compile was recorded for kernels in {', '.join(places[:3])}{more}"
         return Diagnostic("info", what, f"{_WHY_UNRECORDED} {why_untraced or ''}".rstrip())
 
