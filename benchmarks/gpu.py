@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.terminal import Terminal
-from benchmarks.timing import CUDASCOPE, Row, SkipError, medians, timed, tool
+from benchmarks.timing import CUDASCOPE, Row, SkipError, forget_cache, medians, timed, tool
 
 ROOT = Path(__file__).parents[1]
 
@@ -65,20 +65,22 @@ int main(int, char** words) {{
     printf("%f", ms / 30);
 }}
 """
-# With an argument, it sets the pending limit and checks its own count, for bisecting by hand.
-DROPS_CHILDREN = """
+# With an argument, it sets the limit and checks its own count, for bisecting by hand.
+LOSES_WORK = """
 #include <cstdlib>
 __device__ int ran;
 __global__ void child() { atomicAdd(&ran, 1); }
-__global__ void parent() { child<<<1, 1>>>(); }
+__global__ void parent() { WORK; }
 int main(int count, char** words) {
-    if (count > 1) cudaDeviceSetLimit(cudaLimitDevRuntimePendingLaunchCount, atoi(words[1]));
-    int children = 0;
-    parent<<<80, 256>>>();
-    cudaMemcpyFromSymbol(&children, ran, sizeof children);
-    return count > 1 && children != 80 * 256;
+    if (count > 1) cudaDeviceSetLimit(LIMIT, atol(words[1]));
+    int done = 0;
+    for (int wave = 0; wave < WAVES; ++wave) parent<<<BLOCKS, 256>>>();
+    cudaMemcpyFromSymbol(&done, ran, sizeof done);
+    return count > 1 && done != WAVES * BLOCKS * 256;
 }
 """
+CHILDREN = "child<<<1, 1>>>()", "cudaLimitDevRuntimePendingLaunchCount", 2048, 16
+NULLS = "atomicAdd(&ran, malloc(4096) != 0)", "cudaLimitMallocHeapSize", 8 << 20, 64 << 10
 HOOK = [*CUDASCOPE, "run", "--"]
 
 
@@ -132,9 +134,26 @@ def _bisect(start, step):
 
 
 def tune_built():
-    timed(*_build(DROPS_CHILDREN, "-rdc=true"))()
-    ours, theirs = timed(*CUDASCOPE, "tune", "--", "./program")(), _bisect(2048, 16)
-    yield Row("`tune` on a built program that drops children", ours, "bisecting", theirs, 0.5)
+    """Each run is the first for its build, so it includes making the probes."""
+    for what, (work, limit, start, step), blocks, waves in (
+        ("20,480 child grids", CHILDREN, 80, 1),
+        ("10 waves of 7,680 child grids", CHILDREN, 30, 10),
+        ("12,800 allocations", NULLS, 50, 1),
+    ):
+        macros = {"WORK": work, "LIMIT": limit, "BLOCKS": blocks, "WAVES": waves}
+        defines = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+        timed(*_build(defines + LOSES_WORK, "-rdc=true"))()
+        ours, theirs = medians(
+            timed(*CUDASCOPE, "tune", "--", "./program", before=_only_the_hook_cached),
+            partial(_bisect, start, step),
+            runs=3,
+        )
+        yield Row(f"`tune` on a built program: {what}", ours, "bisecting", theirs, 0.5)
+
+
+def _only_the_hook_cached():
+    forget_cache()
+    timed(*HOOK, "true", codes=(3,))()
 
 
 def tune():
@@ -197,21 +216,27 @@ def training():
 
 
 def culprit():
-    """BENCHMARK_STEPS sets the work before the fault. The default takes about 20 s."""
-    failing = _training(os.environ.get("BENCHMARK_STEPS", 4000), "fault")
+    steps = int(20 / _printed("us a step", *_training(50))())
+    failing = _training(steps, "fault")
     ours, plain = timed(*HOOK, *failing, codes=(1,))(), timed(*failing, codes=(1,))()
     blocking = timed(*failing, codes=(1,), env=os.environ | {"CUDA_LAUNCH_BLOCKING": "1"})()
-    what = f"The kernel behind a fault after {plain:.0f} s"
+    what = f"The kernel behind a fault, in a {plain:.0f} s run"
     yield Row(what, ours, "a run, then one with `CUDA_LAUNCH_BLOCKING=1`", plain + blocking, 0.5)
-    if not os.environ.get("BENCHMARK_NO_SANITIZER"):
-        sanitized = timed(tool("compute-sanitizer"), *failing, codes=range(256))()
-        yield Row(what, ours, "compute-sanitizer", sanitized, 0.1)
+    if os.environ.get("BENCHMARK_NO_SANITIZER"):
+        return
+    stopped_at = round(10.5 * ours)  # by then the target is met
+    sanitize = "timeout", "--signal=KILL", stopped_at, tool("compute-sanitizer"), *failing
+    sanitized = timed(*sanitize, codes=range(-9, 256))()
+    unfinished = ", stopped unfinished" * (sanitized >= stopped_at)
+    yield Row(what, ours, f"compute-sanitizer{unfinished}", sanitized, 0.1)
 
 
 def kernels():
-    ours = timed(*CUDASCOPE, "run", "--kernels", "--", *_training(200))()
-    theirs = timed(*_training(200, "profile"))()
-    yield Row("`run --kernels` on 200 training steps", ours, "`torch.profiler`", theirs, 0.5)
+    for steps in (20, 200, 600):
+        ours = timed(*CUDASCOPE, "run", "--kernels", "--", *_training(steps))()
+        theirs = timed(*_training(steps, "profile"))()
+        what = f"`run --kernels` on {steps:,} training steps"
+        yield Row(what, ours, "`torch.profiler`", theirs, 0.5)
 
 
 def sweep():

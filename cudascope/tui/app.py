@@ -97,14 +97,14 @@ class Cudascope(App[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         self._title, self._tabs = RichView("title"), RichView("tabs")
         self._notice, self._hints = RichView("notice"), RichView("hints")
-        self._welcome = RichView("welcome")
+        self._welcome, self._hints_are_due = RichView("welcome"), False
         yield from (self._title, self._welcome, self._tabs, self.pane_layout)
         yield from (self._notice, self._hints)
 
     def on_mount(self) -> None:
         self.state.listeners.append(self._state_changed)
-        self.screen.bindings_updated_signal.subscribe(self, self._draw_hints)
-        self.screen_change_signal.subscribe(self, self._draw_hints)
+        self.screen.bindings_updated_signal.subscribe(self, self._refresh_hints)
+        self.screen_change_signal.subscribe(self, self._refresh_hints)
         self._notice.show(None)
         self._state_changed(set())
         self.pane_layout.go(self.pane_layout.active)
@@ -130,7 +130,7 @@ class Cudascope(App[None], inherit_bindings=False):
             self._updates.add_launched()
         self._title.show(bars.title_bar(self.state, self._targets.title))
         self._draw_welcome()
-        self._draw_hints()
+        self._refresh_hints()
 
     def _draw_welcome(self) -> None:
         is_new_here = self._targets.are_examples and not (self.state.last_ran or self.state.program)
@@ -167,9 +167,16 @@ class Cudascope(App[None], inherit_bindings=False):
         self._tabs.show(
             bars.tab_bar(labels, self.pane_layout.active.LABEL) if self.pane_layout.single else None
         )
-        self._draw_hints()
+        self._refresh_hints()
 
-    def _draw_hints(self, _: object = None) -> None:
+    def _refresh_hints(self, _: object = None) -> None:
+        """One result changes the state several times, and the hints are drawn once."""
+        if not self._hints_are_due:
+            self._hints_are_due = True
+            self.call_next(self._draw_hints)
+
+    def _draw_hints(self) -> None:
+        self._hints_are_due = False
         covered = len(self.screen_stack) > 1  # a dialog names its own keys
         self.pane_layout.show_cursor(covered=covered)
         self._hints.show(Text() if covered else bars.hint_bar(self.pane_layout, self.size.width))

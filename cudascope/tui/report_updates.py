@@ -18,6 +18,9 @@ from cudascope.model.kernels.snapshot import Snapshot
 from cudascope.tui.latest_task import LatestTask, crash
 from cudascope.tui.state import State
 
+# Seconds for the compiler to start before "building" is drawn, since drawing holds the GIL.
+_HEAD_START = 0.008
+
 
 class Update(Struct, frozen=True):
     snapshot: Snapshot
@@ -80,7 +83,11 @@ class ReportUpdates:
                 snapshot, KernelListing(kernels, newest.listing).prepared(), baseline, changed
             )
         self._newest = update = replace(update, builds=self._builds)
-        self._owner.call_later(self._deliver, update)
+        deliver = partial(self._deliver, update)
+        if update.builds > newest.builds and snapshot.activity:
+            self._owner.call_later(self._owner.set_timer, _HEAD_START, deliver)
+        else:
+            self._owner.call_later(deliver)
 
     def _count_build(self, last: Snapshot, snapshot: Snapshot) -> None:
         """A binary or a log that changes counts too, since another terminal has built it."""

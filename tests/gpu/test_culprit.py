@@ -192,6 +192,20 @@ def test_a_cupy_store(cli):
     assert (culprit["name"], text_at(culprit["call_site"])) == ("poke", "the CuPy launch")
 
 
+def test_a_jax_store(cli):
+    culprit = cli("run", "--json", "--locate", "--", *script("jax_store", "jax")).json["culprit"]
+    assert (culprit["name"], text_at(culprit["call_site"])) == ("poke", "the JAX launch")
+
+
+def test_a_numba_store(cli):
+    needs_sanitizer()
+    result = cli("run", "--json", "--locate", "--kernels", "--", *script("numba_store", "numba"))
+    culprit, (row,) = result.json["culprit"], result.json["kernels"]
+    assert ("poke" in culprit["name"], row["launches"], row["spill_stores"]) == (True, 2, 0)
+    assert text_at(culprit["call_site"]) == "the Numba launch"
+    assert text_at(culprit["source"]) == "the Numba store"
+
+
 def test_the_rank_that_is_behind_comes_first(cli):
     _, *ranks = script("ranks", "torch")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]

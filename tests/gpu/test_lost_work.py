@@ -93,6 +93,19 @@ def test_a_library_is_probed_beside_a_module_that_cannot_be(cli, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_link_time_optimisation(cli, tmp_path):
+    program = built(tmp_path / "app", "-rdc=true", "-dlto", "-arch=sm_90")
+    assert counted(cli, "pending-launches", program, "children")["child_launches"] == 20480
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+def test_each_rank_counts_its_own_losses(cli, tmp_path):
+    ranks = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2]
+    program = built(tmp_path / "app", *BUILDS["rdc"])
+    processes = cli("run", "--json", "--", *ranks, program, "children").json["processes"]
+    assert [each["probes"]["child_launches"] for each in processes if each["gpu"]] == [20480] * 2
+
+
 def test_a_cmake_project(cli, tmp_path):
     (tmp_path / "main.cpp").write_text(
         'extern "C" int work(const char*);\nint main() { return work("children"); }\n'

@@ -56,6 +56,38 @@ def cupy_store():
     cupy.cuda.Device().synchronize()
 
 
+def numba_store():
+    import numpy
+
+    numpy.row_stack = numpy.vstack  # numba-cuda still refers to it, and NumPy 2.5 dropped it
+    from numba import cuda
+
+    @cuda.jit(lineinfo=True)
+    def poke(data, at):
+        data[at] = 1  # the Numba store
+
+    data = cuda.to_device(numpy.zeros(8))
+    poke[1, 32](data, 0)
+    poke[1, 32](data, 1 << 36)  # the Numba launch
+    cuda.synchronize()
+
+
+def jax_store():
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+    from jax.experimental import pallas
+    from jax.experimental.pallas.triton import CompilerParams
+
+    def poke(at, out):
+        out[at[0]] = 1.0
+
+    result = jax.ShapeDtypeStruct((8,), "float32")
+    call = jax.jit(pallas.pallas_call(poke, result, name="poke", compiler_params=CompilerParams()))
+    call(jax.numpy.array([0])).block_until_ready()
+    stored = call(jax.numpy.array([1 << 30]))  # the JAX launch
+    print(stored.sum())
+
+
 def jax_step():
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax

@@ -1,5 +1,7 @@
 """Runs a user's program once, with their limits, and says what its launches did."""
 
+from typing import Literal
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -54,6 +56,15 @@ class RunResult(Struct, frozen=True):
     @property
     def culprit(self) -> SeenLaunch | None:
         return self.processes[0].record.culprit if self.processes else None
+
+    def failure_of(self, kernel: Kernel) -> Literal["fault", "stop"] | None:
+        """How the run ended in this kernel, if it launched and is the culprit."""
+        seen = self.culprit
+        if seen is None or seen.code or seen.kernel.symbol != kernel.symbol:
+            return None
+        if not (kernel.use and kernel.use.launches):  # a namesake, or rebuilt since
+            return None
+        return "fault" if self.processes[0].record.fault else "stop"
 
     @property
     def error(self) -> ErrorEntry | None:

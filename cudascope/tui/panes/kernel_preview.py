@@ -19,6 +19,10 @@ _SUMMARY_LINES = 4
 _CHART_LINES = 10
 _FEWEST_SOURCE_LINES = 3
 _ROOMY = 20  # a pane this high shows source even under a long table
+_FAILURES = {
+    "fault": "It faulted in your program's last run.",
+    "stop": "It was still running when your program was stopped.",
+}
 
 
 class KernelPreview(Vertical):
@@ -52,11 +56,11 @@ class KernelPreview(Vertical):
         self._summary.show(text if summary else None)
 
     def _summary_text(self, *, tall: bool) -> Text:
-        report = self._state.report
+        report, result = self._state.report, self._state.program_result
         if kernel := self._table.selected:
             row = self._table.assess(kernel)
-            if failure := self._table.failure(kernel):
-                return Text("\n").join([error_line(failure), render_summary(row)])
+            if result and (failure := result.failure_of(kernel)):
+                return Text("\n").join([error_line(_FAILURES[failure]), render_summary(row)])
             return render_summary(row, tall=tall)
         if self._table.options.query:
             return Text("No kernel matches. Esc clears the filter.", "dim")

@@ -71,16 +71,6 @@ class KernelTable(Vertical):
         baseline = None if kernel.only_launched else self._baseline
         return report_row(kernel, self.gpu, self._state.shape, baseline)
 
-    def failure(self, kernel: Kernel) -> str | None:
-        """What went wrong after it had launched, if it is the last run's culprit."""
-        result = self._state.program_result
-        seen = result.culprit if result and kernel.use and kernel.use.launches else None
-        if not (result and seen) or seen.code or seen.kernel.symbol != kernel.symbol:
-            return None
-        if result.processes[0].record.fault:
-            return "It faulted in your program's last run."
-        return "It hung, or was still at work, when your program was stopped."
-
     def load(self, update: Update) -> None:
         self._baseline, self._changed = update.baseline, update.changed
         before, self.listing = self.listing, update.listing
@@ -160,7 +150,9 @@ class KernelTable(Vertical):
         def line(row: int) -> Text:
             kernel = kernels[row]
             label = labels.get(row) or names.get(kernel.symbol)
-            return layout.line(self.assess(kernel), label, failed=bool(self.failure(kernel)))
+            result = self._state.program_result
+            failed = bool(result and result.failure_of(kernel))
+            return layout.line(self.assess(kernel), label, failed=failed)
 
         self._heading.show(layout.heading(self.options.sort))
         self.rows.set_rows(len(kernels), line, cursor)
