@@ -25,23 +25,29 @@ def render_findings(findings: Sequence[Finding], key_for: KeyFor | None = None) 
             parts.append(Text())
         confidence = (f"({finding.confidence})", _CONFIDENCE_STYLES[finding.confidence])
         parts.append(Text.assemble((finding.summary, "bold"), " ", confidence))
-        parts += [_indented(Text(line)) for line in finding.evidence]
+        parts += [indented(Text(line)) for line in finding.evidence]
         for fix in finding.fixes:
-            parts.append(_indented(_fix(fix, key_for(fix) if key_for else None)))
+            parts.append(indented(_fix(fix, key_for(fix) if key_for else None)))
             parts += [CodeToCopy(fix.code)] if fix.code else []
     return Group(*parts)
 
 
-def _indented(content: RenderableType, width: int = _INDENT) -> Padding:
+def indented(content: RenderableType, width: int = _INDENT) -> Padding:
+    """Unlike leading spaces, this also indents the lines that wrap."""
     return Padding(content, (0, 0, 0, width), expand=False)
 
 
-def _fix(fix: Fix, key: str | None) -> Table:
+def labelled(label: Text, text: Text) -> Table:
+    """The text wraps beside its label, and not under it."""
     table = Table.grid(padding=(0, 1))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
-    table.add_row(Text.styled(key, "bold reverse") if key else Text("-"), Text(fix.summary))
+    table.add_row(label, text)
     return table
+
+
+def _fix(fix: Fix, key: str | None) -> Table:
+    return labelled(Text.styled(key, "bold reverse") if key else Text("-"), Text(fix.summary))
 
 
 class CodeToCopy:
@@ -56,4 +62,4 @@ class CodeToCopy:
                 yield Segment(" " * 2 * _INDENT + line, Style(color="cyan"))
                 yield Segment.line()
         else:
-            yield _indented(Text(self._code, "cyan", overflow="fold"), 2 * _INDENT)
+            yield indented(Text(self._code, "cyan", overflow="fold"), 2 * _INDENT)

@@ -14,7 +14,7 @@ from cudascope.model.kernels.names import fit_name
 from cudascope.model.launches.limits import TUNABLE, describe_limits
 from cudascope.model.launches.program import ProcessRecord, SeenLaunch
 from cudascope.model.launches.shape import describe_shape
-from cudascope.render.findings import KeyFor, render_findings
+from cudascope.render.findings import KeyFor, indented, labelled, render_findings
 
 if TYPE_CHECKING:
     from cudascope.actions.program.sanitize import SanitizerReport
@@ -38,10 +38,10 @@ def render_run(result: RunResult, key_for: KeyFor | None = None) -> RenderableTy
             launches = f"{record.launches:,} launch{'es' * (record.launches != 1)}"
             refused = sum(each.count for each in record.refusals)
             counts = f"{launches} accepted, {refused:,} refused" if refused else launches
-            parts.append(Text(f"  {who}{counts}; {describe_limits(shown)}", "dim"))
+            parts.append(indented(Text(f"{who}{counts}; {describe_limits(shown)}", "dim")))
         if record.fault or record.stopped:
-            parts += render_running(record, who)
-        parts += [Text(f"  {who}{note}", "yellow") for note in process.notes]
+            parts.append(render_running(record, who))
+        parts += [indented(Text(f"{who}{note}", "yellow")) for note in process.notes]
     if findings := result.findings:
         parts.append(render_findings(findings, key_for))
     if result.unchecked and not run.why_unobserved:
@@ -51,31 +51,36 @@ def render_run(result: RunResult, key_for: KeyFor | None = None) -> RenderableTy
     return Group(*parts)
 
 
-def render_running(process: ProcessRecord, who: str = "") -> list[Text]:
+def render_running(process: ProcessRecord, who: str = "") -> RenderableType:
     """What was on the GPU at the process's fault or stop, or at the last look."""
+    return Group(*map(indented, _running(process, who)))
+
+
+def _running(process: ProcessRecord, who: str) -> list[RenderableType]:
     suspects = process.suspects
     if not suspects:
         if process.lost_track:
-            return [Text(f"  {who}Which kernel was running is unknown. {_BLOCK_IT}", "yellow")]
-        return [Text(f"  {who}No kernel was running.")] if process.gpu else []
+            return [Text(f"{who}Which kernel was running is unknown. {_BLOCK_IT}", "yellow")]
+        return [Text(f"{who}No kernel was running.")] if process.gpu else []
     if len(suspects) == 1 and suspects[0].kernel.symbol and not process.lost_track:
         seen = suspects[0]
         did = "faulted" if process.fault else f"had been running for {seen.seconds:,.1f} s"
         where = f"launch {seen.number:,}{', a graph' * seen.in_graph}; {describe_shape(seen.shape)}"
         name = (fit_name(seen.kernel.symbol, _CULPRIT_WIDTH), "bold")
-        return [Text.assemble(f"  {who}", name, f" {did} ({where})."), *_lines(seen, process)]
+        return [Text.assemble(who, name, f" {did} ({where})."), *_lines(seen, process)]
     if process.fault:
         heading = "One of these faulted"
     else:
         heading = f"These had been running for up to {max(s.seconds for s in suspects):,.1f} s"
-    lines = [Text(f"  {who}{heading}{', or one that was not followed' * process.lost_track}:")]
+    lines: list[RenderableType] = []
     for seen in suspects[:_SUSPECTS_LISTED]:
         where = f"launch {seen.number:,}{', a graph' * seen.in_graph}"
-        lines.append(Text(f"    {describe_launch(seen)} ({where})"))
-        lines += _lines(seen, process, "      ") if seen.call_sites else []
+        lines.append(Text(f"{describe_launch(seen)} ({where})"))
+        lines += _lines(seen, process) if seen.call_sites else []
     if more := suspects[_SUSPECTS_LISTED:]:
-        lines.append(Text(f"    and {len(more):,} more"))
-    return lines
+        lines.append(Text(f"and {len(more):,} more"))
+    unfollowed = ", or one that was not followed" * process.lost_track
+    return [Text(f"{who}{heading}{unfollowed}:"), *map(indented, lines)]
 
 
 def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
@@ -99,23 +104,19 @@ def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
     return lines
 
 
-def _lines(seen: SeenLaunch, process: ProcessRecord, indent: str = "    ") -> list[Text]:
+def _lines(seen: SeenLaunch, process: ProcessRecord) -> list[RenderableType]:
     known = [("launched at", each) for each in seen.call_sites]
-    known += [("faulted at", seen.source)] if seen.source else []
-    lines = [
-        Text.assemble(
-            f"{indent}{verb:<11} ",
-            (f"{short_path(each.file)}:{each.line}", "cyan"),
-            f"  {each.text or ''}",
-        )
-        for verb, each in known
-    ]
+    known += [("faulted at ", seen.source)] if seen.source else []
+    lines: list[RenderableType] = []
+    for verb, each in known:
+        place = f"{short_path(each.file)}:{each.line}", "cyan"
+        lines.append(labelled(Text(verb), Text.assemble(place, f"  {each.text or ''}".rstrip())))
     if process.located and not seen.call_sites:
-        lines.append(Text(f"{indent}For the line that launched it, build the host code with -g."))
+        lines.append(Text("For the line that launched it, build the host code with -g."))
     if process.located and process.fault and not seen.source:
         needs = "put compute-sanitizer on PATH" if seen.has_lines else "build it with -lineinfo"
-        lines.append(Text(f"{indent}For the line inside the kernel, {needs}."))
-    return lines
+        lines.append(Text(f"For the line inside the kernel, {needs}."))
+    return list(map(indented, lines))
 
 
 def short_path(file: str) -> str:

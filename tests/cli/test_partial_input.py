@@ -190,16 +190,3 @@ def test_neither_another_commands_objects_nor_a_stray_binary_count(cli):
     cli("report", "--", "sh", "-xc", "nvcc -G -c heavy.cu -o ../debug/heavy.o")
     done = cli("report", "--fail-on", "spills", "--json", "--", "nvcc", "-c", "light.cu")
     assert (done.code, names(done)) == (0, ["light"])
-
-
-@pytest.mark.parametrize(
-    ("last_line", "code"),
-    [
-        ("make[2]: *** [Makefile:5: k.o] Error 137", 2),
-        ("ninja: build stopped: subcommand failed.", 2),
-        ("make: [Makefile:9: clean] Error 1 (ignored)", 0),
-    ],
-)
-def test_a_log_in_which_the_build_gave_up(cli, last_line, code):
-    Path("log").write_text(f"{entry('k')}{last_line}\n")
-    assert cli("report", "log", "--fail-on", "spills").code == code

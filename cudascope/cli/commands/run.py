@@ -161,5 +161,5 @@ def _say_what_is_running(processes: list[ProcessRecord]) -> None:
 
     for process in processes:
         who = f"{process.label}: " if process.rank or processes[1:] else ""
-        for line in render_running(process, who) if process.suspects else ():
-            output.show(line, stderr=True)
+        if process.suspects:
+            output.show(render_running(process, who), stderr=True)

@@ -76,9 +76,17 @@ def shortage_findings(
 def _experiment(key: str, search: Search) -> list[str]:
     limit = LIMITS[key]
     if key in search.limits:
-        least = min(each.granted[key] for each in search.trials if each.passed)
+        passes = [each.granted[key] for each in search.trials if each.passed]
+        short = max((each.granted[key] for each in search.trials if key in each.short), default=0)
+        least = min((value for value in passes if value > short), default=max(passes))
         margin = f"The advice includes a margin of {search.margin - 1:.0%}."
-        return [f"It passed with {limit.brief(least)}. {margin}"]
+        said = [f"It passed with {limit.brief(least)}. {margin}"]
+        if min(passes) <= short:
+            said.append(
+                f"The need varies between runs: it also passed with {limit.brief(min(passes))}, "
+                f"but failed with {limit.brief(short)}."
+            )
+        return said
     last = search.trials[-1]
     reached = limit.format(last.granted[key]) if key in last.granted else "the last trial"
     if search.stuck == key and search.status == "beyond-driver-maximum":

@@ -28,7 +28,6 @@ _KEYWORDS = (
     *("Function ", "Compiling entry", "Compile time", "arch = ", "REG:"),
 )
 _RDC_FLAGS = (" -dc ", " -rdc=true", " -rdc true", " --device-c ", "relocatable-device-code=true")
-_GAVE_UP = lazy_pattern(r"make(?:\[[0-9]+\])?: \*\*\* .{1,300}|ninja: build stopped.{0,300}")
 _MAX_WRAPPED_LINES = 4
 _REST_OF_A_NUMBER = lazy_pattern(r"[0-9]+(?:[ ',]|$)")
 _MSBUILD_PROJECT = lazy_pattern(r" \[[^\[\]]{1,500}proj\]$")
@@ -50,7 +49,6 @@ class LogParser:
         self._diagnostics = DiagnosticList()
         self._unsized_stacks = SymbolsAhead(self._table)
         self._echoes_rdc = False
-        self.build_failure: str | None = None  # the line in which make or ninja gave up
         # What the next line may continue.
         self._cut_header = ""
         self._statement: tuple[str, str] | None = None
@@ -124,8 +122,6 @@ class LogParser:
     def _read_block(self, block: str) -> None:
         if "nvcc" in block:
             self._echoes_rdc |= any(flag in block for flag in _RDC_FLAGS)
-        if not self.build_failure and (": *** " in block or "ninja: " in block):
-            self.build_failure = found[0].rstrip() if (found := _GAVE_UP.search(block)) else None
         keywords = [word for word in _KEYWORDS if word in block]
         if not keywords and not self._may_continue():
             return

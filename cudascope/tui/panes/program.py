@@ -112,7 +112,9 @@ class ProgramPane(RunnerPane):
         if self.running or self.waiting:
             return ["stop"]
         refused = bool(self._result and self._result.culprit and self._result.culprit.code)
-        steps = {"locate": self._can_locate, "launch": True, "what if": refused, "editor": True}
+        located = self._result and any(each.located for each in self._result.run.processes)
+        steps = {"locate": self._can_locate and not located}
+        steps |= {"launch": True, "what if": refused, "editor": True}
         steps |= {"tune": not refused, "copy": bool(copyable)}
         return [step for step, useful in steps.items() if useful]
 

@@ -32,7 +32,6 @@ _HOW_TO_GET_FIGURES = (
     'Rebuild with NVCC_APPEND_FLAGS="-Xptxas -v -Xnvlink -v" and keep stderr (2>&1), or let '
     "cudascope do that: cudascope -- make. An incremental build reports only what it recompiles."
 )
-_WHY_CUT_SHORT = "The build failed, so the log may lack some kernels."
 _WHY_UNLINKED = (
     "It was built with -rdc or -G, and an -rdc link can raise a kernel's registers. "
     "Give the linked program, or link with -Xnvlink -v."
@@ -89,8 +88,6 @@ class _Reading:
             more = f" and {len(several) - 1:,} more" if several[1:] else ""
             what = f"the log has several sets of figures for {short_name(several[0])}{more}"
             notes += (Diagnostic("info", what, _WHY_SEVERAL_ROWS),)
-        if (failure := self._parser.build_failure) and not report.errors:
-            notes += (Diagnostic("warning", failure, _WHY_CUT_SHORT, hides_kernels=True),)
         kernels = report.kernels
         if kernels and self._parser.may_need_a_link and not any(each.linked for each in kernels):
             kernels = tuple(replace(each, awaits_link=True) for each in kernels)
