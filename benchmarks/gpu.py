@@ -118,19 +118,31 @@ def relaunch():
 
 
 def _bisect(start, step):
-    """By hand: double the program's argument until it passes, then halve the gap down to `step`."""
+    """By hand: double the program's argument until it passes, then halve the gap down to `step`.
+
+    A run that is short of a limit can hang or crawl. It fails, and its time is not counted.
+    """
+    seconds = 0
 
     def passes(limit):
-        return subprocess.run(["./program", str(limit)]).returncode == 0
+        nonlocal seconds
+        started = time.perf_counter()
+        try:
+            done = subprocess.run(["./program", str(limit)], timeout=2, capture_output=True)
+        except subprocess.TimeoutExpired:
+            print(f"The run with a limit of {limit} was stopped.", file=sys.stderr)
+            return False
+        seconds += time.perf_counter() - started
+        return done.returncode == 0
 
-    started, high = time.perf_counter(), start
+    high = start
     while not passes(high):
         high *= 2
     low = high // 2
     while high - low > step:
         middle = (low + high) // 2
         low, high = (low, middle) if passes(middle) else (middle, high)
-    return time.perf_counter() - started
+    return seconds
 
 
 def tune_built():

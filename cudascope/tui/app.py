@@ -177,6 +177,8 @@ class Cudascope(App[None], inherit_bindings=False):
 
     def _draw_hints(self) -> None:
         self._hints_are_due = False
+        if not self.pane_layout.is_attached:  # the app is ending
+            return
         covered = len(self.screen_stack) > 1  # a dialog names its own keys
         self.pane_layout.show_cursor(covered=covered)
         self._hints.show(Text() if covered else bars.hint_bar(self.pane_layout, self.size.width))

@@ -38,3 +38,12 @@ async def test_the_source_can_be_viewed(bench):
     async with opened(bench, "nesting", gpu="h100") as user:
         await user.press("s")
         await user.sees("__global__ void nest(")
+
+
+@drives
+async def test_hints_that_come_due_as_the_panes_go_are_dropped(bench):
+    async with opened(bench, gpu="h100") as user:
+        await user.app.pane_layout.remove()
+        user.app.screen.refresh_bindings()
+        await user.pilot.pause(0.05)
+        assert user.app.return_code is None
