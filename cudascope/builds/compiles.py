@@ -28,6 +28,7 @@ class Compile(Struct, frozen=True, eq=False):
     functions: tuple[tuple[str | None, Callee], ...]  # device functions, with their architecture
     warnings: tuple[Diagnostic, ...]
     is_temporary: bool = False  # the build deleted or moved its output
+    absent: frozenset[str] | None = None  # the inputs that were gone when the build ended
 
 
 def parse_record(record: dict[str, Any], command: str) -> Compile:

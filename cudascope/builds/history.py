@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 
 import msgspec
@@ -95,9 +96,11 @@ class History:
 
 
 def _as_left(made: Compile) -> Compile:
-    """A build may delete files that it made. Their absence is then no change."""
-    inputs = {path: digest for path, digest in made.inputs.items() if os.path.exists(path)}  # noqa: PTH110
-    return replace(made, inputs=inputs, is_temporary=not any(map(os.path.exists, made.outputs)))
+    return replace(
+        made,
+        is_temporary=not any(map(os.path.exists, made.outputs)),
+        absent=frozenset(filterfalse(os.path.exists, made.inputs)),
+    )
 
 
 def _with_log(made: Compile, logged: Mapping[tuple[Source, ...], Compile]) -> Compile:

@@ -50,7 +50,11 @@ class Freshness:
             if path not in self.digests:
                 self.digests[path] = recorder.digest(name)
         if is_current(made):
-            changed = [name for name in paths if self.digests[paths[name]] != made.inputs[name]]
+            # A build may delete files that it made. A record that doesn't say which allows any.
+            absent = paths if made.absent is None else made.absent
+            now = {name: self.digests[path] for name, path in paths.items()}
+            compared = (name for name in paths if now[name] is not None or name not in absent)
+            changed = [name for name in compared if now[name] != made.inputs[name]]
         else:  # something else has rebuilt it, and only the times are known
             built = max(_modified(Path(output)) for output in made.outputs)
             changed = [name for name in paths if _modified(paths[name]) > built]

@@ -68,6 +68,12 @@ def best_ptx(path: Path, symbol: str, gpu: Architecture | None) -> Image | None:
     return next((each for each in found if gpu is None or fit(each.arch, gpu) < Fit.NEVER), None)
 
 
+def flags_of(ptx: Image | None) -> Flags:
+    """What the driver compiles it with."""
+    cap = ptx and ptx.register_cap
+    return Flags().setting("-maxrregcount", str(cap)) if cap else Flags()
+
+
 def _readable(path: Path) -> Iterator[Image]:
     with suppress(BadInputError):  # reading the kernels has reported the damage
         yield from images(path)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cudascope.compiler.build import Build, build, nearest_supported
 from cudascope.compiler.flags import Flags
 from cudascope.compiler.interface import Compiler
-from cudascope.compiler.loadable import best_ptx, images_of, ptx_kernels
+from cudascope.compiler.loadable import best_ptx, flags_of, images_of, ptx_kernels
 from cudascope.compiler.ptx.module import LAUNCH, device_calls
 from cudascope.compiler.ptx.variants import only_kernel
 from cudascope.model.hardware.compatibility import Fit, fit
@@ -17,7 +17,7 @@ from cudascope.model.kernels.kernel import DeviceCall, Report, hiding_note
 from cudascope.model.kernels.selection import matching_kernels, select_kernel
 from cudascope.model.launches.launch import Source
 from cudascope.model.problems import BadInputError
-from cudascope.readers.binaries import read_binary
+from cudascope.readers.binaries import Image, read_binary
 from cudascope.readers.binaries.cubin import Cubin
 from cudascope.system import watch
 from cudascope.system.scratch import scratch_folder
@@ -41,7 +41,7 @@ def _prebuilt(
         return own, symbol
     if ptx := best_ptx(path, symbol, gpu):
         arch = gpu.name if gpu else ptx.arch
-        return replace(assemble(ptx.read(), symbol, arch, compiler), source=source), symbol
+        return replace(assemble(ptx, symbol, arch, compiler), source=source), symbol
     if own is None:
         _symbol_named(path, symbol)  # says so if the file is damaged
         raise BadInputError(f"{path} has no kernel {symbol}")
@@ -76,9 +76,10 @@ def _symbol_named(path: Path, name: str | None) -> str:
     return select_kernel(kernels, name, str(path)).symbol or ""
 
 
-def assemble(ptx: bytes, symbol: str, arch: str | None, compiler: Compiler) -> Build:
+def assemble(image: Image, symbol: str, arch: str | None, compiler: Compiler) -> Build:
+    ptx, flags = image.read(), flags_of(image)
     launches = LAUNCH.search(ptx.decode("utf-8", "replace"))
-    flags = Flags.parse("-rdc=true") if launches else only_kernel(Flags(), symbol)
+    flags = flags.setting("-rdc", "true") if launches else only_kernel(flags, symbol)
     with scratch_folder() as scratch:
         path = scratch / "embedded.ptx"
         path.write_bytes(ptx)

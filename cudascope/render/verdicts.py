@@ -34,7 +34,7 @@ _WHATEVER_THE_BLOCK = {*_NOT_LOADED, "parameter-size", "stack-memory"}
 UNKNOWN_BOUNDS = "Launch bounds are unknown, and may allow only smaller blocks."
 AWAITS_LINK = "Linking can add registers and shared memory. Check the linked program."
 _UNKNOWN = {
-    "registers": "its registers are unknown",
+    "registers": "its final register count is unknown",
     "shared-memory": "its shared memory is unknown",
     "stack-memory": "the stack may not fit in GPU memory",
     "cluster-size": "the cluster may not fit",
@@ -178,7 +178,8 @@ def render_check(row: Row) -> RenderableType:
 
 def render_verdict(row: Row, notes: Sequence[str] = ()) -> RenderableType:
     parts: list[RenderableType] = [verdict_line(row)]
-    if (most := row.verdict.max_threads) is not None and not _WHATEVER_THE_BLOCK & _causes(row):
+    most = None if "registers" in row.verdict.unchecked else row.verdict.max_threads
+    if most is not None and not _WHATEVER_THE_BLOCK & _causes(row):
         parts.append(Text(f"The largest block that launches is {most:,} threads."))
     parts += map(Text, notes)
     parts += [Text(caveat, "dim") for caveat in caveats(row)]

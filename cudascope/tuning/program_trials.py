@@ -105,7 +105,7 @@ class ProgramTrials:
     ) -> None:
         self._run, self._budget, self._judge = run, budget, judge
         self._roomy: ProgramRun | None = None  # with a much larger printf FIFO
-        self._output_tells: bool | None = None  # whether less output than that means a loss
+        self._telling: set[str] | None = None  # the units in which less output means a loss
 
     def __call__(self, limits: Limits) -> Trial:
         return self.read(self._run(limits))
@@ -156,17 +156,17 @@ class ProgramTrials:
             wanted = {"printf_fifo": max(fifo, self._budget.start["printf_fifo"] * _GENEROUS)}
             self._roomy = self._run(run.asked | self._budget.fit(trial.granted, wanted))
         roomy = self._roomy
-        if not _prints_less(run, roomy) or not read_run(roomy).passed:
+        if not _fewer(run, roomy) or not read_run(roomy).passed:
             return trial
-        if self._output_tells is None:  # it may vary by itself, or be short in a first run
+        if self._telling is None:  # output may vary by itself, or be short in a first run
             again = self._run(roomy.asked)
-            repeats = not (_prints_less(again, roomy) or _prints_less(roomy, again))
-            self._output_tells = repeats and _prints_less(self._run(run.asked), roomy)
-        if not self._output_tells:
+            steady = _fewer(run, roomy) - _fewer(again, roomy) - _fewer(roomy, again)
+            self._telling = steady and steady & _fewer(self._run(run.asked), roomy)
+        if not (lost := _fewer(run, roomy) & self._telling):
             return trial
         arrived = (
             f"{run.lines:,} of {roomy.lines:,} lines"
-            if run.lines < roomy.lines
+            if "lines" in lost
             else f"{run.characters:,} of {roomy.characters:,} characters"
         )
         return replace(
@@ -174,12 +174,17 @@ class ProgramTrials:
             passed=False,
             summary=f"{arrived} arrived",
             short={"printf_fifo": CLIMB * fifo},
-            lines=(run.lines, roomy.lines) if run.lines < roomy.lines else None,
+            lines=(run.lines, roomy.lines) if "lines" in lost else None,
         )
 
 
-def _prints_less(run: ProgramRun, other: ProgramRun) -> bool:
-    return run.lines < other.lines or run.characters + _STRAY_CHARACTERS < other.characters
+def _fewer(run: ProgramRun, other: ProgramRun) -> set[str]:
+    """The units in which the run printed less than the other."""
+    is_fewer = {
+        "lines": run.lines < other.lines,
+        "characters": run.characters + _STRAY_CHARACTERS < other.characters,
+    }
+    return {unit for unit, fewer in is_fewer.items() if fewer}
 
 
 def _was_seen_to_fail(key: str, found: Search) -> bool:

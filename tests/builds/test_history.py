@@ -62,6 +62,8 @@ def test_a_deleted_header_is_a_change_unless_the_build_deleted_it(by_the_build):
     report = build()
     assert [each.stale for each in report.kernels] == [not by_the_build]
     assert warnings(report) == ["make did not rebuild a.o, though n.h is gone"] * (not by_the_build)
+    Path("n.h").write_text("#define N 2\n")
+    assert warnings(build()) == ["make did not rebuild a.o, though n.h changed"]
 
 
 @pytest.mark.parametrize(("link", "inside"), [("build", "build/deep"), ("made", "made/deep")])

@@ -13,6 +13,13 @@ SOURCE = """
 struct Table { char bytes[5000]; };
 extern "C" __global__ void k(Table table, int* p) { *p = table.bytes[p[1]]; }
 """
+HEAVY = """
+extern "C" __global__ void k(volatile float* p) {
+    float kept[100];
+    _Pragma("unroll") for (int i = 0; i < 100; i++) kept[i] = p[i];
+    _Pragma("unroll") for (int i = 0; i < 100; i++) p[i] = kept[99 - i];
+}
+"""
 OTHER = 'extern "C" __global__ void other() {}'
 MAJOR, MINOR = Nvrtc().version
 NOW, OLD = f"{MAJOR}.{MINOR}", f"{MAJOR - 1}.8"
@@ -71,20 +78,24 @@ def test_a_kernel_that_is_only_ptx_is_compiled_for_its_figures(check):
 
 
 def test_ptx_that_the_driver_compiles_is_not_judged_by_another_cubin(check, cli, tmp_path):
-    heavy_on_hopper = """
-    extern "C" __global__ void k(volatile float* p) {
-        float kept[100];
-        _Pragma("unroll") for (int i = 0; i < 100; i++) kept[i] = p[i];
-        _Pragma("unroll") for (int i = 0; i < 100; i++) p[i] = kept[99 - i];
-    }"""
     light = cubin(80, 'extern "C" __global__ void k(volatile float* p) {}')
-    units = [[light, entry(compiled(heavy_on_hopper, "sm_80").ptx.encode(), PTX, 80, "lz4")]]
+    units = [[light, entry(compiled(HEAVY, "sm_80").ptx.encode(), PTX, 80, "lz4")]]
     done = check(units, "--gpu", "h100", "--block", 1024, "--json")
     assert (code_of(done), done.json["compiled_for"]) == (701, "sm_90")
     rows = check(units, "--on", "a100", "--on", "h100", "--block", 1024, "--json").json["gpus"]
     assert [row["launchable"] for row in rows] == [True, False]
     report = cli("report", tmp_path / "my app", "--gpu", "h100", "--block", 1024, "--json")
     assert report.json["kernels"][0]["launchable"] is None
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize("arch", ["sm_80", "compute_80"])
+def test_ptx_keeps_the_register_cap_that_is_stored_with_it(cli, tmp_path, arch):
+    (tmp_path / "k.cu").write_text(HEAVY)
+    command = ["nvcc", "-c", f"-arch={arch}", "-maxrregcount=32", "k.cu"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    checked = cli("check", tmp_path / "k.o", "--gpu", "h100", "--block", 1024, "--json")
+    assert (checked.code, checked.json["registers"]) == (0, 32)
 
 
 def test_several_gpus(check):

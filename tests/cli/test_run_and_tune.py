@@ -295,9 +295,17 @@ def test_a_failed_allocation_that_ends_in_exit_0_is_noted(cli, replayed_hook):
     assert (result.code, "(2), and no launch followed" in result.err) == (0, True)
 
 
-def test_a_failed_copy_is_not_explained_as_a_launch(cli, replayed_hook):
-    program = with_record("child_per_thread", "failed|1|cuMemcpyHtoD_v2|1|0|0", exits=1)
-    assert causes(cli("run", "--json", *program)) == [("arguments", "proved")]
+@pytest.mark.parametrize(
+    ("records", "cause"),
+    [
+        ("failed|1|cuMemcpyHtoD_v2|1|0|0", "arguments"),
+        ("failed|2|cuMemAlloc_v2|1|4096|0\nfailed|1|cuMemcpyHtoD_v2|1|0|0", "device-memory"),
+        ("failed|2|cuMemHostAlloc|1|0|0", "host-memory"),
+    ],
+)
+def test_the_cause_of_a_failed_call_that_is_no_launch(cli, replayed_hook, records, cause):
+    program = with_record("child_per_thread", records, exits=1)
+    assert [each for each, _ in causes(cli("run", "--json", *program))] == [cause]
 
 
 def test_a_fault_after_a_failed_allocation_leads_with_it(cli, replayed_hook):

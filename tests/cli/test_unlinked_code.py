@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from tests.cli.ptxas_logs import entry
+
 pytestmark = pytest.mark.nvcc
 
 CALLER = """
@@ -57,9 +59,21 @@ def test_a_callee_in_another_file_leaves_the_launch_and_the_spills_open(cli, pro
         assert (gate.code, "give the linked program" in gate.json["problem"]) == (2, True)
 
 
-def test_a_callee_may_bring_shared_memory(cli, project):
-    launch = "--kernel", "caller", "--gpu", "h100", "--block", 128, "--dynamic-shared", "16k"
+@pytest.mark.parametrize("more", ["--dynamic-shared=16k", "--cooperative"])
+def test_a_callee_may_bring_shared_memory_and_lower_occupancy(cli, project, more):
+    launch = "--kernel", "caller", "--gpu", "h100", "--block", 128, more
     assert cli("check", project / "main.o", *launch, "--json").json["launchable"] is None
+
+
+def test_one_files_ptx_does_not_stand_for_a_linked_program(cli, project):
+    launch = "--kernel", "caller", "--gpu", "b200", "--block", 1024, "--json"
+    checked = cli("check", project / "app", *launch).json
+    assert (checked["launchable"], checked["registers"] > 64) == (None, True)
+
+
+def test_another_tools_dc_is_no_sign_of_a_link(cli, tmp_path):
+    (tmp_path / "log").write_text(f"gzip -dc deps.tgz\nnvcc -c k.cu\n{entry('k')}")
+    assert verdicts(cli, tmp_path / "log", 1024) == {"k": True}
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,14 @@ def test_a_refusal_has_the_figures_of_the_users_code(cli, tmp_path, flags):
     assert (refused["code"], refused["registers"]) == (701, own["_Z5heavyPf"])
 
 
+@pytest.mark.parametrize("cap", [(), ("-maxrregcount=40",)])
+def test_check_compiles_ptx_as_the_driver_does(cli, tmp_path, cap):
+    program = built(tmp_path / "app", *BUILDS["older-ptx"], *cap)
+    (row,) = cli("run", "--json", "--kernels", "--", program, "refused").json["kernels"]
+    checked = cli("check", program, "--kernel", "heavy", "--block", 1024, "--json").json
+    assert checked["launchable"] == row["launchable"] == bool(cap)
+
+
 def test_launched_kernels_and_culprits_are_read_from_the_users_code(cli, tmp_path):
     program = built(tmp_path / "app", *BUILDS["rdc"])
     own = {k["symbol"]: k["registers"] for k in cli("report", "--json", program).json["kernels"]}

@@ -1,5 +1,7 @@
 """What a search over a program with no probes may conclude."""
 
+import itertools
+
 from cudascope.model.hardware.catalogue import find_gpu
 from cudascope.model.launches.program import ProcessRecord, ProgramRun
 from cudascope.tuning.budget import Budget, Effort
@@ -60,3 +62,16 @@ def test_lost_text_with_no_newlines_tunes_the_fifo():
 def test_a_longer_run_time_in_the_output_is_no_loss():
     found = tune({"printf"}, lambda n: (0, len(f"took {n['printf_fifo']} ns")), "characters")
     assert found.status == "already-passes"
+
+
+def test_lost_lines_are_seen_though_their_length_varies():
+    lengths = itertools.count(10**6, 1000)
+
+    def run(asked):
+        limits = START | asked
+        lines = min(9000, limits["printf_fifo"] // 256)
+        process = ProcessRecord(gpu=GPU, granted=limits, device_calls={"printf"})
+        return ProgramRun(asked, 0, [process], lines=lines, characters=next(lengths))
+
+    trial = ProgramTrials(run, Budget(GPU, 8 << 30, START), None)({})
+    assert (trial.passed, trial.summary) == (False, "4,096 of 9,000 lines arrived")

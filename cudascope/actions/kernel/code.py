@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from cudascope.actions.launch.code import only_figures, require_built
 from cudascope.actions.workbench import Workbench
 from cudascope.compiler.build import Build, choose_compiler, report_of_compile, with_ptx_facts
-from cudascope.compiler.flags import Flags
-from cudascope.compiler.loadable import best_ptx, offered_by_binary, ptx_kernels
+from cudascope.compiler.loadable import best_ptx, flags_of, offered_by_binary, ptx_kernels
 from cudascope.compiler.prebuilt import assemble
 from cudascope.compiler.ptx.module import Module
 from cudascope.diagnosis.rules.case import Case
@@ -25,7 +24,7 @@ from cudascope.model.launches.conditions import Conditions
 from cudascope.model.launches.launch import Source
 from cudascope.model.launches.shape import Shape
 from cudascope.model.problems import BadInputError, ProblemError
-from cudascope.readers.binaries import images, is_binary, read_cubin
+from cudascope.readers.binaries import Image, images, is_binary, read_cubin
 
 
 def source_of(kernel: Kernel, sources: Sequence[Source]) -> Source | None:
@@ -80,9 +79,9 @@ def _binary_of(kernel: Kernel) -> Path:
     return Path(kernel.origin)
 
 
-def _embedded_ptx(kernel: Kernel) -> bytes:
+def _embedded_ptx(kernel: Kernel) -> Image:
     if found := best_ptx(_binary_of(kernel), kernel.symbol or "", architecture_of(kernel.arch)):
-        return found.read()
+        return found
     raise BadInputError(
         f"{kernel.origin} holds no PTX for {fit_name(kernel.symbol)}, so it can't be compiled "
         "again. Give its .cu file, or build with -gencode arch=compute_XX,code=compute_XX as well."
@@ -99,9 +98,9 @@ def as_the_driver_compiles_it(
     with suppress(ProblemError):  # its registers then stay unchecked
         if ptx := best_ptx(_binary_of(kernel), kernel.symbol, gpu.arch):
             compiler = choose_compiler(Source(""), bench.nvcc)
-            built = assemble(ptx.read(), kernel.symbol, gpu.arch.name, compiler)
-            found = require_kernel(built, kernel)
-            return replace(found, origin=kernel.origin, binary=kernel.binary)
+            found = require_kernel(assemble(ptx, kernel.symbol, gpu.arch.name, compiler), kernel)
+            if not found.awaits_link:  # or the figures would leave out its other files
+                return replace(found, origin=kernel.origin, binary=kernel.binary)
     return kernel
 
 
@@ -121,8 +120,7 @@ def _compiled(bench: Workbench, kernel: Kernel, module: Module, gpu: Gpu | None)
     """If our compiler can't assemble the PTX, the figures stay unknown."""
     own, origin = kernel.arch or "", kernel.origin or ""
     arch = gpu.arch.name if gpu and not own.endswith("a") else own
-    products = choose_compiler(Source(origin), bench.nvcc).assemble(
-        module.text, arch, Flags.parse("")
-    )
+    flags = flags_of(best_ptx(Path(origin), kernel.symbol or "", architecture_of(own)))
+    products = choose_compiler(Source(origin), bench.nvcc).assemble(module.text, arch, flags)
     built = report_of_compile(products, module, arch, origin).kernels
     return next((each for each in built if each.symbol == kernel.symbol), kernel)

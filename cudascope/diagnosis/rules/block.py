@@ -75,10 +75,9 @@ def registers(case: Case) -> Results:
     arch, used = case.gpu.arch, case.kernel.registers
     # block_size reports a block over the GPU's own limit, so don't blame the registers for it.
     threads = min(case.shape.block_threads, arch.threads_per_block)
-    again = case.is_compiled_again
-    if used is None or again or threads <= max_threads(arch, used):
+    if used is None or case.is_compiled_again or threads <= max_threads(arch, used):
         # The linker and the driver's compiler both keep to the kernel's launch bounds.
-        may_change = (again or case.kernel.awaits_link) and case.bounds.max_threads is None
+        may_change = case.figures_may_change and case.bounds.max_threads is None
         if (used is None or may_change) and max_threads(arch, arch.registers_per_thread) < threads:
             yield Unchecked("registers")
         return

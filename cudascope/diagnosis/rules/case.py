@@ -46,6 +46,10 @@ class Case(Struct, frozen=True):
         return code is not None and code.kind == "ptx"
 
     @property
+    def figures_may_change(self) -> bool:
+        return self.kernel.awaits_link or self.is_compiled_again
+
+    @property
     def cluster(self) -> Dim3 | None:
         return self.bounds.cluster or self.shape.cluster
 

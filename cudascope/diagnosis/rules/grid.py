@@ -58,7 +58,7 @@ def cooperative_grid(case: Case) -> Results:
             ["It needs sm_60 or later, and a driver mode that supports it."],
             [Fix("Split the kernel in two at each grid.sync(), and launch the parts in turn.")],
         )
-    elif resident is None or resident.blocks_per_sm == 0:
+    elif resident is None or resident.blocks_per_sm == 0 or case.figures_may_change:
         yield Unchecked("cooperative-grid")
     elif sm_count is not None and case.shape.blocks > resident.blocks_per_sm * sm_count:
         yield _too_many_to_be_resident(case, resident, sm_count)

@@ -18,10 +18,9 @@ def failed_call_findings(call: FailedCall, process: ProcessRecord) -> list[Findi
         check = Fix("Check its pointers and its size against what was allocated.")
         summary = f"{_returned(call)}: it was given a bad pointer, size or flag."
         return [Finding("arguments", "proved", summary, (), (check,))]
-    return [
-        replace(finding, evidence=(f"{_returned(call)}.", *finding.evidence))
-        for finding in likely_causes(call.code)[:2]
-    ]
+    on_host = call.code == OUT_OF_MEMORY and "Host" in call.call
+    causes = [known_cause("pinned-memory")] if on_host else likely_causes(call.code)[:2]
+    return [replace(each, evidence=(f"{_returned(call)}.", *each.evidence)) for each in causes]
 
 
 def unchecked_allocation_findings(process: ProcessRecord) -> list[Finding]:
@@ -50,7 +49,7 @@ def _allocation_finding(call: FailedCall, process: ProcessRecord) -> Finding:
 
 def survived_notes(process: ProcessRecord, exit_code: int | None) -> list[str]:
     """For a failed call that did not stop the program."""
-    for call in process.failed_calls[-1:]:
+    if call := process.last_failure:
         if process.launches > call.launches_before:
             return [f"{_returned(call)}, and the program went on launching."] * bool(exit_code)
         if call.call.startswith("cuMem"):

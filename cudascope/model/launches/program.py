@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from cudascope.model.codes import OUT_OF_MEMORY
 from cudascope.model.hardware.gpu import Gpu
 from cudascope.model.kernels.kernel import DeviceCall, Kernel
 from cudascope.model.launches.conditions import USUAL, Conditions
@@ -188,6 +189,16 @@ class ProcessRecord(Struct, kw_only=True):
         return self.built_with_probes and not self.lacks_stack_probe
 
     @property
+    def last_failure(self) -> FailedCall | None:
+        """A copy that fails just after an allocation did is only its echo."""
+        if not self.failed_calls:
+            return None
+        last = self.failed_calls[-1]
+        lately = (c for c in self.failed_calls[::-1] if c.launches_before == last.launches_before)
+        allocations = (call for call in lately if call.code == OUT_OF_MEMORY)
+        return next(allocations, last) if "Memcpy" in last.call else last
+
+    @property
     def may_have_lost_work(self) -> bool:
         """Whether a child launch or a device allocation failed, or could have with no probe."""
         counted = self.counters and (self.counters.launches_refused or self.counters.nulls)
@@ -257,10 +268,8 @@ class ProgramRun(Struct, frozen=True):
 
     def telling_failure(self, process: ProcessRecord) -> FailedCall | None:
         """The failed call that stopped the process. Frameworks make others fail on purpose."""
-        if not process.failed_calls:
-            return None
-        last = process.failed_calls[-1]
-        if process.launches > last.launches_before:
+        last = process.last_failure
+        if last is None or process.launches > last.launches_before:
             return None
         never_loaded = last.call.startswith("cuLibrary") and not process.launches
         return last if self.exit_code or not self.on_gpu or never_loaded else None

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from cudascope.model.patterns import lazy_pattern
 from cudascope.model.problems import BadInputError
 from cudascope.readers.binaries.span import Span
 
@@ -23,6 +24,7 @@ _KINDS: dict[int, ImageKind] = {1: "ptx", 2: "cubin", 8: "lto"}
 _PACKINGS: dict[int, Packing] = {0x2000: "lz4", 0x8000: "zstd"}
 _ARCH_LETTERS = {0x100000: "a", 0x200000: "f"}
 _PADDING_STEP = 4096
+_REGISTER_CAP = lazy_pattern(rb"-maxrregcount[= ]+([0-9]{1,3})")
 
 
 class Image(Struct, frozen=True):
@@ -35,6 +37,7 @@ class Image(Struct, frozen=True):
     unpacked_size: int = 0
     unit: object = None  # shared by one fatbin's images, of which the driver picks one
     ptx_version: tuple[int, int] | None = None
+    register_cap: int | None = None  # the -maxrregcount that is stored with PTX, for the driver
 
     def read(self) -> bytes:
         """A cubin's ELF image or PTX's text; other kinds come as they are stored."""
@@ -95,13 +98,15 @@ def _entries(body: Span) -> Iterator[Image]:
         if header_size < _ENTRY.size:
             raise BadInputError(f"{what} is damaged")
         stored = body.part(position + header_size, size, what)
-        position += header_size + size
         kind = _KINDS.get(code, "unknown")
+        found = kind == "ptx" and _REGISTER_CAP.search(body.peek(position, header_size))
+        cap = int(found[1]) if found else None
+        position += header_size + size
         arch = f"sm_{number}" + next((s for flag, s in _ARCH_LETTERS.items() if flags & flag), "")
         packing = next((name for flag, name in _PACKINGS.items() if flags & flag), None)
         version = (major, minor) if kind == "ptx" and major else None
         if packing and kind in ("cubin", "ptx"):
             packed = stored.part(0, packed_size, what)
-            yield Image(kind, arch, packed, packing, unpacked_size, unit, version)
+            yield Image(kind, arch, packed, packing, unpacked_size, unit, version, cap)
         else:
-            yield Image(kind, arch, stored, unit=unit, ptx_version=version)
+            yield Image(kind, arch, stored, unit=unit, ptx_version=version, register_cap=cap)

@@ -27,7 +27,9 @@ _KEYWORDS = (
     *("ptxas", "nvlink", "info ", "rror", "warn", "Warning", "fatal", " bytes ", " registers"),
     *("Function ", "Compiling entry", "Compile time", "arch = ", "REG:"),
 )
-_RDC_FLAGS = (" -dc ", " -rdc=true", " -rdc true", " --device-c ", "relocatable-device-code=true")
+_RDC_COMMAND = lazy_pattern(
+    r"nvcc\b[^\n]{0,8000}? (?:-dc|--device-c|(?:-rdc|--relocatable-device-code)[= ]true)(?!\S)"
+)
 _MAX_WRAPPED_LINES = 4
 _REST_OF_A_NUMBER = lazy_pattern(r"[0-9]+(?:[ ',]|$)")
 _MSBUILD_PROJECT = lazy_pattern(r" \[[^\[\]]{1,500}proj\]$")
@@ -120,8 +122,8 @@ class LogParser:
         return bool(self._statement or self._message or self._cut_header)
 
     def _read_block(self, block: str) -> None:
-        if "nvcc" in block:
-            self._echoes_rdc |= any(flag in block for flag in _RDC_FLAGS)
+        if "nvcc" in block and not self._echoes_rdc:
+            self._echoes_rdc = _RDC_COMMAND.search(block) is not None
         keywords = [word for word in _KEYWORDS if word in block]
         if not keywords and not self._may_continue():
             return
