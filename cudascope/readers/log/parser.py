@@ -27,9 +27,9 @@ _KEYWORDS = (
     *("ptxas", "nvlink", "info ", "rror", "warn", "Warning", "fatal", " bytes ", " registers"),
     *("Function ", "Compiling entry", "Compile time", "arch = ", "REG:"),
 )
-_RDC_COMMAND = lazy_pattern(
-    r"nvcc\b[^\n]{0,8000}? (?:-dc|--device-c|(?:-rdc|--relocatable-device-code)[= ]true)(?!\S)"
-)
+_NVCC = lazy_pattern(r"nvcc\b")
+_RDC_FLAG = lazy_pattern(r" (?:-dc|--device-c|(?:-rdc|--relocatable-device-code)[= ]true)(?!\S)")
+_LONGEST_COMMAND = len("nvcc") + 8000
 _MAX_WRAPPED_LINES = 4
 _REST_OF_A_NUMBER = lazy_pattern(r"[0-9]+(?:[ ',]|$)")
 _MSBUILD_PROJECT = lazy_pattern(r" \[[^\[\]]{1,500}proj\]$")
@@ -123,7 +123,7 @@ class LogParser:
 
     def _read_block(self, block: str) -> None:
         if "nvcc" in block and not self._echoes_rdc:
-            self._echoes_rdc = _RDC_COMMAND.search(block) is not None
+            self._echoes_rdc = _has_rdc_command(block)
         keywords = [word for word in _KEYWORDS if word in block]
         if not keywords and not self._may_continue():
             return
@@ -202,6 +202,16 @@ class LogParser:
             if symbol := unsized_stack(self._message):
                 self._unsized_stacks.add(symbol)
             self._message = None
+
+
+def _has_rdc_command(block: str) -> bool:
+    """It looks back from each flag, because flags are rare and "nvcc" may fill a line."""
+    for flag in _RDC_FLAG.finditer(block):
+        earliest = max(0, flag.start() - _LONGEST_COMMAND)
+        start = max(earliest, block.rfind("\n", earliest, flag.start()))
+        if _NVCC.search(block, start, flag.end()):
+            return True
+    return False
 
 
 def _is_indented_under(message: Message, line: str) -> bool:
