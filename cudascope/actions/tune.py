@@ -163,7 +163,7 @@ def tune_program(
     except SearchStoppedError as stop:
         found = stop.result([replace(read_run(first), passed=False, summary="not judged")])
     if found.unchecked and not found.reason:
-        blind = [each for each in last.on_gpu if each.device_calls - {"printf"}]
+        blind = [each for each in last.on_gpu if each.can_lose_work_unseen]
         found = replace(found, reason=" ".join([*map(why_unprobed, blind[:1]), _SAY_WHAT_IS_GOOD]))
     faulted = any(each.fault for each in first.processes)
     findings = shortage_findings(found, gpu, stack_suspect(first), faulted=faulted)

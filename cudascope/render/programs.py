@@ -145,7 +145,7 @@ def _headline(result: RunResult) -> Text:
 
 def _how_to_check(result: RunResult) -> str:
     records = [process.record for process in result.processes]
-    if blind := next((each for each in records if each.device_calls - {"printf"}), None):
+    if blind := next((each for each in records if each.can_lose_work_unseen), None):
         return f" {blind.why_unprobed}" if blind.why_unprobed else " That code has no probes."
     return " cudascope tune looks for lost lines." * any(each.device_calls for each in records)
 

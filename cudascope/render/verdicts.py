@@ -32,7 +32,6 @@ _NOT_LOADED = {"architecture", "driver-version"}
 _WHATEVER_THE_BLOCK = {*_NOT_LOADED, "parameter-size", "stack-memory"}
 
 UNKNOWN_BOUNDS = "Launch bounds are unknown, and may allow only smaller blocks."
-AWAITS_LINK = "Linking can add registers and shared memory. Check the linked program."
 _UNKNOWN = {
     "registers": "its final register count is unknown",
     "shared-memory": "its shared memory is unknown",
@@ -105,7 +104,7 @@ def caveats(row: Row) -> list[str]:
     if row.verdict.launchable is None and not row.kernel.symbol and row.kernel.registers is None:
         said.append("Give the kernel's --registers and --shared, or its file.")
     if row.kernel.awaits_link and row.verdict.launchable is not False:
-        said.append(AWAITS_LINK)
+        said.append("Linking can add registers and shared memory. Check the linked program.")
     if "stack-memory" in row.verdict.unchecked:
         bare = row.gpu and row.gpu.memory is None
         said.append(

@@ -91,10 +91,6 @@ class State:
         return not (self.sources and all(source.bundled for source in self.sources))
 
     @property
-    def showing_program(self) -> bool:
-        return self.tab == "program"
-
-    @property
     def program_running(self) -> bool:
         return self.program_started is not None
 

@@ -98,6 +98,17 @@ __device__ __noinline__ float middle(const float* in, int n) { return heavy(in, 
 __device__ __noinline__ float light(float x) { return x * 3; }
 __device__ __noinline__ int walk(int n) { return n < 2 ? n : walk(n - 1) * walk(n - 2); }
 """
+# Declares FUNCTIONS, and calls the one that spills directly and through a virtual function.
+CALLERS = """
+__device__ float middle(const float*, int);
+__device__ float light(float);
+__device__ int walk(int);
+struct Base { __device__ virtual float get(const float* in) = 0; };
+struct Derived : Base { __device__ float get(const float* in) { return middle(in, 3); } };
+__global__ void direct(float* data, int n) { *data = middle(data, n); }
+__global__ void create(Base** base) { *base = new Derived; }
+__global__ void indirect(Base** base, float* data) { *data = (*base)->get(data); }
+"""
 
 
 def write_project(folder, *, architectures=ARCHITECTURES, separable=False, cub=False):

@@ -7,19 +7,12 @@ import pytest
 from cudascope.readers.log import LogParser
 from tests.builds import projects
 from tests.builds.following import needs
-from tests.builds.projects import FUNCTIONS, HEAVY
+from tests.builds.projects import CALLERS, FUNCTIONS, HEAVY
 
 pytestmark = [pytest.mark.nvcc, needs("make")]
 
-KERNELS = """
-__device__ float middle(const float*, int);
-__device__ float light(float);
-__device__ int walk(int);
-struct Base { __device__ virtual float get(const float* in) = 0; };
-struct Derived : Base { __device__ float get(const float* in) { return middle(in, 3); } };
-__global__ void direct(float* data, int n) { *data = middle(data, n); }
-__global__ void create(Base** base) { *base = new Derived; }
-__global__ void indirect(Base** base, float* data) { *data = (*base)->get(data); }
+KERNELS = CALLERS
+KERNELS += """\
 __global__ void clean(float* data) { *data = light(data[1]); }
 __global__ void recursive(int* data) { *data = walk(*data); }
 int main() {}

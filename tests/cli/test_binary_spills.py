@@ -9,21 +9,12 @@ from cudascope.model.kernels.changes import spilled
 from cudascope.readers.folders.binary_set import BinarySet
 from cudascope.readers.log import LogParser
 from tests.builds import projects
-from tests.builds.projects import FUNCTIONS, HEAVY
+from tests.builds.projects import CALLERS, FUNCTIONS, HEAVY
 
 pytestmark = pytest.mark.nvcc
 
-KERNELS = """
-#include <cassert>
-#include <cstdio>
-__device__ float middle(const float*, int);
-__device__ float light(float);
-__device__ int walk(int);
-struct Base { __device__ virtual float get(const float* in) = 0; };
-struct Derived : Base { __device__ float get(const float* in) { return middle(in, 3); } };
-__global__ void direct(float* data, int n) { *data = middle(data, n); }
-__global__ void create(Base** base) { *base = new Derived; }
-__global__ void indirect(Base** base, float* data) { *data = (*base)->get(data); }
+KERNELS = "\n#include <cassert>\n#include <cstdio>" + CALLERS
+KERNELS += """\
 __global__ void clean(float* data) { *data = light(data[1]) / data[2]; }
 __global__ void recursive(int* data) { *data = walk(*data); }
 __global__ void talks(int n) { assert(n); printf("%p", malloc(n)); }

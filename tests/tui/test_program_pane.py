@@ -77,7 +77,7 @@ async def test_a_refused_kernel_is_marked_at_the_block_that_it_used(bench):
         await user.press("2", "s", "i")
         await user.sees("50 refused, the first with grid 3 block 1024")
         await user.press("escape")
-        assert user.app.state.showing_program
+        assert user.app.state.tab == "program"
         await name_program(user, "true")
         await user.until(lambda: not user.reads("refused", "kernels"))
 

@@ -13,6 +13,7 @@ from cudascope.actions.kernel.verdict import Row, assess, with_whole_clusters
 from cudascope.actions.options import ProjectOptions, ShapeOptions
 from cudascope.diagnosis.rules.judge import BAD_SHAPES
 from cudascope.model.hardware.architectures import ARCHITECTURES
+from cudascope.model.hardware.compatibility import compiles_again
 from cudascope.model.hardware.gpu import Gpu
 from cudascope.model.hardware.versions import Version
 from cudascope.model.kernels.kernel import Kernel, LaunchBounds
@@ -85,10 +86,10 @@ def check(options: CheckOptions, notify: "Notify") -> Row:
     bench, (targets, options) = Workbench(options.nvcc), _resolve(options.target, options, notify)
     report = read_report(bench, targets, gpu.target if gpu else None)
     kernel = locate(bench, report, targets, options.kernel, gpu).kernel
-    if gpu and kernel.binary and kernel.arch != gpu.arch.name:
+    if gpu and compiles_again(kernel, kernel.binary, gpu.arch, options.driver):
         from cudascope.actions.kernel.code import as_the_driver_compiles_it
 
-        kernel = as_the_driver_compiles_it(bench, kernel, gpu, options.conditions())
+        kernel = as_the_driver_compiles_it(bench, kernel, gpu, options.driver)
     return assess(kernel, gpu, options.shape_for(kernel), given=options.conditions())
 
 

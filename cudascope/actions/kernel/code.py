@@ -12,17 +12,15 @@ from cudascope.compiler.build import Build, choose_compiler, report_of_compile, 
 from cudascope.compiler.loadable import best_ptx, flags_of, offered_by_binary, ptx_kernels
 from cudascope.compiler.prebuilt import assemble
 from cudascope.compiler.ptx.module import Module
-from cudascope.diagnosis.rules.case import Case
 from cudascope.model.hardware.architectures import architecture_of
-from cudascope.model.hardware.compatibility import kernels_for
+from cudascope.model.hardware.compatibility import compiles_again, kernels_for
 from cudascope.model.hardware.gpu import Gpu, plain_arch
+from cudascope.model.hardware.versions import Version
 from cudascope.model.kernels.changes import identity
 from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.kernels.names import fit_name
 from cudascope.model.kernels.selection import matching_kernels
-from cudascope.model.launches.conditions import Conditions
 from cudascope.model.launches.launch import Source
-from cudascope.model.launches.shape import Shape
 from cudascope.model.problems import BadInputError, ProblemError
 from cudascope.readers.binaries import Image, images, is_binary, read_cubin
 
@@ -89,13 +87,12 @@ def _embedded_ptx(kernel: Kernel) -> Image:
 
 
 def as_the_driver_compiles_it(
-    bench: Workbench, kernel: Kernel, gpu: Gpu, conditions: Conditions
+    bench: Workbench, kernel: Kernel, gpu: Gpu, driver: Version | None
 ) -> Kernel:
     """The kernel with the figures of its binary's PTX, where that is what the GPU would load."""
-    case = Case(kernel, gpu, Shape(), "", replace(conditions, binary=kernel.binary))
-    if not (case.is_compiled_again and kernel.symbol and kernel.origin):
+    if not (kernel.symbol and compiles_again(kernel, kernel.binary, gpu.arch, driver)):
         return kernel
-    with suppress(ProblemError):  # its registers then stay unchecked
+    with suppress(ProblemError):  # with no PTX to compile, its registers stay unchecked
         if ptx := best_ptx(_binary_of(kernel), kernel.symbol, gpu.arch):
             compiler = choose_compiler(Source(""), bench.nvcc)
             found = require_kernel(assemble(ptx, kernel.symbol, gpu.arch.name, compiler), kernel)

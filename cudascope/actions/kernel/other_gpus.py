@@ -73,7 +73,8 @@ def on_other_gpus(
         if failure := failures.get(gpu.target):
             verdict = Verdict(False, None, None, None, (failure,))
             return Row(Kernel(kernel.symbol), gpu, shape, verdict, {})
-        loaded = as_the_driver_compiles_it(bench, kernels_for(builds, gpu.arch)[0], gpu, given)
+        nearest = kernels_for(builds, gpu.arch)[0]
+        loaded = as_the_driver_compiles_it(bench, nearest, gpu, given.driver)
         return assess(loaded, gpu, shape, given=given)
 
     return in_parallel(row, gpus)

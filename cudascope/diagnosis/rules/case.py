@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec import Struct
 
 from cudascope.model.finding import Finding, Fix
-from cudascope.model.hardware.compatibility import chosen_code
-from cudascope.model.hardware.gpu import Gpu, plain_arch
+from cudascope.model.hardware.compatibility import compiles_again
+from cudascope.model.hardware.gpu import Gpu
 from cudascope.model.hardware.occupancy import Occupancy, occupancy
 from cudascope.model.kernels.kernel import Kernel, LaunchBounds
 from cudascope.model.launches.conditions import USUAL, Conditions
@@ -38,12 +38,8 @@ class Case(Struct, frozen=True):
 
     @property
     def is_compiled_again(self) -> bool:
-        """Whether the driver would compile PTX, while the figures are another architecture's."""
-        binary, arch = self.conditions.binary, self.gpu.arch
-        if binary is None or plain_arch(self.kernel.arch or arch.name) == arch.name:
-            return False
-        code = chosen_code(binary.code, arch, self.conditions.driver)
-        return code is not None and code.kind == "ptx"
+        given = self.conditions
+        return compiles_again(self.kernel, given.binary, self.gpu.arch, given.driver)
 
     @property
     def figures_may_change(self) -> bool:

@@ -16,7 +16,7 @@ from cudascope.model.hardware.versions import (
     install_advice,
 )
 from cudascope.model.kernels.kernel import Kernel
-from cudascope.model.launches.conditions import Code
+from cudascope.model.launches.conditions import Binary, Code
 from cudascope.model.launches.launch import SOURCE_SUFFIXES
 
 ORIN_JOINS_FAMILY = (13, 2)  # from this driver on, a Jetson Orin runs sm_80 and sm_86 cubins
@@ -113,6 +113,16 @@ def kernels_for(kernels: Sequence[Kernel], gpu: Architecture) -> list[Kernel]:
             own = distances[each.arch]
             least[each.symbol] = min(own, least.get(each.symbol, own))
     return [each for each in kernels if not each.arch or distances[each.arch] == least[each.symbol]]
+
+
+def compiles_again(
+    kernel: Kernel, binary: Binary | None, gpu: Architecture, driver: Version | None
+) -> bool:
+    """Whether the driver would compile PTX, while the figures are another architecture's."""
+    if binary is None or plain_arch(kernel.arch or gpu.name) == gpu.name:
+        return False
+    code = chosen_code(binary.code, gpu, driver)
+    return code is not None and code.kind == "ptx"
 
 
 def how_it_runs(target: str | None, gpu: Architecture) -> str | None:

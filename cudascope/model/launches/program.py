@@ -199,10 +199,15 @@ class ProcessRecord(Struct, kw_only=True):
         return next(allocations, last) if "Memcpy" in last.call else last
 
     @property
+    def can_lose_work_unseen(self) -> bool:
+        """Whether code with no probes can launch or allocate."""
+        return bool(self.device_calls - {"printf"})
+
+    @property
     def may_have_lost_work(self) -> bool:
         """Whether a child launch or a device allocation failed, or could have with no probe."""
         counted = self.counters and (self.counters.launches_refused or self.counters.nulls)
-        return bool(counted or self.device_calls - {"printf"})
+        return bool(counted) or self.can_lose_work_unseen
 
     @property
     def was_refused(self) -> bool:
