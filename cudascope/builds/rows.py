@@ -50,7 +50,7 @@ class Freshness:
             if path not in self.digests:
                 self.digests[path] = recorder.digest(name)
         if is_current(made):
-            # A build may delete files that it made. A record that doesn't say which allows any.
+            # A file that the build itself deleted is no change. Older records don't list those.
             absent = paths if made.absent is None else made.absent
             now = {name: self.digests[path] for name, path in paths.items()}
             compared = (name for name in paths if now[name] is not None or name not in absent)

@@ -52,7 +52,7 @@ def fault_findings(
 
 
 def bug_findings(code: int, evidence: tuple[str, ...], *, proved: bool) -> list[Finding]:
-    """The causes of a fault that are not limits. `proved`: the kernel itself ran out of none."""
+    """The causes of a fault that are not limits. `proved` rules out this kernel's own limits."""
     if code in _BAD_ACCESSES and proved:
         return [Finding(_BAD_ADDRESS, "proved", _BAD_ACCESSES[code], evidence, (_SANITIZER,))]
     if code in _BAD_ACCESSES:

@@ -136,7 +136,8 @@ def how_it_runs(target: str | None, gpu: Architecture) -> str | None:
     return {
         Fit.SAME_FAMILY: f"Code for {target} runs natively on {gpu.name}.",
         Fit.THROUGH_PTX: f"Code for {target} runs on {gpu.name} only from its PTX, which the "
-        "driver recompiles, so the figures may differ. cudascope check compiles it too.",
+        "driver recompiles, so the figures may differ. Given the binary, cudascope check "
+        f"compiles that PTX for {gpu.name}.",
         Fit.NEVER: f"Code for {target} does not run on {gpu.name}. It fails with "
         f"{error_label(NO_IMAGE)}; {build}",
     }.get(fit(target, gpu))

@@ -190,7 +190,7 @@ class ProcessRecord(Struct, kw_only=True):
 
     @property
     def last_failure(self) -> FailedCall | None:
-        """A copy that fails just after an allocation did is only its echo."""
+        """The last failed call or, if that is a copy, the failed allocation just before it."""
         if not self.failed_calls:
             return None
         last = self.failed_calls[-1]

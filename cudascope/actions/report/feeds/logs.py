@@ -34,7 +34,7 @@ _HOW_TO_GET_FIGURES = (
 )
 _WHY_UNLINKED = (
     "It was built with -rdc or -G, and an -rdc link can raise a kernel's registers. "
-    "Give the program itself, or for -rdc link with -Xnvlink -v."
+    "Give the binary instead, or add -Xnvlink -v to an -rdc link."
 )
 _WHY_SEVERAL_ROWS = "Each has a row. They come from different files, flags, links or builds."
 
