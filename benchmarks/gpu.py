@@ -230,8 +230,13 @@ def training():
 def culprit():
     steps = int(20 / _printed("us a step", *_training(50))())
     failing = _training(steps, "fault")
-    ours, plain = timed(*HOOK, *failing, codes=(1,))(), timed(*failing, codes=(1,))()
-    blocking = timed(*failing, codes=(1,), env=os.environ | {"CUDA_LAUNCH_BLOCKING": "1"})()
+    _only_the_hook_cached()
+    ours, plain, blocking = medians(
+        timed(*HOOK, *failing, codes=(1,)),
+        timed(*failing, codes=(1,)),
+        timed(*failing, codes=(1,), env=os.environ | {"CUDA_LAUNCH_BLOCKING": "1"}),
+        runs=3,
+    )
     what = f"The kernel behind a fault, in a {plain:.0f} s run"
     yield Row(what, ours, "a run, then one with `CUDA_LAUNCH_BLOCKING=1`", plain + blocking, 0.5)
     if os.environ.get("BENCHMARK_NO_SANITIZER"):
