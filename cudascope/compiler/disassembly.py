@@ -1,5 +1,6 @@
 """How a kernel uses its stack, from nvdisasm: loads and stores with their lines, and calls."""
 
+import hashlib
 import re
 import shutil
 from collections.abc import Iterator
@@ -29,6 +30,9 @@ _ALLOCA = re.compile(
 _CALL_BY_REGISTER = re.compile(r"CALL\.REL\S* U?R\d")
 _SPILL_MARK = '"SpillRefill"'
 
+# nvdisasm takes up to 0.5 s to start, and each rank and rerun of a program asks the same.
+_behaviours: dict[tuple[bytes, str], Behaviour] = {}  # by the cubin's digest and the symbol
+
 
 class Access(Struct, frozen=True):
     file: str | None
@@ -57,7 +61,15 @@ def local_accesses(cubin: bytes, symbol: str) -> list[Access]:
 
 def behaviour_of(cubin: Path, kernel: Kernel) -> Behaviour:
     """What the kernel can do, by the cubin's call graph and its own code."""
-    data, symbol = cubin.read_bytes(), kernel.symbol or ""
+    data = cubin.read_bytes()
+    key = hashlib.sha256(data).digest(), kernel.symbol or ""
+    if key not in _behaviours:
+        _behaviours[key] = _read_behaviour(cubin, data, kernel)
+    return _behaviours[key]
+
+
+def _read_behaviour(cubin: Path, data: bytes, kernel: Kernel) -> Behaviour:
+    symbol = kernel.symbol or ""
     reached, calls_a_pointer = Cubin(data).reach(symbol)
     indices = _function_indices(data)
     listing = _disassemble(cubin, [indices[each] for each in (symbol, *reached) if each in indices])
@@ -65,7 +77,7 @@ def behaviour_of(cubin: Path, kernel: Kernel) -> Behaviour:
     recurses = any(each.recursive for each in kernel.callees)
     hazards: dict[StackHazard, object] = {
         "recursion": recurses or (kernel.stack_undetermined and not calls_a_pointer),
-        "indirect call": calls_a_pointer,
+        "indirect calls": calls_a_pointer,
         # ptxas moves the stack pointer in the same way for some recursion.
         "alloca": not (recurses or calls_a_pointer) and _ALLOCA.search(listing),
     }

@@ -30,8 +30,7 @@ def heading(title: str) -> Text:
 def stack_warning(kernel: Kernel) -> Text | None:
     if not kernel.unbounded_stack:
         return None
-    hazards = kernel.behaviour.stack_hazards if kernel.behaviour else ()
-    why = " and ".join(hazards).replace("call", "calls") or "recursion or indirect calls"
+    why = kernel.why_stack_is_unbounded
     return Text(f"! This kernel uses {why}, so you must set its stack size.", "yellow")
 
 

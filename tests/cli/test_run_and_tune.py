@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from cudascope.actions.program.sanitize import first_error
+from cudascope.compiler import disassembly
 from cudascope.gpu.hook import library
 from cudascope.model.problems import UnavailableError
 from tests.replay.machine import ROOT
@@ -42,6 +43,36 @@ def test_json_is_alone_on_stdout(cli, replayed_hook):
     assert "cudascope tune --" in result.out
     assert "visited 0" in result.err
     assert "persisting_l2" not in result.json["limits"]  # a new context misreports it as 0
+
+
+@pytest.fixture
+def disassemblies(monkeypatch, tmp_path):
+    """A file that gains a line as each one ends."""
+    log, real = tmp_path / "disassemblies", disassembly._disassemble
+
+    def logged(*arguments):
+        listing = real(*arguments)
+        with log.open("a") as file:
+            file.write("done\n")
+        return listing
+
+    monkeypatch.setattr(disassembly, "_disassemble", logged)
+    monkeypatch.setattr(disassembly, "_behaviours", {})
+    return log
+
+
+def test_the_culprit_is_read_while_the_program_ends(cli, replayed_hook, disassemblies):
+    linger = f"{{}}; until [ -s {disassemblies} ]; do sleep 0.05; done; exit 7"
+    result = cli("run", "--json", "--timeout", "60", *in_shell(linger, "virtual_recursion"))
+    assert (result.code, causes(result)[0]) == (7, ("stack-overflow", "possible"))
+    assert disassemblies.read_text() == "done\n"
+
+
+def test_ranks_and_reruns_share_one_disassembly(cli, replayed_hook, disassemblies):
+    for _ in range(2):
+        result = cli("run", *in_shell("RANK=1 {0} & RANK=0 {0}; wait", "virtual_recursion"))
+        assert "uses indirect calls, so its stack" in " ".join(result.err.split())
+    assert disassemblies.read_text() == "done\n"
 
 
 def test_a_given_limit_wins_and_the_report_says_so(cli, replayed_hook):

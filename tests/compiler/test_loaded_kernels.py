@@ -42,7 +42,7 @@ def test_a_cubin_alone_shows_what_each_kernel_can_do(tmp_path, arch):
 
     hazards = {"recursive": ("recursion",), "dynamic": ("alloca",), "overrun": (), "allocates": ()}
     assert {name: behaviour(name).stack_hazards for name in hazards} == hazards
-    assert "indirect call" in behaviour("pointer").stack_hazards
+    assert "indirect calls" in behaviour("pointer").stack_hazards
     calls = {"allocates": ("malloc",), "overrun": ("printf",), "recursive": ()}
     assert {name: behaviour(name).device_calls for name in calls} == calls
     uses = {"sized": False, "unsized": "-G" not in arch}  # -G uses generic loads, which hide it

@@ -57,6 +57,8 @@ def replay(name):
         with Path(f"{stem}.0.totals").open("r+b") as totals:
             totals.seek(COUNTERS_AT)
             totals.write(bytes(COUNTERS_SIZE))
+    if "\nfault\t" in log:
+        stem.with_name("fault").touch()
     print(run["output"], end="")
 
 

@@ -56,7 +56,16 @@ def run_once(
             show(processes)
 
         streams = replace(streams, on_progress=on_progress)
-    with hooked_run(command, limits, streams, probed=probed, watching=watching) as (run, _):
+
+    def read_ahead(processes: list[ProcessRecord]) -> None:
+        """A framework takes a second to exit, which is enough to disassemble its suspects."""
+        for process in processes:
+            if process.fault:
+                _with_behaviours(process, LoadedKernels(), kernels)
+
+    with hooked_run(
+        command, limits, streams, probed=probed, watching=watching, on_fault=read_ahead
+    ) as (run, _):
         for process in run.processes:
             if watching.kernels:
                 _add_figures(process, loaded[process.pid], kernels)
@@ -117,25 +126,43 @@ def _add_figures(process: ProcessRecord, loaded: LoadedKernels, built: tuple[Ker
     process.refusals = list(map(with_spills, process.refusals))
 
 
+def _with_behaviours(
+    process: ProcessRecord, loaded: LoadedKernels, built: tuple[Kernel, ...]
+) -> list[SeenLaunch]:
+    """The suspects, each with what its code can do if that may explain a fault."""
+    from cudascope.system.parallel import in_parallel
+
+    plain = {kernel.symbol: kernel for kernel in built}
+    loaded.add(process.cubins)
+    suspects = [
+        replace(seen, kernel=plain.get(seen.kernel.symbol, seen.kernel))
+        for seen in process.suspects
+    ]
+
+    def described(seen: SeenLaunch) -> SeenLaunch:
+        if seen.kernel.behaviour:
+            return seen
+        executable = Path(process.executable)
+        return replace(seen, kernel=loaded.described(seen.kernel, seen.cubins_loaded, executable))
+
+    is_wanted = process.fault and len(suspects) <= _MOST_DISASSEMBLED
+    return in_parallel(described, suspects) if is_wanted else suspects
+
+
 def _describe_suspects(
     process: ProcessRecord, loaded: LoadedKernels, built: tuple[Kernel, ...], output: str
 ) -> None:
-    plain = {kernel.symbol: kernel for kernel in built}
-    loaded.add(process.cubins)
     is_few = len(process.suspects) <= _MOST_DISASSEMBLED
     failed = _FAILED_ASSERT.search(output) if process.fault else None
     source = with_text(SourceLine(failed[1], int(failed[2]))) if failed else None
 
-    def described(seen: SeenLaunch) -> SeenLaunch:
-        kernel = plain.get(seen.kernel.symbol, seen.kernel)
-        if is_few and process.fault and kernel.behaviour is None:
-            kernel = loaded.described(kernel, seen.cubins_loaded, Path(process.executable))
+    def located(seen: SeenLaunch) -> SeenLaunch:
         # Under the sanitizer, a .cu file is built with line information.
         has_lines = bool(built) or loaded.has_lines(seen.kernel, seen.cubins_loaded)
-        seen = replace(seen, kernel=kernel, has_lines=has_lines, source=source)
+        seen = replace(seen, has_lines=has_lines, source=source)
         return _with_call_sites(seen) if is_few else seen
 
-    process.suspects = list(map(described, process.suspects))
+    process.suspects = list(map(located, _with_behaviours(process, loaded, built)))
 
 
 def _with_call_sites(seen: SeenLaunch) -> SeenLaunch:

@@ -109,7 +109,7 @@ class Module:
         external = [function.symbol for function in reached if function.body is None]
         found: dict[StackHazard, bool] = {
             "recursion": any(self.is_recursive(function.symbol) for function in reached),
-            "indirect call": any(self._calls_indirectly(each.symbol) for each in reached),
+            "indirect calls": any(self._calls_indirectly(each.symbol) for each in reached),
             "alloca": any("alloca.u" in (function.body or "") for function in reached),
         }
         hazards = tuple(hazard for hazard, present in found.items() if present)

@@ -97,8 +97,8 @@ def fault_findings(process: ProcessRecord, tune: Fix, locate: Fix) -> list[Findi
     overflowed = f"A thread may have overflowed its {process.granted['stack']:,}-byte stack."
     is_measured = process.stack_is_measured
     if deep := next((k for k in kernels if k.unbounded_stack and not is_measured), None):
-        hazards = deep.behaviour.stack_hazards if deep.behaviour else ("recursion",)
-        why = f"{fit_name(deep.symbol)} uses {' and '.join(hazards)}, so its stack can't be sized."
+        uses = deep.why_stack_is_unbounded
+        why = f"{fit_name(deep.symbol)} uses {uses}, so its stack can't be sized."
         limits.append(Finding("stack-overflow", "possible", overflowed, (why,), (tune,)))
     limits += heap
     all_read = kernels and all(k.behaviour for k in kernels) and not process.lost_track

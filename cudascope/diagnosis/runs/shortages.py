@@ -117,27 +117,24 @@ def _stack(shortage: _Shortage) -> _Description:
     if not (kernel and hazards and measured):
         summary = f"It fails with a stack of {limit:,} bytes and passes with more."
         if kernel and kernel.unbounded_stack:
-            return _Description(f"Stack overflow. {summary}", [_hazards(kernel, hazards)])
+            return _Description(f"Stack overflow. {summary}", [_hazards(kernel)])
         doubt = "More stack can also hide a write past the end of a local array."
         return _Description(f"Probably a stack overflow. {summary}", [doubt], "possible")
     deepest = max(measured, key=lambda trial: trial.enough["stack"])
     at_least = "" if deepest.code == 0 else "over "
     use = f"a thread needs {at_least}{deepest.enough['stack']:,} bytes; the limit is {limit:,}."
-    evidence = [_hazards(kernel, hazards)]
+    evidence = [_hazards(kernel)]
     if shortage.failed_unprobed:
         return _Description(f"Stack overflow: {use}", evidence)
     evidence.append("This was measured with cudascope's probes, which use a little stack too.")
     return _Description(f"It passed, but overran its stack: {use}", evidence, "possible")
 
 
-def _hazards(kernel: Kernel, hazards: tuple[str, ...]) -> str:
+def _hazards(kernel: Kernel) -> str:
     recursive = [callee for callee in kernel.callees if callee.recursive]
     if not recursive:
-        what = (
-            " and ".join(hazards).replace("indirect call", "an indirect call")
-            or "recursion or an indirect call"
-        )
-        return f"The code has {what}, so the compiler can't size its stack."
+        what = kernel.why_stack_is_unbounded
+        return f"The code uses {what}, so the compiler can't size its stack."
     heaviest = max(recursive, key=lambda callee: callee.stack_frame or 0)
     name = short_name(heaviest.symbol)
     return f"{name} is recursive; ptxas gives it a frame of {heaviest.stack_frame or 0:,} bytes."

@@ -67,6 +67,11 @@ def read_counters(folder: Path) -> list[Counters]:
     return [_counters(each) for each in totals if len(each) == TOTALS_SIZE]
 
 
+def has_fault(folder: Path) -> bool:
+    """Whether a process has finished recording a fault."""
+    return (folder / "fault").exists()
+
+
 def _counters(totals: bytes) -> Counters:
     return Counters.unpack(totals[_HEAD.size : _RUNNING_AT])
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,12 +20,13 @@ from cudascope.gpu.hook.swaps import Swaps
 from cudascope.model.launches.limits import LIMITS, Limits
 from cudascope.model.launches.program import ProcessRecord, ProgramRun
 from cudascope.model.launches.trial import LOST_CAUSE_SECONDS
-from cudascope.model.problems import CancelledError, UnavailableError
+from cudascope.model.problems import CancelledError, ProblemError, UnavailableError
 from cudascope.model.sizes import MIB
 from cudascope.system import processes
 
 KEPT_OUTPUT = 16 * MIB
 _PROGRESS_SECONDS = 0.5
+_FAULT_POLL_SECONDS = 0.05
 _INJECTION = "CUDA_INJECTION64_PATH"
 
 
@@ -68,8 +70,12 @@ def hooked_run(
     *,
     probed: bool,
     watching: Watching = Watching(),  # noqa: B008
+    on_fault: Callable[[list[ProcessRecord]], None] = lambda _: None,
 ) -> Iterator[tuple[ProgramRun, Path]]:
-    """The run, and the folder of its records, which lasts as long as the context."""
+    """The run, and the folder of its records, which lasts as long as the context.
+
+    `on_fault` is called in another thread, if the program is slow to end after its first fault.
+    """
     library.require_driver()
     if os.environ.get(_INJECTION):
         raise UnavailableError(
@@ -88,17 +94,19 @@ def hooked_run(
             **limit_variables(limits),
         }
         stop = _Stop(folder, probed, swaps)
-        if isinstance(streams, Attached):
-            run = ProgramRun(limits, _attached(command, environment, streams, stop), [])
-        else:
-            run = _captured(command, environment, limits, streams, stop)
+        with _watching_for_a_fault(stop, on_fault):
+            if isinstance(streams, Attached):
+                run = ProgramRun(limits, _attached(command, environment, streams, stop), [])
+            else:
+                run = _captured(command, environment, limits, streams, stop)
+            ended = time.monotonic()
         run.processes.extend(stop.processes(was_stopped=run.exit_code != 0))
         for process in run.processes:
             # A new context says 0 for it, and has its default only later.
             if "persisting_l2" not in limits | process.own_limits:
                 process.granted.pop("persisting_l2", None)
         seconds = stop.final_at - started if stop.final_at else run.seconds
-        yield replace(run, seconds=seconds or time.monotonic() - started), folder
+        yield replace(run, seconds=seconds or ended - started), folder
 
 
 class _Stop:
@@ -107,12 +115,14 @@ class _Stop:
     def __init__(self, folder: Path, probed: bool, swaps: Swaps) -> None:
         self.folder, self._probed, self._swaps = folder, probed, swaps
         self._noted: dict[int, ProcessRecord] = {}
+        self._restoring = threading.Lock()  # it writes files, and two threads may ask
         self.final_at: float | None = None  # when its time was up
 
     def now(self) -> list[ProcessRecord]:
         found = records.read_records(self.folder, probed=self._probed)
-        for process in found:
-            self._swaps.restore(process)
+        with self._restoring:
+            for process in found:
+                self._swaps.restore(process)
         return found
 
     def note(self, *, is_final: bool = True) -> list[ProcessRecord]:
@@ -130,6 +140,28 @@ class _Stop:
                 process.stopped, process.launches = True, then.launches
                 process.suspects, process.lost_track = then.suspects, then.lost_track
         return found
+
+
+@contextmanager
+def _watching_for_a_fault(
+    stop: _Stop, on_fault: Callable[[list[ProcessRecord]], None]
+) -> Iterator[None]:
+    ended = threading.Event()
+
+    def watch() -> None:
+        with suppress(OSError, ProblemError):  # a cancelled run takes its records with it
+            while not ended.wait(_FAULT_POLL_SECONDS):
+                if records.has_fault(stop.folder):
+                    on_fault(stop.now())
+                    break
+
+    watcher = threading.Thread(target=copy_context().run, args=(watch,), daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+    watcher.join()
 
 
 def _attached(

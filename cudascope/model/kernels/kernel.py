@@ -12,7 +12,7 @@ from cudascope.model.launches.launch import Source
 from cudascope.model.launches.shape import Shape
 
 Severity = Literal["error", "warning", "info"]
-StackHazard = Literal["recursion", "indirect call", "alloca"]
+StackHazard = Literal["recursion", "indirect calls", "alloca"]
 DeviceCall = Literal["launch", "malloc", "printf"]
 
 # "untied-spills": a device function spills, and no row counts that.
@@ -131,6 +131,12 @@ class Kernel(Struct, frozen=True, gc=False):
         if self.stack_undetermined:
             return True
         return None if self.behaviour is None else bool(self.behaviour.stack_hazards)
+
+    @property
+    def why_stack_is_unbounded(self) -> str:
+        """What the kernel uses. A compiler's warning alone doesn't say which it is."""
+        hazards = self.behaviour.stack_hazards if self.behaviour else ()
+        return " and ".join(hazards) or "recursion or indirect calls"
 
 
 class Report(Struct, frozen=True):

@@ -41,6 +41,7 @@ void fault_seen(int code, const char* call) {
         collect_counters(true);
         record("fault\t%d\t%lu\t%s", code, nanoseconds(), call);
         publish_running(true);
+        announce_fault();
     }
     pthread_mutex_unlock(&lock);
 }

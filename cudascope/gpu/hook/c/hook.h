@@ -79,6 +79,7 @@ typedef struct {
 extern Totals* totals;
 bool open_records(void);
 bool log_is_half_full(void);
+void announce_fault(void);
 int create_record_file(const char* suffix, int number);
 void record(const char* format, ...) __attribute__((format(printf, 1, 2)));
 

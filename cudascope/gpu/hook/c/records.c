@@ -41,6 +41,14 @@ bool open_records(void) {
     return totals && totals != MAP_FAILED;
 }
 
+// One name for all processes, which is cheap for cudascope to watch.
+void announce_fault(void) {
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%.*s/fault", (int)(strrchr(stem, '/') - stem), stem);
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (file >= 0) close(file);
+}
+
 bool log_is_half_full(void) { return written > MOST_LOG_BYTES / 2; }
 
 void record(const char* format, ...) {
