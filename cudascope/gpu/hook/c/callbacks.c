@@ -15,6 +15,7 @@ struct Driver driver;
 static Api apis[2][MOST_CALLBACKS];  // for the driver's calls, then the runtime's
 static CUpti_SubscriberHandle subscriber;
 __thread bool inside;
+bool lists_kernels;
 static __thread bool driver_answered, captured;
 static __thread Queue* queue;  // held from a call's entry to its return
 
@@ -80,8 +81,10 @@ static void launch_returned(Api api, const CUpti_CallbackData* call, int code) {
         launch_queued(queue, &launch, IN_GRAPH, graph_launched(launch.function));
     } else {
         uint32_t kernel = kernel_number(launch.function, symbol);
-        count_launch(kernel, &launch.shape);
-        launch_to_time(call->correlationId, kernel);
+        if (lists_kernels) {
+            count_launch(kernel, &launch.shape);
+            launch_to_time(call->correlationId, kernel);
+        }
         launch_queued(queue, &launch, IN_KERNEL, kernel);
     }
 }
@@ -233,6 +236,7 @@ static void introduce_process(void) {
 __attribute__((visibility("default"))) int InitializeInjection(void) {
     if (totals || !open_records()) return 1;
     introduce_process();
+    lists_kernels = getenv("CUDASCOPE_KERNELS") != NULL;
     void* library = dlopen("libcuda.so.1", RTLD_LAZY);
     bool found = library != NULL;
     DRIVER_FUNCTIONS(LOOK_UP)
@@ -261,6 +265,6 @@ __attribute__((visibility("default"))) int InitializeInjection(void) {
         CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING};
     for (size_t at = 0; at < sizeof RESOURCES / sizeof *RESOURCES; ++at)
         cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, RESOURCES[at]);
-    if (getenv("CUDASCOPE_KERNELS")) start_timing();
+    if (lists_kernels) start_timing();
     return 1;
 }

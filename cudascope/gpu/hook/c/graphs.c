@@ -130,8 +130,7 @@ uint32_t graph_launched(CUgraphExec executable) {
     pthread_mutex_lock(&lock);
     Graph* graph = graph_of(executable);
     uint32_t number = graph ? graph->number : 0;
-    bool counted = graph && getenv("CUDASCOPE_KERNELS");  // a launch may hold thousands of nodes
-    for (uint32_t at = 0; counted && at < graph->count; ++at)
+    for (uint32_t at = 0; lists_kernels && graph && at < graph->count; ++at)
         if (graph->nodes[at].kernel) count_launch(graph->nodes[at].kernel, &graph->nodes[at].shape);
     pthread_mutex_unlock(&lock);
     return number;

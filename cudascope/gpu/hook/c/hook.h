@@ -51,6 +51,7 @@ static inline size_t hash(const void* one, uintptr_t other) {
 
 // callbacks.c
 extern __thread bool inside;  // the hook's own CUDA calls come back to its callback
+extern bool lists_kernels;    // --kernels: count and time each launch, and keep every cubin
 bool is_sticky(int code);
 uint64_t nanoseconds(void);
 void fault_seen(int code, const char* call);

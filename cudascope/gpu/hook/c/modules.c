@@ -1,6 +1,7 @@
 // Keeps the cubins that the program loads, so that its kernels can be read afterwards.
 #include "hook.h"
 
+#include <elf.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,21 @@ static bool names(const char* cubin, size_t size, const char* symbol, size_t len
     return memmem(cubin, size, symbol, length) != NULL;
 }
 
+// The part that holds its symbols' names, which is far less to search. All of it, if unreadable.
+static struct iovec symbol_names(const char* cubin, size_t size) {
+    const Elf64_Ehdr* header = (const void*)cubin;
+    bool readable = size >= sizeof *header && !memcmp(cubin, ELFMAG, SELFMAG) && header->e_shoff < size &&
+                    header->e_shnum * sizeof(Elf64_Shdr) <= size - header->e_shoff;
+    for (unsigned at = 0; readable && at < header->e_shnum; ++at) {
+        const Elf64_Shdr* sections = (const void*)(cubin + header->e_shoff);
+        if (sections[at].sh_type != SHT_SYMTAB || sections[at].sh_link >= header->e_shnum) continue;
+        const Elf64_Shdr* table = &sections[sections[at].sh_link];
+        if (table->sh_offset < size && table->sh_size <= size - table->sh_offset)
+            return (struct iovec){(void*)(cubin + table->sh_offset), table->sh_size};
+    }
+    return (struct iovec){(void*)cubin, size};
+}
+
 static void write_cubin(const char* cubin, size_t size, int number) {
     int file = (written += size) <= ALL_BYTES ? create_record_file("cubin", number) : -1;
     if (file < 0) return;
@@ -32,7 +48,8 @@ void module_loaded(const CUpti_ModuleResourceData* module) {
     static int seen;
     const char* cubin = module->pCubin;
     size_t size = module->cubinSize;
-#define NAMES(text) names(cubin, size, text, sizeof text - 1)
+    struct iovec symbols = symbol_names(cubin, size);
+#define NAMES(text) names(symbols.iov_base, symbols.iov_len, text, sizeof text - 1)
     bool probed = NAMES(COUNTERS_SYMBOL);
     int calls = probed ? 0 : (NAMES_A_LAUNCH) | (NAMES_A_MALLOC) << 1 | NAMES("\0vprintf\0") << 2;
     if (probed) record("probes");
@@ -43,7 +60,7 @@ void module_loaded(const CUpti_ModuleResourceData* module) {
     }
     seen |= calls;
     int number = ++module_count;
-    if (getenv("CUDASCOPE_KERNELS") || (size <= SMALL_MODULE && written + size <= SMALL_BYTES)) {
+    if (lists_kernels || (size <= SMALL_MODULE && written + size <= SMALL_BYTES)) {
         write_cubin(cubin, size, number);
     } else if (size >= ENDS && unwritten_count < MODULES &&
                (unwritten || (unwritten = calloc(MODULES, sizeof *unwritten)))) {
