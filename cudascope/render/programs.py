@@ -93,7 +93,8 @@ def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
         if refused := sum(each.count for each in process.refusals):
             line.append(f", {refused:,} refused", "bold red")
         if process.fault:
-            line.append(", then a fault", "bold red")
+            where = f" in {fit_name(process.culprit.kernel.symbol)}" if process.culprit else ""
+            line.append(f", then a fault{where}", "bold red")
         elif process.suspects:
             seen, *others = process.suspects
             name = "a graph" if seen.in_graph and others else fit_name(seen.kernel.symbol)

@@ -42,6 +42,7 @@ def test_json_is_alone_on_stdout(cli, replayed_hook):
     assert {confidence for _, confidence in causes(result)} == {"possible"}
     assert "cudascope tune --" in result.out
     assert "visited 0" in result.err
+    assert "still running" not in result.err
     assert "persisting_l2" not in result.json["limits"]  # a new context misreports it as 0
 
 
@@ -66,6 +67,15 @@ def test_the_culprit_is_read_while_the_program_ends(cli, replayed_hook, disassem
     result = cli("run", "--json", "--timeout", "60", *in_shell(linger, "virtual_recursion"))
     assert (result.code, causes(result)[0]) == (7, ("stack-overflow", "possible"))
     assert disassemblies.read_text() == "done\n"
+
+
+def test_a_program_that_outlives_a_fault_has_it_named_at_once():
+    waits = in_shell("RANK=3 {}; read line", "virtual_recursion")
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": ROOT}
+    with subprocess.Popen([*WITH_REPLAYED_HOOK, "run", "--timeout", "60", *waits], **pipes) as run:
+        assert "the program is still running" in run.stderr.readline()
+        assert run.stderr.readline().startswith("  rank 3: walk faulted (launch 1;")
+        assert "✗ cudaErrorIllegalAddress (700). Exit code 0." in run.communicate("\n")[1]
 
 
 def test_ranks_and_reruns_share_one_disassembly(cli, replayed_hook, disassemblies):

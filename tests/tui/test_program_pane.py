@@ -98,6 +98,16 @@ async def test_a_running_program_shows_its_kernel_and_escape_names_it(bench):
 
 
 @drives
+async def test_a_program_that_outlives_a_fault_has_it_named_at_once(bench):
+    async with opened(bench) as user:
+        await name_program(user, in_shell("{}; sleep 600", "virtual_recursion"))
+        await user.press("enter")
+        await user.sees("1 launch, then a fault in walk", "launch")
+        await user.press("escape")
+        await user.sees("walk faulted", "launch")
+
+
+@drives
 async def test_l_shows_both_lines_with_their_text(bench):
     Path("main.py").write_text("step(batch)\n")
     Path("k.cu").write_text("assert(n > 0);\n")

@@ -91,7 +91,7 @@ def command(
         if program.source is None and not shutil.which(program.command[0]):
             raise BadInputError(f"can't run {program.command[0]}, so it was not saved")
         output.save_and_tell(program=program, limits=limits, flags=project.flags)
-    streams = Attached(as_json, timeout, _say_what_is_running)
+    streams = Attached(as_json, timeout, _say_what_is_running, _say_what_faulted)
     with Workbench(nvcc) as bench:
         if sanitize:
             from cudascope.actions.program import sanitize as action
@@ -163,3 +163,8 @@ def _say_what_is_running(processes: list[ProcessRecord]) -> None:
         who = f"{process.label}: " if process.rank or processes[1:] else ""
         if process.suspects:
             output.show(render_running(process, who), stderr=True)
+
+
+def _say_what_faulted(processes: list[ProcessRecord]) -> None:
+    output.note("cudascope: a kernel faulted, and the program is still running.")
+    _say_what_is_running(processes)

@@ -27,7 +27,10 @@ from cudascope.system import processes
 KEPT_OUTPUT = 16 * MIB
 _PROGRESS_SECONDS = 0.5
 _FAULT_POLL_SECONDS = 0.05
+_EXIT_SECONDS = 3  # PyTorch takes about one to end after a fault
 _INJECTION = "CUDA_INJECTION64_PATH"
+
+OnProcesses = Callable[[list[ProcessRecord]], None]
 
 
 class Attached(Struct, frozen=True):
@@ -36,7 +39,9 @@ class Attached(Struct, frozen=True):
     stdout_to_stderr: bool = False
     timeout: float | None = None
     # At Ctrl+C, with the processes as they are: a program stuck in a CUDA call may not end.
-    on_interrupt: Callable[[list[ProcessRecord]], None] | None = None
+    on_interrupt: OnProcesses | None = None
+    # Once, in another thread: a server may catch the error, and ranks may wait for the dead one.
+    on_outliving_a_fault: OnProcesses | None = None
 
 
 class Captured(Struct, frozen=True):
@@ -48,7 +53,7 @@ class Captured(Struct, frozen=True):
     stop_on_loss: bool = False  # a long run that has already lost work need not finish
     stdin: Path | None = None
     report_cancel: bool = False  # give the stopped run, and don't raise CancelledError
-    on_progress: Callable[[list[ProcessRecord]], None] | None = None  # twice a second
+    on_progress: OnProcesses | None = None  # twice a second
 
 
 class Watching(Struct, frozen=True):
@@ -70,11 +75,11 @@ def hooked_run(
     *,
     probed: bool,
     watching: Watching = Watching(),  # noqa: B008
-    on_fault: Callable[[list[ProcessRecord]], None] = lambda _: None,
+    on_fault: OnProcesses = lambda _: None,
 ) -> Iterator[tuple[ProgramRun, Path]]:
     """The run, and the folder of its records, which lasts as long as the context.
 
-    `on_fault` is called in another thread, if the program is slow to end after its first fault.
+    `on_fault` is called in another thread at the first fault, unless the program ends at once.
     """
     library.require_driver()
     if os.environ.get(_INJECTION):
@@ -94,7 +99,8 @@ def hooked_run(
             **limit_variables(limits),
         }
         stop = _Stop(folder, probed, swaps)
-        with _watching_for_a_fault(stop, on_fault):
+        on_outliving = streams.on_outliving_a_fault if isinstance(streams, Attached) else None
+        with _watching_for_a_fault(stop, on_fault, on_outliving):
             if isinstance(streams, Attached):
                 run = ProgramRun(limits, _attached(command, environment, streams, stop), [])
             else:
@@ -144,16 +150,18 @@ class _Stop:
 
 @contextmanager
 def _watching_for_a_fault(
-    stop: _Stop, on_fault: Callable[[list[ProcessRecord]], None]
+    stop: _Stop, on_fault: OnProcesses, on_outliving: OnProcesses | None
 ) -> Iterator[None]:
     ended = threading.Event()
 
     def watch() -> None:
         with suppress(OSError, ProblemError):  # a cancelled run takes its records with it
-            while not ended.wait(_FAULT_POLL_SECONDS):
-                if records.has_fault(stop.folder):
-                    on_fault(stop.now())
-                    break
+            while not records.has_fault(stop.folder):
+                if ended.wait(_FAULT_POLL_SECONDS):
+                    return
+            on_fault(stop.now())
+            if on_outliving and not ended.wait(_EXIT_SECONDS):
+                on_outliving(stop.now())
 
     watcher = threading.Thread(target=copy_context().run, args=(watch,), daemon=True)
     watcher.start()
