@@ -235,7 +235,7 @@ def culprit():
         timed(*HOOK, *failing, codes=(1,)),
         timed(*failing, codes=(1,)),
         timed(*failing, codes=(1,), env=os.environ | {"CUDA_LAUNCH_BLOCKING": "1"}),
-        runs=3,
+        runs=5,
     )
     what = f"The kernel behind a fault, in a {plain:.0f} s run"
     yield Row(what, ours, "a run, then one with `CUDA_LAUNCH_BLOCKING=1`", plain + blocking, 0.5)

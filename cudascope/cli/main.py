@@ -136,7 +136,6 @@ def main() -> None:
         code = run(sys.argv[1:])
     except BrokenPipeError:
         code = -signal.SIGPIPE
-    except SystemExit as ending:  # Rich, too, turns a closed pipe into exit code 1
-        closed = isinstance(ending.__context__, BrokenPipeError)
-        code = -signal.SIGPIPE if closed else int(ending.code or 0)
+    except SystemExit as ending:
+        code = int(ending.code or 0)
     leave(code)

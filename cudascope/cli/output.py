@@ -73,9 +73,14 @@ def echo(text: str) -> None:
 def console(*, stderr: bool = False) -> "Console":
     from rich.console import Console  # slow to import, and JSON doesn't need it
 
+    class RaisingConsole(Console):
+        def on_broken_pipe(self) -> None:
+            """Rich would discard stdout and exit, even if only stderr was closed."""
+            raise BrokenPipeError
+
     stream = sys.stderr if stderr else sys.stdout
     fixed = None if stream.isatty() or "COLUMNS" in os.environ else _WIDTH_WHEN_PIPED
-    return Console(file=stream, width=fixed, markup=False, highlight=False, emoji=False)
+    return RaisingConsole(file=stream, width=fixed, markup=False, highlight=False, emoji=False)
 
 
 def needs_ascii() -> bool:

@@ -23,6 +23,7 @@ class LoadedKernels:
     def __init__(self) -> None:
         self._read: list[Path] = []
         self._by_symbol: dict[str | None, list[tuple[int, Kernel]]] = defaultdict(list)
+        self._described: dict[tuple[Kernel, tuple[Path, Kernel] | None], Kernel] = {}
 
     def add(self, cubins: Sequence[Path]) -> None:
         """In the order that they were loaded. The list may only grow."""
@@ -39,12 +40,10 @@ class LoadedKernels:
 
     def described(self, seen: Kernel, cubins_loaded: int, executable: Path) -> Kernel:
         """With its `behaviour` too, which takes a disassembly or the program's PTX."""
-        if not (found := self._find(seen, cubins_loaded)):
-            modules = _modules_with(seen.symbol or "", executable)
-            return next((with_ptx_facts(seen, module, {}) for module in modules), seen)
-        with suppress(OSError, ProblemError):
-            return replace(found[1], behaviour=behaviour_of(*found))
-        return found[1]
+        key = seen, self._find(seen, cubins_loaded)
+        if key not in self._described:
+            self._described[key] = _with_behaviour(*key, executable)
+        return self._described[key]
 
     def has_lines(self, seen: Kernel, cubins_loaded: int) -> bool:
         found = self._find(seen, cubins_loaded)
@@ -61,6 +60,15 @@ class LoadedKernels:
             return None
         index, kernel = max(fitting, key=lambda each: (each[0] < cubins_loaded, each[0]))
         return self._read[index], kernel
+
+
+def _with_behaviour(seen: Kernel, found: tuple[Path, Kernel] | None, executable: Path) -> Kernel:
+    if not found:
+        modules = _modules_with(seen.symbol or "", executable)
+        return next((with_ptx_facts(seen, module, {}) for module in modules), seen)
+    with suppress(OSError, ProblemError):
+        return replace(found[1], behaviour=behaviour_of(*found))
+    return found[1]
 
 
 def _modules_with(symbol: str, executable: Path) -> Iterator[Module]:

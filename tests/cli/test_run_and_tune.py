@@ -78,6 +78,27 @@ def test_a_program_that_outlives_a_fault_has_it_named_at_once():
         assert "✗ cudaErrorIllegalAddress (700). Exit code 0." in run.communicate("\n")[1]
 
 
+def test_json_survives_a_closed_stderr():
+    waits = in_shell("{} >/dev/null; sleep 4", "virtual_recursion")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": ROOT}
+    with subprocess.Popen([*WITH_REPLAYED_HOOK, "run", "--json", *waits], **pipes) as run:
+        run.stderr.close()
+        assert json.load(run.stdout)["culprit"]["launch"] == 1
+
+
+def test_a_disassembly_that_failed_is_not_tried_again(cli, replayed_hook, monkeypatch, tmp_path):
+    def refuse(*_):
+        with (tmp_path / "tries").open("a") as file:
+            file.write("tried\n")
+        raise UnavailableError("nvdisasm is missing")
+
+    monkeypatch.setattr(disassembly, "_disassemble", refuse)
+    monkeypatch.setattr(disassembly, "_behaviours", {})
+    linger = f"{{}}; until [ -s {tmp_path}/tries ]; do sleep 0.05; done"
+    result = cli("run", "--json", "--timeout", "60", *in_shell(linger, "virtual_recursion"))
+    assert (result.json["culprit"]["launch"], (tmp_path / "tries").read_text()) == (1, "tried\n")
+
+
 def test_ranks_and_reruns_share_one_disassembly(cli, replayed_hook, disassemblies):
     for _ in range(2):
         result = cli("run", *in_shell("RANK=1 {0} & RANK=0 {0}; wait", "virtual_recursion"))

@@ -161,7 +161,7 @@ def _say_what_is_running(processes: list[ProcessRecord]) -> None:
 
     for process in processes:
         who = f"{process.label}: " if process.rank or processes[1:] else ""
-        if process.suspects:
+        if process.suspects or process.fault:
             output.show(render_running(process, who), stderr=True)
 
 

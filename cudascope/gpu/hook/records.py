@@ -104,6 +104,8 @@ class _Reader:
                 self._read_line(line)
             except (ValueError, TypeError, LookupError, ArithmeticError, BadInputError):
                 record.unrecorded += 1  # a full disk cut it short, and the next one ran into it
+        if record.fault:  # it may have come after the totals were read
+            totals = path.read_bytes()
         record.counters = _counters(totals) if self._has_probes else None
         self._read_running(totals[_RUNNING_AT:_KERNELS_AT])
         record.lost_track |= bool(unmarked)

@@ -27,7 +27,7 @@ from cudascope.system import processes
 KEPT_OUTPUT = 16 * MIB
 _PROGRESS_SECONDS = 0.5
 _FAULT_POLL_SECONDS = 0.05
-_EXIT_SECONDS = 3  # PyTorch takes about one to end after a fault
+_EXIT_SECONDS = 3  # PyTorch takes about 1 s to exit after a fault
 _INJECTION = "CUDA_INJECTION64_PATH"
 
 OnProcesses = Callable[[list[ProcessRecord]], None]
@@ -40,7 +40,7 @@ class Attached(Struct, frozen=True):
     timeout: float | None = None
     # At Ctrl+C, with the processes as they are: a program stuck in a CUDA call may not end.
     on_interrupt: OnProcesses | None = None
-    # Once, in another thread: a server may catch the error, and ranks may wait for the dead one.
+    # Called from another thread if the program is still running _EXIT_SECONDS after a fault.
     on_outliving_a_fault: OnProcesses | None = None
 
 
@@ -121,7 +121,7 @@ class _Stop:
     def __init__(self, folder: Path, probed: bool, swaps: Swaps) -> None:
         self.folder, self._probed, self._swaps = folder, probed, swaps
         self._noted: dict[int, ProcessRecord] = {}
-        self._restoring = threading.Lock()  # it writes files, and two threads may ask
+        self._restoring = threading.Lock()  # Swaps.restore writes files, in two threads
         self.final_at: float | None = None  # when its time was up
 
     def now(self) -> list[ProcessRecord]:
@@ -159,8 +159,9 @@ def _watching_for_a_fault(
             while not records.has_fault(stop.folder):
                 if ended.wait(_FAULT_POLL_SECONDS):
                     return
+            deadline = time.monotonic() + _EXIT_SECONDS
             on_fault(stop.now())
-            if on_outliving and not ended.wait(_EXIT_SECONDS):
+            if on_outliving and not ended.wait(deadline - time.monotonic()):
                 on_outliving(stop.now())
 
     watcher = threading.Thread(target=copy_context().run, args=(watch,), daemon=True)

@@ -274,7 +274,8 @@ static Entry* push(Queue* queue, Entry entry) {
     Entry* slot = &queue->ring[(queue->queued + 1) % RING];
     entry.thread = own_thread();
     *slot = entry;
-    __builtin_prefetch(&queue->ring[(queue->queued + 3) % RING], 1);  // the ring outgrows the cache
+    // The ring is too large to stay in the CPU's cache.
+    __builtin_prefetch(&queue->ring[(queue->queued + 3) % RING], 1);
     if (entry.state != WAITING) totals->unpublished = 1;
     __atomic_store_n(&queue->queued, queue->queued + 1, __ATOMIC_RELEASE);
     return slot;
