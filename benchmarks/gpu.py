@@ -219,7 +219,7 @@ def _training(*arguments):
 def training():
     step, steps = partial(_printed, "us a step"), _training(200)
     ours, bare, blocking = medians(
-        step(*HOOK, *steps), step(*steps), step(*steps, CUDA_LAUNCH_BLOCKING="1"), runs=2
+        step(*HOOK, *steps), step(*steps), step(*steps, CUDA_LAUNCH_BLOCKING="1"), runs=4
     )
     yield Row("A launch-bound PyTorch step under `run`", ours, "the bare program", bare, 1.2)
     yield Row(
@@ -235,7 +235,7 @@ def culprit():
         timed(*HOOK, *failing, codes=(1,)),
         timed(*failing, codes=(1,)),
         timed(*failing, codes=(1,), env=os.environ | {"CUDA_LAUNCH_BLOCKING": "1"}),
-        runs=5,
+        runs=4,
     )
     what = f"The kernel behind a fault, in a {plain:.0f} s run"
     yield Row(what, ours, "a run, then one with `CUDA_LAUNCH_BLOCKING=1`", plain + blocking, 0.5)
