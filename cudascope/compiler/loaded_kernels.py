@@ -1,5 +1,6 @@
 """Finds a running program's kernels in the cubins that it loaded, and says what they can do."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,17 +22,19 @@ class LoadedKernels:
     """For one process. Each cubin is read once, however often a live table asks."""
 
     def __init__(self) -> None:
+        self._adding = threading.Lock()  # a live table and a fault add from different threads
         self._read: list[Path] = []
         self._by_symbol: dict[str | None, list[tuple[int, Kernel]]] = defaultdict(list)
         self._described: dict[tuple[Kernel, tuple[Path, Kernel] | None], Kernel] = {}
 
     def add(self, cubins: Sequence[Path]) -> None:
         """In the order that they were loaded. The list may only grow."""
-        for path in cubins[len(self._read) :]:
-            with suppress(OSError, ProblemError):
-                for kernel in read_cubin(path.read_bytes()):
-                    self._by_symbol[kernel.symbol].append((len(self._read), kernel))
-            self._read.append(path)
+        with self._adding:
+            for path in cubins[len(self._read) :]:
+                self._read.append(path)  # first, since another thread may look its kernels up
+                with suppress(OSError, ProblemError):
+                    for kernel in read_cubin(path.read_bytes()):
+                        self._by_symbol[kernel.symbol].append((len(self._read) - 1, kernel))
 
     def figures_of(self, seen: Kernel, cubins_loaded: int) -> Kernel:
         """`seen` has the driver's figures, which stand where no cubin has the kernel."""

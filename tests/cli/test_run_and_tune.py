@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from cudascope.actions.program.sanitize import first_error
-from cudascope.compiler import disassembly
+from cudascope.compiler import disassembly, loaded_kernels
 from cudascope.gpu.hook import library
 from cudascope.model.problems import UnavailableError
 from tests.replay.machine import ROOT
@@ -97,6 +97,14 @@ def test_a_disassembly_that_failed_is_not_tried_again(cli, replayed_hook, monkey
     linger = f"{{}}; until [ -s {tmp_path}/tries ]; do sleep 0.05; done"
     result = cli("run", "--json", "--timeout", "60", *in_shell(linger, "virtual_recursion"))
     assert (result.json["culprit"]["launch"], (tmp_path / "tries").read_text()) == (1, "tried\n")
+
+
+def test_the_table_and_the_suspects_share_one_reading(cli, replayed_hook, monkeypatch):
+    read, real = [], loaded_kernels.read_cubin
+    monkeypatch.setattr(loaded_kernels, "read_cubin", lambda data: read.append(data) or real(data))
+    result = cli("run", "--json", "--kernels", "--", *command("virtual_recursion"))
+    assert (result.json["culprit"]["launch"], len(read)) == (1, len(set(read)))
+    assert read
 
 
 def test_ranks_and_reruns_share_one_disassembly(cli, replayed_hook, disassemblies):

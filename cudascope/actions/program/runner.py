@@ -57,14 +57,11 @@ def run_once(
 
         streams = replace(streams, on_progress=on_progress)
 
-    # Kept apart from `loaded`, which the live table may be filling at the same time.
-    examined: dict[int, LoadedKernels] = defaultdict(LoadedKernels)
-
     def read_ahead(processes: list[ProcessRecord]) -> None:
         """A framework takes a second to exit, which is enough to disassemble its suspects."""
         for process in processes:
             if process.fault:
-                _with_behaviours(process, examined[process.pid], kernels)
+                _with_behaviours(process, loaded[process.pid], kernels)
 
     with hooked_run(
         command, limits, streams, probed=probed, watching=watching, on_fault=read_ahead
@@ -73,7 +70,7 @@ def run_once(
             if watching.kernels:
                 _add_figures(process, loaded[process.pid], kernels)
             if process.fault or process.stopped:
-                _describe_suspects(process, examined[process.pid], kernels, run.output)
+                _describe_suspects(process, loaded[process.pid], kernels, run.output)
             process.refusals[:_MOST_CALL_SITES] = map(
                 _with_call_sites, process.refusals[:_MOST_CALL_SITES]
             )
