@@ -1,4 +1,4 @@
-"""Wires the panes to the state that they share."""
+"""The Textual app, which connects the panes to their shared state and handles global keys."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -81,7 +81,7 @@ class Cudascope(App[None], inherit_bindings=False):
             self.pane_layout.go(self.pane_layout.kernels)
 
     def opener(self, heading: str, offers: Sequence[Targets]) -> Screen[None]:
-        """The dialog that offers this folder's builds and files, and the examples."""
+        """Returns the dialog that offers this folder's builds and files, and the examples."""
 
         def choose(name: str) -> None:
             self.state.choose(name)
@@ -122,10 +122,11 @@ class Cudascope(App[None], inherit_bindings=False):
         self._updates.close()
 
     def _surveyed(self, machine: Machine) -> None:
-        """Stores the machine's GPUs, and targets the first if no GPU was chosen.
+        """Stores the machine's GPUs once the driver has listed them, and targets the first by
+        default.
 
-        If there is no GPU and the examples are open, it focuses the Device pane, whose catalogue
-        offers one.
+        If there is no GPU and the examples are open, it focuses the Device pane, so that the user
+        can pick a GPU from the catalogue.
         """
         self.state.update(machine=machine, gpu=self.state.gpu or next(iter(machine.gpus), None))
         if self.state.local_gpu:
@@ -199,7 +200,10 @@ class Cudascope(App[None], inherit_bindings=False):
         return action != "cycle" or len(self.screen_stack) == 1
 
     async def action_tell(self, name: str, action: str) -> None:
-        """Runs a pane's action, and leaves the focus where it is."""
+        """Runs `action` on the pane called `name`, without moving the focus.
+
+        The name "launch" means whichever of Launch and Program the Enter key would run.
+        """
         layout = self.pane_layout
         await self.run_action(action, layout.runner if name == "launch" else self.panes[name])
 
@@ -234,10 +238,9 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.zoom()
 
     def action_stop(self) -> None:
-        """Stops one thing: a queued run, or else the running kernel, the build or the program.
+        """Stops the first of these that exists: a queued run, a kernel, a build, or the program.
 
-        They are tried in that order. The build is stopped only while the Kernels pane has the
-        focus.
+        A build is stopped only while the Kernels pane has the focus.
         """
         layout = self.pane_layout
         if waiting := [pane for pane in (layout.launch, layout.program) if pane.waiting]:

@@ -58,7 +58,7 @@ def open_editor(pane: Pane, place: Place) -> None:
 
 
 def _saved_ns(path: Path) -> int | None:
-    """The file's modification time, or None if it can't be read."""
+    """Returns the file's modification time in nanoseconds, or None if it can't be read."""
     try:
         return path.stat().st_mtime_ns
     except OSError:

@@ -1,4 +1,4 @@
-"""The help screen and the command palette, both built from the real bindings."""
+"""Builds the help screen and the command palette from the app's and the panes' key bindings."""
 
 from functools import partial
 

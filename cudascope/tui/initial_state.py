@@ -24,9 +24,9 @@ from cudascope.tui.widgets.bars import PURPOSE
 
 
 def launch_named(paths: tuple[str, ...]) -> str | None:
-    """Returns the only item of `paths` if it names an example or a saved launch, and else None.
+    """Returns the name of the example or saved launch that the command line asks for, or None.
 
-    An existing file of that name takes precedence, and gives None too.
+    The name must be the only item of `paths`, and no file may have that name.
     """
     if len(paths) != 1 or Path(paths[0]).exists():
         return None

@@ -63,7 +63,10 @@ GLOBAL_BINDINGS: list[BindingType] = [
 
 
 def moves(action: str, what: str) -> list[BindingType]:
-    """Bindings for the arrow and paging keys, for an action that takes (rows, pages)."""
+    """Returns bindings for the arrow and paging keys, which call `action(rows, pages)`.
+
+    `what` is the verb that help shows for the arrows, such as "move" or "scroll".
+    """
     return [
         Binding("up,k", f"{action}(-1)", f"{what} up", show=False),
         Binding("down,j", f"{action}(1)", f"{what} down", show=False),
@@ -87,5 +90,5 @@ def meaning(binding: Binding) -> str:
 
 
 def documented(bindings: Iterable[BindingType]) -> Iterator[Binding]:
-    """The bindings that have a description, and so appear in help."""
+    """Yields the bindings that have a description, which are the ones that help lists."""
     return (each for each in bindings if isinstance(each, Binding) and each.description)

@@ -58,7 +58,7 @@ class LatestTask:
                 threading.Thread(target=self._work, daemon=True).start()
 
     def cancel(self) -> None:
-        """Cancels the newest task, which then fails with CancelledError at its next check."""
+        """Asks the newest task to stop. It raises CancelledError when it next checks for that."""
         self._newest.set()
 
     def _work(self) -> None:

@@ -19,7 +19,7 @@ from cudascope.model.kernels.snapshot import Snapshot
 from cudascope.tui.latest_task import LatestTask, crash
 from cudascope.tui.state import State
 
-_BUILD_ACTIVITIES = ("building", "compiling")  # as against reading a log or a binary
+_BUILD_ACTIVITIES = ("building", "compiling")  # unlike "reading" a log or a binary
 
 
 class Update(Struct, frozen=True):
@@ -34,10 +34,10 @@ class Update(Struct, frozen=True):
 
 
 class ReportUpdates:
-    """Watches the report's targets through a `LiveReport`, and passes each change to the UI.
+    """Watches the report's targets, and passes each change to the UI.
 
-    Each snapshot is prepared on the report's thread and stored in the state on the UI thread. It is
-    then merged with the kernels that the program launched, and passed to `show`.
+    Each new snapshot is prepared in the background and then stored in the shared state. `show` gets
+    its rows, merged with the kernels that the user's program launched.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class ReportUpdates:
         state = self._state
         if saved_ns > self._build_started_ns and not (state.has_own_code and self.live.rebuild()):
             state.note_edit()
-            self.add_launched()  # their figures are now from older code
+            self.add_launched()  # the launched kernels' figures are now from older code
 
     def close(self) -> None:
         self._closed = True
@@ -83,7 +83,8 @@ class ReportUpdates:
     def _prepare(self, snapshot: Snapshot) -> None:
         """Turns a snapshot into an `Update`, and sends that to the UI thread.
 
-        It runs on the report's thread, because walking 130,000 rows would freeze the UI.
+        It runs on the report's thread, because demangling and comparing a large library's 130,000
+        rows would freeze the UI.
         """
         kernels, newest = snapshot.kernels, self._newest
         self._count_build(newest.snapshot, snapshot)
@@ -103,9 +104,9 @@ class ReportUpdates:
         self._owner.call_later(self._deliver, update)
 
     def _count_build(self, last: Snapshot, snapshot: Snapshot) -> None:
-        """Counts the builds as they start, and times each until it ends.
+        """Compares `snapshot` with the `last` one, to count a build's start or time its end.
 
-        A binary or a log that changes counts too, since it was built in another terminal.
+        A change in a watched binary or log also counts as a build.
         """
         if not self._state.has_own_code:
             return
@@ -116,9 +117,9 @@ class ReportUpdates:
             self._build_started_ns = time.time_ns()
 
     def _note_build(self, snapshot: Snapshot) -> None:
-        """Remembers a finished build, and makes the previous build the baseline for the ▲▼ marks.
+        """Remembers a finished build, and makes the previous one the baseline for the ▲▼ marks.
 
-        A build with unchanged figures keeps the old baseline, so that the marks stay.
+        If no figure changed, the old baseline is kept, so that the marks don't vanish.
         """
         last, kernels = self._last_build, snapshot.kernels
         if last and last != kernels and not snapshot.continues:

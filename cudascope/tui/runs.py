@@ -41,7 +41,7 @@ class PastRun(Struct, frozen=True, eq=False):
 
 
 def short_title(launch: Launch) -> str:
-    """The launch's name with its file's path shortened, since a build gives full paths."""
+    """Returns the launch's name, with the path of its file shortened for display."""
     path = launch.source.path
     return launch.name.replace(f" in {path}", f" in {short_path(path)}") if path else launch.name
 

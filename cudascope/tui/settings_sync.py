@@ -18,8 +18,8 @@ def apply_settings(
 ) -> tuple[Targets, str]:
     """Puts the saved settings in the state, except where the command line overrides them.
 
-    Returns the targets to watch, and a question for the user. The question asks to allow saved
-    commands or flags that were skipped as untrusted, and is empty if there were none.
+    Returns the targets to watch, and a question for the user. Unless `trusted`, saved commands and
+    risky flags are skipped, and the question asks to allow them. It is "" if none were skipped.
     """
     held_back: list[str] = []
 
@@ -87,10 +87,10 @@ def save_settings(state: State, targets: Targets) -> str:
 
 
 def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[str, Any]:
-    """Returns the settings to write, so that saving keeps edits made to the file outside the TUI.
+    """Returns only the settings that the user changed in the TUI, ready to write.
 
-    `before` is the file as the TUI read it, and `on_file` is the file now. The result holds the
-    values in `wanted` that differ from `before`, with changed limits merged into the file's own.
+    This keeps edits that were made to cudascope.toml outside the TUI. `wanted` is the TUI's
+    settings now, `before` is the file as the TUI read it, and `on_file` is the file now.
     """
     if on_file == Settings():
         return wanted
@@ -106,10 +106,9 @@ def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[
 
 
 def _worth_saving(launch: Launch, state: State) -> bool:
-    """Whether to save the launch in cudascope.toml.
+    """Whether to save the launch in cudascope.toml: it is there already, or the user edited it.
 
-    It is saved if it was saved before or the user edited it. Examples and kernels with no source
-    are never saved.
+    Examples and kernels with no source are never saved.
     """
     source = launch.source
     if source.bundled or not source.path:

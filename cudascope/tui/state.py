@@ -47,7 +47,7 @@ class State:
     built_version: int = 0  # catches up with `code_version` when that build ends, well or not
     build_seconds: float | None = None  # how long the last build took
     reruns: bool = False  # whether to run again after each good build
-    baseline: Baseline | None = None  # changes are marked against it, else against the last build
+    baseline: Baseline | None = None  # what ▲▼ marks compare with; None for the last build
 
     # The launches
     launches: dict[str, Launch] = field(default_factory=dict)  # by name, with the user's edits
@@ -65,8 +65,8 @@ class State:
     # The user's program
     program: Program | None = None  # the last one that the user named
     program_started: float | None = None  # by time.monotonic(), while it runs
-    processes: Sequence[ProcessRecord] = ()  # the running program's, as last read
-    launched: tuple[Kernel, ...] = ()  # by the running program or its last run, each with a `use`
+    processes: Sequence[ProcessRecord] = ()  # the running program's processes, as last read
+    launched: tuple[Kernel, ...] = ()  # the kernels that the program's latest run launched
     launched_version: int = 0  # the `code_version` that launched them
     program_result: "RunResult | None" = None
 
@@ -77,7 +77,8 @@ class State:
     outputs: dict[RunnerTab, Printed] = field(default_factory=dict)  # newest last
 
     listeners: list[Callable[[Changed], None]] = field(default_factory=list)
-    # For the chosen launch: the limits that its saved ones replaced, to restore on leaving it.
+    # The limits as they were before the chosen launch's saved limits replaced them. They are
+    # restored when another launch is chosen.
     _overridden: dict[str, dict[str, int | None]] = field(default_factory=dict)
     # The shape that the table's rows share, kept while a saved launch shows its own.
     _shape_of_rows: Shape = field(default_factory=OpenShape)
@@ -116,9 +117,9 @@ class State:
         )
 
     def note_readings(self, readings: dict[str, LimitReading], asked: Limits) -> None:
-        """Stores the driver's answers to the limits `asked`.
+        """Stores the values that the driver granted, and the limits that were `asked` of it.
 
-        `readings` is empty if no context could be created, and then no limit was applied.
+        `readings` is empty if no context could be created. No limit then counts as applied.
         """
         self.update(readings=readings, applied=asked if readings else None)
 
@@ -167,7 +168,7 @@ class State:
 
     @property
     def launch(self) -> Launch | None:
-        """The chosen launch, with the current shape and limits."""
+        """Returns the chosen launch, if any, with the current shape and limits."""
         if self.chosen is None:
             return None
         shape = with_given_block(self.shape, self.shape.block)
@@ -191,10 +192,12 @@ class State:
             self.set_launch(replace(launch, limits=self._with_own_limits(launch)))
 
     def choose_row(self, fresh: Launch, left: Launch | None, own_block: Dim3) -> None:
-        """Makes `fresh`, the launch of a row in the kernel table, the chosen launch.
+        """Chooses the launch of the row that the kernel table's cursor has moved to.
 
-        `left` is the launch of the row that the cursor left. Both come without the user's edits.
-        All rows share one shape, except that a saved launch brings its own shape and limits.
+        `fresh` is that row's default launch, and `left` is the previous row's. The previous launch
+        is forgotten unless the user edited it.
+
+        The shape carries over from row to row, but a saved launch uses its own shape and limits.
         `own_block` is the block size to use if the user has set none.
         """
         moving = fresh.name != self.chosen
@@ -228,10 +231,9 @@ class State:
         return self.limits | launch.limits
 
     def _leave_own_limits(self) -> None:
-        """Restores the limits that the chosen launch overrode, before another launch is chosen.
+        """Undoes `_with_own_limits`: restores the limits that the chosen launch overrode.
 
-        The current values of those limits are first stored in the launch, so the user's edits are
-        kept.
+        Any edits that the user made to those limits are first stored in the launch.
         """
         if self.chosen and (previous := self._overridden.pop(self.chosen, None)):
             own = {key: n for key, n in self.limits.items() if key in previous}
@@ -248,7 +250,7 @@ class State:
         launches[launch.name] = replace(launch, limits=own_limits)
         path, shape = launch.source.path, launch.shape
         if self.block_is_open and (launch.name, shape.block) == (self.chosen, self.shape.block):
-            shape = replace(with_given_block(shape, None), block=shape.block)  # keep it open
+            shape = replace(with_given_block(shape, None), block=shape.block)  # stay on auto
         self.update(
             launches=launches,
             chosen=launch.name,
@@ -259,7 +261,7 @@ class State:
         )
 
     def set_flags(self, flags: str) -> None:
-        """Sets the flags of every file in the report, and of the launches of their kernels."""
+        """Sets the compiler flags of every source file in the report, and of its launches."""
         paths = {source.path for source in self.sources}
         launches = {
             name: replace(launch, source=replace(launch.source, flags=flags))

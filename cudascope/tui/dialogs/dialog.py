@@ -1,4 +1,4 @@
-"""What the dialogs have in common."""
+"""The base class of the dialogs, and a text box for them to use."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

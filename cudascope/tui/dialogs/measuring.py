@@ -1,4 +1,8 @@
-"""Sweeps a kernel's blocks and launch bounds, or finds an argument's largest value, on the GPU."""
+"""The dialogs that measure a kernel on the GPU.
+
+One times it with other block sizes and launch bounds. The other finds the largest value of an
+argument with which the launch passes.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -29,15 +33,16 @@ from cudascope.tui.dialogs.task import Show, Task
 from cudascope.tui.latest_task import LatestTask
 from cudascope.tui.panes.pane import Pane
 
-# The sweep, or why it could not run; and, if nothing was timed, the variants' compiled figures.
+# The result of `try_variants`. First comes the timed sweep, or the reason why it could not run.
+# Second come the variants' compiled figures, if nothing was timed.
 Tried = tuple[Sweep | str | None, WhatIf | None]
 
 
 class WhatIfDialog(Task[Tried]):
-    """Shows a kernel's register-cap and block-size variants.
+    """Shows how a kernel does with other register caps and block sizes.
 
-    The y key copies a variant's code. The a key asks for the arguments that the sweep assumed, and
-    sweeps again.
+    The y key copies a variant's code. The a key asks for the real values of any arguments that were
+    assumed, and times the variants again.
     """
 
     def __init__(
@@ -81,10 +86,11 @@ def try_variants(
     compile_only: Callable[[Callable[[int, int], None]], WhatIf],
     show: Show,
 ) -> Tried:
-    """Times the kernel's variants, using the launch and the GPU in `on_gpu`.
+    """Times the kernel's variants with the launch and the GPU in `on_gpu`.
 
-    If `on_gpu` is None, or the sweep fails, it calls `compile_only` to get their figures without
-    timing them. Returns both results, as described at `Tried`.
+    If `on_gpu` is None or the timing fails, it calls `compile_only` to get just their registers and
+    spills. Returns the timing's result (or its error text) and that of `compile_only`. Either may
+    be None.
     """
 
     def progress(doing: str, done: int, total: int) -> None:

@@ -17,10 +17,11 @@ Show = Callable[[RenderableType], object]  # the work calls it to show its progr
 
 
 class Task(Viewer, Generic[T]):
-    """Runs `work` in a thread, and shows its result with `draw`.
+    """A dialog that runs `work` in a thread, and shows its result with `draw`.
 
-    `keys` adds keyboard keys that act on the result. It maps key names, such as "E e", to a hint
-    and a function to call with the result. They are offered only if `keys_apply(result)` is true.
+    `keys` lists the key presses that act on the result. Each entry maps key names, such as "E e",
+    to a hint and a function to call with the result. The keys work only if `keys_apply(result)` is
+    true.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Tunes a kernel or a program, and shows each trial as it goes."""
+"""The dialog that tunes the limits of a kernel or a program, and shows each trial as it ends."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +34,7 @@ def open_tuning(
     search: Callable[[OnTrial], TuneResult],
     apply: Callable[[Limits], object],
 ) -> None:
-    """Runs `search` in a dialog, which then offers to `apply` or copy the limits found."""
+    """Opens a dialog that runs `search`, and then offers to apply or copy the limits found."""
     lines: list[Text] = []
 
     def work(show: Show) -> TuneResult:

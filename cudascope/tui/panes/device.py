@@ -1,4 +1,7 @@
-"""The Device pane: the local GPUs' live state and the target GPU's properties, or the catalogue."""
+"""The Device pane, which shows the local GPUs' live state and the target GPU's properties.
+
+It also lets the user pick another target from the catalogue of GPUs.
+"""
 
 from typing import ClassVar
 
@@ -189,7 +192,10 @@ class DevicePane(FilterablePane):
             self.query_one(f"#{part}", RichView).show(parts.get(part))
 
     def _node_parts(self, target: GpuStatus) -> dict[str, RenderableType]:
-        """Draws the live views that fit in the pane. Returns them keyed by their widgets' ids."""
+        """Draws the GPU table, gauges, sensors and process list, as far as they fit in the pane.
+
+        Returns them keyed by the ids of the widgets that show them.
+        """
         width, several = self._width, len(self._node) > 1
         lines = self.content_size.height
         parts: dict[str, RenderableType] = {"sensors": node.sensor_lines(target, width)}

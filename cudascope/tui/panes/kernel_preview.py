@@ -36,7 +36,7 @@ class KernelPreview(Vertical):
         yield from (self._summary, self._source)
 
     def redraw(self, lines: int) -> None:
-        """Divides `lines` of height among the table, summary and source, and draws the last two."""
+        """Draws the selected kernel's summary and source, sharing `lines` rows with the table."""
         state, kernel = self._state, self._table.selected
         error = next(iter(compile_errors(state.report)), None)
         place = error or (kernel.build.defined_at if kernel else None)
@@ -74,7 +74,7 @@ class KernelPreview(Vertical):
 
 
 def compile_errors(report: Snapshot) -> dict[Place, str]:
-    """The places where the build failed, each with its first error message."""
+    """Maps each source line that has a build error to its first error message."""
     places: dict[Place, str] = {}
     for each in report.diagnostics if report.failed else ():
         if each.severity == "error" and each.file and (file := _found(each.file, report)):

@@ -64,7 +64,11 @@ class KernelTable(Vertical):
 
     @property
     def gpu(self) -> Gpu | None:
-        """Returns the GPU to judge the rows on, or None to judge each on its own architecture."""
+        """Returns the target GPU if the table shows the architecture that this GPU would run.
+
+        Otherwise it returns None, and each row is judged on its own architecture. A report with
+        only one architecture is always judged on the target GPU.
+        """
         gpu, shown = self._state.gpu, self.options.arch
         if gpu is None or len(self.listing.architectures) <= 1:
             return gpu
@@ -72,7 +76,7 @@ class KernelTable(Vertical):
 
     @property
     def _for_target(self) -> list[str | None]:
-        """The built architectures whose code the target GPU would use."""
+        """Returns those of the report's architectures whose code the target GPU would load."""
         if (gpu := self._state.gpu) is None:
             return []
         built = [Kernel(None, arch) for arch in self.listing.architectures]
@@ -83,7 +87,7 @@ class KernelTable(Vertical):
         return report_row(kernel, self.gpu, self._state.shape, baseline)
 
     def load(self, update: Update) -> None:
-        """Shows a new listing. When the program's kernels first appear, sorts them by GPU time."""
+        """Shows the rows in `update`. When a program first launches kernels, sorts by GPU time."""
         self._baseline, self._changed = update.baseline, update.changed
         before, self.listing = self.listing, update.listing
         had_launched, self.has_launched = self.has_launched, bool(self._state.launched)
@@ -104,7 +108,7 @@ class KernelTable(Vertical):
     def show_targets_architecture(self) -> None:
         """Filters the table to the architecture that the target GPU would load.
 
-        Shows all rows if only one architecture was built, or if not exactly one of them suits the
+        It shows all rows unless several architectures were built and exactly one of them suits the
         GPU.
         """
         built, own = self.listing.architectures, self._for_target
@@ -128,9 +132,10 @@ class KernelTable(Vertical):
             self.draw(self._successor(before))
 
     def _successor(self, before: Kernel) -> int | None:
-        """Returns the new row index of the kernel `before`, or None if it is no longer listed.
+        """Returns the index of the row that now holds the kernel `before`, or None.
 
-        If an edit of its parameters changed its symbol, it is found by file and short name instead.
+        Editing a kernel's parameters changes its symbol, so the same file and short name also
+        match.
         """
         same = self.find(lambda kernel: kernel.symbol == before.symbol)
         if same is not None or len(self.selection.kernels) > MOST_ROWS_TO_NAME:

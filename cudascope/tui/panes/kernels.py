@@ -79,7 +79,8 @@ class KernelsPane(FilterablePane):
         self._errors, self._preview = RichView("kernel-errors"), KernelPreview(state, self.table)
         self._error_text = Text()
         self._culprit: str | None = None  # the symbol to select once its row is there
-        self._row_launch: Launch | None = None  # the last row's launch, before any edit
+        # the last selected row's launch, without the user's edits
+        self._row_launch: Launch | None = None
 
     def compose(self) -> ComposeResult:
         yield from (self._errors, self.table, self._preview)
@@ -91,7 +92,7 @@ class KernelsPane(FilterablePane):
         self._draw_summary()
 
     def report_updated(self, update: Update) -> None:
-        """Loads new rows, and keeps the cursor and the chosen launch on the same kernel."""
+        """Loads new rows into the table, and keeps the cursor and the chosen launch in step."""
         self.table.load(update)
         self._select_culprit()
         if update.same_build:
@@ -129,10 +130,10 @@ class KernelsPane(FilterablePane):
         self._choose_row()
 
     def on_key(self, event: events.Key) -> None:
-        """On Enter, chooses the selected row's launch, which the app's own Enter binding then runs.
+        """On Enter, makes the selected row the chosen launch, so that the app's Enter runs it.
 
-        A kernel that the user's program launched is not run. It opens in the Launch pane, at the
-        shape that the program used.
+        A kernel that the user's program launched is only opened in the Launch pane, at the
+        program's shape. If cudascope has no code for that kernel, Enter runs the program instead.
         """
         if event.key != "enter" or self.app.focused is not self:
             return
@@ -142,7 +143,7 @@ class KernelsPane(FilterablePane):
             event.stop()
             self._pick_row()
             used = kernel.use.shape
-            grid = used.grid if any(used.grid) else self.state.shape.grid  # 0: it used many grids
+            grid = used.grid if any(used.grid) else self.state.shape.grid  # zeros mean many grids
             self.state.update(shape=replace(used, grid=grid))
             self.app.call_later(self.app.run_action, "go('launch')")
         elif kernel:
@@ -318,7 +319,7 @@ class KernelsPane(FilterablePane):
         self._draw_summary()
 
     def _draw_errors(self) -> None:
-        """Shows the first build errors above the table, or any caveat if there are no errors."""
+        """Shows the first build errors above the table, or else a warning about the rows."""
         report = self.state.report
         errors = [each for each in report.diagnostics if each.severity == "error"]
         lines = [error_line(each.message) for each in errors[:_ERRORS_SHOWN]]
@@ -362,5 +363,5 @@ class KernelsPane(FilterablePane):
 
 
 def _after(current: T, choices: Sequence[T]) -> T:
-    """The choice that follows `current`, wrapping round at the end."""
+    """Returns the choice that follows `current`, wrapping round at the end."""
     return choices[(choices.index(current) + 1) % len(choices)]

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from cudascope.actions.launch.diagnose import LaunchResult
 
 _FOLD = "more"  # the label of the field that shows or hides the unset options
-# A change in these alone needs no redraw.
+# The fields of `State` that this pane doesn't show, so changing them needs no redraw.
 _NOT_SHOWN: tuple[FieldName, ...] = (
     "report",
     "building",
@@ -224,7 +224,7 @@ class LaunchPane(RunnerPane):
         tune_kernel(self, chosen, gpu)
 
     def _launch(self, chosen: Launch, gpu: Gpu) -> None:
-        """Launches the kernel in a thread. Each stage's result comes back to `_advanced`."""
+        """Launches the kernel in a thread, which sends partial and final results to `_advanced`."""
         # Imported here, because they would delay the first frame.
         from cudascope.actions.launch.diagnose import launch
         from cudascope.actions.launch.predict import predict

@@ -35,7 +35,7 @@ class Forecast:
 
     @property
     def binding(self) -> Binding | None:
-        """The kernel's parameters with their arguments, or None until the parameters are known."""
+        """Returns the kernel's parameters with their arguments, or None until they are known."""
         if (chosen := self._state.launch) and self.parameters is not None:
             with suppress(BadInputError):  # the prediction says why
                 return bind(chosen, self.parameters)
@@ -59,7 +59,10 @@ class Forecast:
             )
 
     def _signature_read(self, chosen: Launch, parameters: tuple[Parameter, ...]) -> None:
-        """Drops the arguments that no longer fit the parameters, then starts the prediction."""
+        """Stores the kernel's parameters, and starts predicting the launch.
+
+        If an edit changed the parameters, it first drops the arguments that no longer fit them.
+        """
         from cudascope.actions.launch.predict import predict  # would delay the first frame
 
         before, self.parameters, gpu = self.parameters, parameters, self._state.gpu

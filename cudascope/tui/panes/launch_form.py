@@ -1,4 +1,4 @@
-"""The fields of a launch that a user can edit."""
+"""Lists and draws the Launch pane's editable fields: the shape, arguments and options."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -40,9 +40,9 @@ class Field(Struct, frozen=True):
 
 
 def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
-    """The form's fields: the shape, the arguments, then the options.
+    """Returns the form's fields: the shape, the arguments, then the options.
 
-    Without a `binding`, only an example has fields for its arguments.
+    The user's own kernel gets argument fields only once `binding` gives its parameters.
     """
     shape = launch.shape
 
@@ -99,7 +99,10 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
 
 
 def is_folded(field: Field) -> bool:
-    """Whether the field is hidden until "more" is opened: an unset option, or the kernel name."""
+    """Whether the field is hidden until "more" is opened.
+
+    That is so for an option that is not set, and for the kernel's name.
+    """
     return field.group == "options" and (field.value in _UNSET or field.label == "kernel")
 
 
@@ -147,7 +150,7 @@ def _hint(parameter: Parameter) -> str:
 
 
 def _optional(parse: Callable[[str], Any]) -> Callable[[str], Any]:
-    """Makes `parse` return None for an empty field or a dash."""
+    """Wraps `parse` so that an empty field or a dash gives None."""
     return lambda text: None if text.strip() in ("", _NONE) else parse(text)
 
 
@@ -164,7 +167,10 @@ def _seconds(text: str) -> float:
 
 
 def render_form(fields: list[Field], cursor: int | None, width: int) -> Text:
-    """Draws the fields. The shape and the arguments share columns; the options have their own."""
+    """Draws the form's fields in columns, highlighting the field at index `cursor`.
+
+    The options are aligned separately from the shape and the arguments.
+    """
     numbered = list(enumerate(fields))
     options = [pair for pair in numbered if pair[1].group == "options"]
     parts = numbered[: len(fields) - len(options)], options
@@ -203,7 +209,7 @@ def _aligned(fields: list[tuple[int, Field]], cursor: int | None, width: int) ->
 
 
 def _shown(field: Field) -> str:
-    """Returns the field's value as drawn. A long option, such as a build's flags, shows its end."""
+    """Returns the field's value as it is drawn. A long option is cut to its last characters."""
     if field.group == "options" and len(field.value) > _WIDEST_OPTION:
         return f"…{field.value[1 - _WIDEST_OPTION :]}"
     return field.value or _EMPTY

@@ -29,9 +29,9 @@ class LaunchOutcome:
 
     @property
     def result(self) -> LaunchResult | None:
-        """Returns the last result if it belongs to the chosen launch and GPU, and otherwise None.
+        """Returns the last result if it is for the chosen launch and GPU, and otherwise None.
 
-        A result still belongs to the launch if only the limits have changed since.
+        A change of limits alone doesn't discard the result.
         """
         chosen, last = self._state.launch, self.last
         if chosen is None or last is None or last.prediction.gpu != self._state.gpu:
@@ -61,9 +61,9 @@ class LaunchOutcome:
 
     @property
     def lines_to_copy(self) -> list[str]:
-        """Returns the code blocks that y copies.
+        """Returns the code that the y key copies.
 
-        They set the current limits, and make the fixes that are in effect or on offer.
+        It sets the current limits, and has the code of each fix that was applied or is suggested.
         """
         chosen = self._state.launch
         blocks = [export(self._state.limits, "cpp")] if self._state.limits else []
@@ -83,7 +83,7 @@ class LaunchOutcome:
     def render(self, age: list[Text], *, under_way: bool) -> RenderableType:
         """Draws the launch's result, or its prediction if there is no result.
 
-        `age` holds the lines from `RunnerPane.age_lines`, which go on top.
+        `age` holds any warning to show on top, such as that the result is from old code.
         """
         if (chosen := self._state.launch) is None:
             return Text("Pick a kernel in pane 2, press x for an example, or P for your program.")
@@ -112,9 +112,9 @@ class LaunchOutcome:
         return Group(*parts)
 
     def _key_for(self, fix: Fix) -> str | None:
-        """Returns the key that applies `fix`: f if it is `safe_fix`, and otherwise F.
+        """Returns the key that applies `fix`, or None if cudascope can't apply it.
 
-        Returns None for a fix that cudascope can't apply.
+        The key is f for the first fix that keeps the kernel's results, and F for any other.
         """
         if fix not in self.applicable:
             return None
@@ -122,9 +122,9 @@ class LaunchOutcome:
 
     @property
     def _question(self) -> Text | None:
-        """Returns a request to fill in the arguments whose type is unknown, or None if not needed.
+        """Returns text that asks the user to fill in arguments of unknown type, or None.
 
-        It is shown in place of the command line's message, which would mention --arg.
+        It replaces the usual error message, which tells command-line users to give --arg.
         """
         missing = binding.missing if (binding := self._forecast.binding) else []
         if not missing or any(each.obstacle for each in missing):
@@ -134,9 +134,9 @@ class LaunchOutcome:
         return Text(f"The type of {names} can't be read from the code. {how}", "yellow")
 
     def _since(self, result: LaunchResult, chosen: Launch) -> list[Text]:
-        """Returns a warning if the code or the limits have changed since `result`, or else [].
+        """Returns a warning line if the code or the limits have changed since `result`, else [].
 
-        If the launch can no longer be predicted, it returns that error instead.
+        If the launch now has an error, such as a failed compile, the line shows that error.
         """
         then, now = result.prediction, self._forecast.prediction
         if problem := self._forecast.problem:

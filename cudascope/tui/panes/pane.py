@@ -66,7 +66,7 @@ class Pane(Vertical, can_focus=True):
         raise NotImplementedError
 
     def redraw(self) -> None:
-        """Draws the pane again. A pane that draws its own cursor, or is a tab, overrides this."""
+        """Draws the pane again. By default it does nothing, and panes override it as needed."""
 
     def set_bright(self, bright: bool) -> None:
         if bright != self.bright and self.is_mounted:
@@ -78,7 +78,7 @@ class Pane(Vertical, can_focus=True):
 
     @property
     def places_to_edit(self) -> dict[Place, str]:
-        """The source lines that E can open from this pane, each with a description."""
+        """Returns the source lines that the E key can open, each with a description."""
         return {}
 
     @property
@@ -92,7 +92,7 @@ class Pane(Vertical, can_focus=True):
 
     @property
     def next_steps(self) -> list[str]:
-        """Returns the names of the key hints that are useful now, likeliest first.
+        """Returns the hint bar's labels for the actions that are useful now, likeliest first.
 
         Only the Launch and Program panes have any.
         """
@@ -107,9 +107,9 @@ class Pane(Vertical, can_focus=True):
         self.call_later(self.run_action, "launch")
 
     def confirm_memory_use(self, proceed: Callable[[], object]) -> None:
-        """Calls `proceed`, but asks first if the limits would take over half of free GPU memory.
+        """Calls `proceed`, asking first if the limits would take over half of the free GPU memory.
 
-        While the user's program is running, it shows a notice and doesn't call `proceed`.
+        While the user's program is running, it only shows a notice and doesn't call `proceed`.
         """
         state = self.state
         if state.program_running:  # it may need the memory, or in exclusive mode the whole GPU
@@ -142,7 +142,7 @@ class FilterablePane(Pane):
 
     @property
     def filter_keys(self) -> dict[str, str]:
-        """The key hints to show while the filter box has the focus."""
+        """Returns the key hints to show while the filter box has the focus."""
         return {"↑↓": "move", "Enter": "keep the filter", "Esc": "clear it"}
 
     def filter_changed(self) -> None:

@@ -41,7 +41,8 @@ _STILL_RUNNING = "It is still running. Esc stops it."
 _CHARACTERS_SHOWN = 100_000
 _REDRAW_SECONDS = 0.25
 
-# A run's result, and the kernels that it launched. A rerun that only locates gives None for those.
+# A run's result, and the kernels that it launched. The kernels are None for a rerun that only
+# locates a fault.
 _Ending = tuple["RunResult", tuple[Kernel, ...] | None]
 
 
@@ -234,7 +235,7 @@ class ProgramPane(RunnerPane):
         self.state.update(program_result=None, processes=())
 
     def _recall(self, result: "RunResult", version: int, launched: tuple[Kernel, ...]) -> None:
-        """Brings back an earlier run, with its program and limits, for the History tab."""
+        """Restores an earlier run's result, program and limits, when it is picked in History."""
         if self.running:
             self.tell(_STILL_RUNNING)
             return
@@ -263,7 +264,7 @@ class ProgramPane(RunnerPane):
         """Stores what the running program has launched so far."""
         if program == self.state.program:
             self.state.update(processes=processes)
-            if launched:  # until then the last run's columns stay, so the table doesn't jump
+            if launched:  # keep the last run's columns until a launch, so the table doesn't jump
                 self.state.update(launched=launched, launched_version=self._version)
 
     def _ended(self, ending: "_Ending | ProblemError") -> None:

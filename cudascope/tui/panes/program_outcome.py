@@ -1,4 +1,4 @@
-"""What the Program tab says under its command, and which lines of source that points to."""
+"""Draws the Program tab's progress or result, and finds the source lines behind a failure."""
 
 import os
 import time
@@ -20,7 +20,7 @@ def render_outcome(
 ) -> list[RenderableType]:
     """Draws the run's progress or result, and the end of its output.
 
-    `age` holds the lines from `RunnerPane.age_lines`, which go above a result.
+    `age` holds any warning to show above a result, such as that it is from old code.
     """
     if state.program is None:
         return [Text(_NO_PROGRAM), Text("Enter or P asks for its command.", "cyan")]
@@ -45,14 +45,18 @@ def render_outcome(
 
 
 def key_for(fix: Fix) -> str | None:
-    """The key that carries out a fix, if one does."""
+    """Returns the keyboard key that carries out `fix`, or None if there is no such key."""
     from cudascope.actions.program import run  # would delay the first frame
 
     return {run.TUNE_IT: "t", run.LOCATE_IT: "L", run.SETTLE_IT: "L"}.get(fix.summary)
 
 
 def lines_to_blame(state: State) -> dict[Place, str]:
-    """The line that faulted, the kernel that failed, and the lines that launched it."""
+    """Returns the source lines to offer in the editor after a run, each with a description.
+
+    They are the line that faulted, the kernel that failed, and the lines that launched it. Files
+    that are not on this machine are left out.
+    """
     places: dict[Place, str] = {}
     if state.program_result and (seen := state.program_result.culprit):
         if seen.source:

@@ -1,4 +1,4 @@
-"""What Launch and Program share: waiting for a build, and rerunning after one."""
+"""The base class of the Launch and Program panes, which wait for builds and rerun after them."""
 
 from collections.abc import Callable
 
@@ -65,10 +65,10 @@ class RunnerPane(Pane):
             self.redraw()
 
     def age_lines(self, version: int | None) -> list[Text]:
-        """Returns a line to show above a result if a run is queued or the result is old.
+        """Returns a status line if a run is waiting for a build or the result is old, else [].
 
-        `version` is the `code_version` that the result came from. It is None if there is no result,
-        or if the result is an example's, which no build changes.
+        `version` is the `code_version` that the result came from. Pass None if there is no result,
+        or if it is an example's, which never gets old.
         """
         if self.waiting:
             return [running_line("waiting for the build")]

@@ -1,1 +1,1 @@
-"""Makes the app behave in a real terminal. Only this folder uses Textual's private API."""
+"""Handles the terminal's input, output and signals. Only this folder uses Textual's private API."""

@@ -61,10 +61,9 @@ class Driver(LinuxDriver):
 
     @property
     def _drawing(self) -> bool:
-        """Whether the app is in control of the terminal.
+        """Whether the app is in control of the terminal, and so may write to it.
 
-        While the app is suspended it must leave the terminal alone, or the system would stop the
-        process.
+        It is False while the app is suspended, when touching the terminal would stop the process.
         """
         return self._writer_thread is not None and self._writer_thread.is_alive()
 

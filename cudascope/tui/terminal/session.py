@@ -23,12 +23,12 @@ from cudascope.render.glyphs import printable
 from cudascope.tui.terminal.driver import Driver, ending
 
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
-_EXIT_SECONDS = 5  # then it ends without waiting for the terminal
+_EXIT_SECONDS = 5  # after this long, it exits without waiting for the terminal
 _POLL_SECONDS = 0.05
 
 
 class Printable(LineFilter):
-    """Strips control characters from all that is drawn, so that no text can drive the terminal."""
+    """Strips control characters from everything drawn, so that text can't inject escape codes."""
 
     def __init__(self, *, ascii_only: bool) -> None:
         super().__init__()
@@ -93,7 +93,7 @@ def run_in_terminal(app: App[None]) -> int:
 def _pause_unless_ending() -> bool:
     """Sleeps briefly, and returns False if the app is ending.
 
-    It polls because Event.wait could miss a signal that is handled in this same thread.
+    Callers poll with it, because Event.wait could miss a signal handled in the same thread.
     """
     time.sleep(_POLL_SECONDS)
     return not ending.is_set()
@@ -101,9 +101,9 @@ def _pause_unless_ending() -> bool:
 
 @contextmanager
 def _outside(app: App[None]) -> Iterator[None]:
-    """Suspends the TUI during the `with` body, and restores the default Ctrl+Z.
+    """Suspends the TUI during the `with` body, and gives Ctrl+Z its default effect meanwhile.
 
-    The event loop is blocked meanwhile, so it can't handle Ctrl+Z itself.
+    The app's own Ctrl+Z handler would not run, because the event loop is blocked.
     """
     with app.suspend():
         ours = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
@@ -127,9 +127,9 @@ def suspend(app: App[None]) -> None:
 
 
 def print_bare(app: App[None], text: str) -> None:
-    """Prints `text` outside the TUI, and waits for Enter.
+    """Prints `text` on the ordinary terminal screen, and waits for Enter.
 
-    There the mouse can select a wrapped line as one line.
+    Unlike in the TUI, the mouse can then select a wrapped line as one line.
     """
     with suppress(SuspendNotSupported), _outside(app), suppress(OSError):
         print(f"\n{harmless(text)}\n\nPress Enter to go back to cudascope.", flush=True)
@@ -146,8 +146,8 @@ def hand_over(
 ) -> bool:
     """Suspends the TUI and runs `command`, such as an editor. Returns True if it exited with 0.
 
-    If that program is stopped, as by Ctrl+Z, cudascope stops with it, and stays inside the
-    `while_stopped` context until it is resumed.
+    If Ctrl+Z stops that command, cudascope enters the `while_stopped` context and stops too, until
+    the shell resumes them.
     """
     with suppress(SuspendNotSupported), _outside(app), subprocess.Popen(command) as program:
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # the program decides what Ctrl+Z means

@@ -1,4 +1,4 @@
-"""The lines above and below the panes."""
+"""Draws the title bar, welcome line and tab bar above the panes, and the key hints below."""
 
 from collections.abc import Sequence
 from itertools import starmap
@@ -21,7 +21,7 @@ PURPOSE = "See why a CUDA launch fails, try the fix, and measure it."
 
 
 def title_bar(state: State, watching: str) -> Text:
-    """The top line: the GPU, the build and the program, each with its last outcome."""
+    """Draws the top line: the GPU, the status of the build and the program, and tool versions."""
     gpu, report = state.gpu, state.report
     facts = [Text(gpu.name.removeprefix("NVIDIA "))] if gpu else []
     facts += filter(None, [_build_status(state, watching), _program_status(state)])
@@ -68,7 +68,7 @@ def _clipped(command: str) -> Text:
 
 
 def welcome(width: int) -> Text:
-    """The line for a new user: what cudascope is for, and three keys to start with."""
+    """Draws the line for a new user: what cudascope is for, and three keys to start with."""
     ways = {"x": "a failing example", "O": "your build", "P": "your program"}
     keys = Text().join(starmap(_hint, ways.items()))
     gap = "  " if len(PURPOSE) + keys.cell_len + 3 <= width else "\n"
@@ -76,7 +76,7 @@ def welcome(width: int) -> Text:
 
 
 def tab_bar(labels: Sequence[str], active: str) -> Text:
-    """The panes' names, for when only one pane fits on the screen."""
+    """Draws the panes' names as tabs, for when only one pane is on the screen."""
     tabs = []
     for number, label in enumerate(labels, 1):
         tab = Text(f"[{number} {label}]", "bold cyan") if label == active else None
@@ -86,7 +86,7 @@ def tab_bar(labels: Sequence[str], active: str) -> Text:
 
 
 def hint_bar(layout: PaneLayout, width: int) -> Text:
-    """The bottom line: as many of the active keys as fit, always with help and quit."""
+    """Draws the bottom line: as many key hints as fit, always including help and quit."""
     pane, runner = layout.active, layout.runner
     if isinstance(pane, FilterablePane) and isinstance(layout.screen.focused, Input):
         return Text().join(starmap(_hint, pane.filter_keys.items()))

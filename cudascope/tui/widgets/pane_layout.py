@@ -24,10 +24,13 @@ _ROOM_FOR_FOUR = (110, 32)
 
 
 class PaneLayout(Container):
-    """Lays out the four panes in `places`. The fourth, keyed "launch", is one of the `tabs`."""
+    """Lays out the four panes. The fourth shows one tab: Launch, Program, Output or History.
+
+    `places` holds the four by name. Its "launch" entry is whichever tab is showing.
+    """
 
     class Arranged(Message):
-        """The focus or the set of visible panes has changed."""
+        """Posted when the focus or the set of visible panes has changed."""
 
     def __init__(self, state: State, bench: Workbench) -> None:
         super().__init__(id="panes")
@@ -114,7 +117,7 @@ class PaneLayout(Container):
             self.go(self.tabs[name])
 
     def named(self, name: str) -> Pane:
-        """Returns the pane at `places[name]`, or else the tab called `name`."""
+        """Returns the pane or tab called `name`. "launch" gives whichever tab pane 4 is showing."""
         return self.places.get(name) or next(pane for pane in self.all_panes if pane.id == name)
 
     def go(self, pane: Pane) -> None:

@@ -18,7 +18,7 @@ _LINES_KEPT = 400
 
 class Rows(ScrollView, can_focus=False):
     class Moved(Message):
-        """The user put the cursor on another row."""
+        """Posted when the user moves the cursor to another row."""
 
     class Resized(Message):
         pass
