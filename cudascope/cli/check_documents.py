@@ -1,4 +1,4 @@
-"""The JSON form of a verdict. It imports little, since scripts call `check` in loops."""
+"""Builds the JSON that `check` prints. It imports little, since scripts call `check` in loops."""
 
 from cudascope.actions.kernel.verdict import Row
 from cudascope.diagnosis.rules.judge import error_of

@@ -1,4 +1,4 @@
-"""`tune --largest`: the largest value of a kernel's argument that passes."""
+"""Runs `tune --largest`, which finds the largest value of an argument that still passes."""
 
 import itertools
 from typing import Any
@@ -17,7 +17,10 @@ from cudascope.render.launch.result import render_setup
 
 
 def run_largest(target: str | None, given: dict[str, Any], *, as_json: bool, keeps: bool) -> int:
-    """Runs the search and prints its result. `keeps` says that --save or --export was given."""
+    """Runs the search, prints its result, and returns the exit code.
+
+    `keeps` is true if --save or --export was given. Both are refused here.
+    """
     if target is None or given["expect"] or given["check"]:
         raise BadInputError("--largest is for an example or a kernel, not for a program")
     if keeps:

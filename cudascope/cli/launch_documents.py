@@ -19,7 +19,7 @@ Document = dict[str, object]
 
 
 def limits_document(granted: Limits) -> Document:
-    """The granted limits, with null for each tunable one that is unknown."""
+    """Returns the granted limits for JSON, with null for any tunable limit that is missing."""
     return {**dict.fromkeys(TUNABLE), **granted}
 
 

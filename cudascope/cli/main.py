@@ -29,7 +29,7 @@ _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class _Commands(click.Group):
-    """Imports each command on first use. A first word that is no command is passed to the TUI."""
+    """The group of subcommands, each imported on first use. With no subcommand, the TUI runs."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [_DEFAULT, *_COMMANDS]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def sweep_document(result: "Sweep") -> Document:
-    """Returns a sweep's JSON: the reference launch's keys, plus all variants and the best."""
+    """Returns a sweep's JSON: the usual keys of one launch, plus every variant and the best."""
     document = launch_document(result.first)
     if (reference := result.reference) and reference.timing:
         document |= {

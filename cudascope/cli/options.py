@@ -26,7 +26,7 @@ R = TypeVar("R", bound=Struct)
 
 
 class _Parsed(click.ParamType[Any]):
-    """An option type that uses one of the model's parsers."""
+    """A click option type that converts text with `parse`, and reports its BadInputError."""
 
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name, self._parse = name, parse
@@ -213,7 +213,7 @@ def launch_options(given: Mapping[str, Any]) -> LaunchOptions:
 
 
 def trailing_command() -> tuple[str, ...]:
-    """The words after --, which are the user's own command."""
+    """Returns the words after --, which are the user's own command."""
     command: tuple[str, ...] = click.get_current_context().obj
     return command
 

@@ -1,4 +1,4 @@
-"""Everything that the commands print or ask."""
+"""Prints text, JSON and errors for the commands, and asks the user to confirm."""
 
 import io
 import locale
@@ -24,15 +24,15 @@ ascii_only = False  # set by --ascii
 
 
 def print_json(**fields: object) -> None:
-    """Prints one JSON object with these fields, after its format number."""
+    """Prints `fields` as one JSON object, whose first key is the "format" version."""
     sys.stdout.buffer.writelines(_json_pieces(fields))
     print_utf8(b"}")
 
 
 def _json_pieces(fields: dict[str, object]) -> Iterator[bytes]:
-    """Encodes the object piece by piece, all but its closing brace.
+    """Yields the JSON for `fields` in pieces, without the closing brace.
 
-    A list goes out in slices, since a library's kernels would take hundreds of MB at once.
+    Lists are encoded a slice at a time, since a large library's kernels take hundreds of MB.
     """
     yield b'{"format":%d' % JSON_FORMAT
     for key, value in fields.items():
@@ -56,9 +56,9 @@ def _encoded(value: object) -> bytes:
 
 
 def print_utf8(text: bytes) -> None:
-    """Prints `text` and a newline to stdout as UTF-8, whatever the locale.
+    """Prints UTF-8 bytes and a newline to stdout, whatever the locale.
 
-    JSON and Markdown use it, since they end up in files and web pages.
+    It is for JSON and Markdown, which end up in files and web pages.
     """
     sys.stdout.buffer.writelines((text, b"\n"))
     sys.stdout.flush()
@@ -175,7 +175,10 @@ class _LossyFile(io.FileIO):
 
 @contextmanager
 def dropping_what_cannot_be_written() -> Iterator[None]:
-    """Makes writes to a closed or full stdout or stderr do nothing, in every thread."""
+    """Ignores failed writes to stdout and stderr during the `with` body, in every thread.
+
+    If stdout failed, as when it is closed or full, a note on stderr says so afterwards.
+    """
     out, err = (_LossyFile(each.fileno(), "w", closefd=False) for each in (sys.stdout, sys.stderr))
     with _as_text(err, sys.stderr) as stderr, redirect_stderr(stderr):
         with _as_text(out, sys.stdout) as stdout, redirect_stdout(stdout):

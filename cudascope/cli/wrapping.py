@@ -13,13 +13,13 @@ from cudascope.system.foreground import Ending, noting_endings, run_in_foregroun
 def wrap(
     watch: Callable[[], int], program: Program, streams: Attached, *, keep: bool, as_json: bool
 ) -> int:
-    """Calls `watch`, which runs and judges the program. Returns an exit code, or -n for signal n.
+    """Calls `watch` to run and judge the program, and returns the exit code for `run`.
 
-    The code is the verdict from `watch`, unless a signal other than the timeout's ended the
-    program.
+    That is normally the code from `watch`. If a signal killed the program and --timeout did not
+    send it, the result is minus that signal's number.
 
-    With `keep` (--keep-exit-code), it is always the program's own code, and a program that can't be
-    watched is run without the hook.
+    With `keep` (--keep-exit-code), the result is always the program's own code. A program that
+    cudascope can't watch is then run without the hook.
     """
     with noting_endings() as endings:
         try:

@@ -1,5 +1,5 @@
-"""One module per command: it reads the options, calls an action and prints the result.
+"""The subcommands, one per module. Each reads its options, calls an action and prints the result.
 
-`cudascope --help` imports them all, and JSON needs no Rich. So a command imports `render`, and any
-action that loads a compiler or the driver, inside its function.
+To start quickly, a command imports `render`, the compilers and the driver only inside its function.
+That keeps `--help` from loading them, and `--json` from loading Rich.
 """
