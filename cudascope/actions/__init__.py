@@ -1,1 +1,1 @@
-"""What a user can ask for, by subject."""
+"""The operations that the CLI and the TUI both call, such as report, launch, run and tune."""

@@ -1,4 +1,4 @@
-"""The GPUs in this machine, and the one that a question is about."""
+"""Lists this machine's GPUs, reads their state, and picks the GPU that a command should use."""
 
 import os
 import warnings
@@ -44,11 +44,10 @@ def read_usage(gpu: Gpu) -> Usage:
 
 
 def read_status(gpu: Gpu, last: GpuStatus | None = None) -> GpuStatus:
-    """Samples the GPU's usage, and returns a status whose history continues that of `last`.
+    """Samples the GPU's usage, and returns a status with that sample added to `last`'s history.
 
-    Sensors and processes are read only every few samples, since they cost more to read and the
-    power reading never settles. They are also read whenever memory use changes, which may mean a
-    new process.
+    Sensors and processes are costly to read, so they are refreshed only every few samples, or when
+    memory use changes. That also keeps the ever-changing power figure from forcing redraws.
     """
     from cudascope.gpu import usage  # loads NVML, which many commands never need
 
@@ -64,7 +63,7 @@ def read_status(gpu: Gpu, last: GpuStatus | None = None) -> GpuStatus:
 
 
 def compiler_titles(nvcc: str | None) -> list[str]:
-    """The names of the compilers used for the user's files and for the examples."""
+    """Returns the name and version of the compilers for the user's files and for the examples."""
     from cudascope.compiler.build import choose_compiler  # would slow `check` by a fifth
 
     sources = (Source("", bundled=False), nvcc), (Source("", bundled=True), None)
@@ -72,7 +71,10 @@ def compiler_titles(nvcc: str | None) -> list[str]:
 
 
 def local_gpu(ordinal: int | None) -> Gpu:
-    """Returns the GPU with this device number, or the first. Raises if it can't be launched on."""
+    """Returns the GPU to launch on: device number `ordinal`, or the first.
+
+    Raises if there is no such GPU, or if the installed CUDA packages don't suit it or its driver.
+    """
     gpu = visible_gpu(ordinal)
     if gpu.mismatch:
         raise UnavailableError(gpu.mismatch)
@@ -80,7 +82,7 @@ def local_gpu(ordinal: int | None) -> Gpu:
 
 
 def visible_gpu(ordinal: int | None) -> Gpu:
-    """The GPU with this CUDA device number, or the first. Raises if there is none."""
+    """Returns the GPU with this CUDA device number, or the first. Raises if there is none."""
     machine = survey_machine()
     if not machine.gpus:
         raise UnavailableError(f"There is no GPU to use. {machine.why_none}")
@@ -109,7 +111,7 @@ def target_gpu(name: str | None, ordinal: int | None) -> Gpu | None:
 
 
 def gpus_to_show(machine: Machine, name: str | None, ordinal: int | None) -> list[Gpu]:
-    """The GPU that was asked for, or else all of this machine's."""
+    """Returns the GPU that --gpu or --device names, or else all of this machine's GPUs."""
     if name is None and ordinal is None:
         return list(machine.gpus)
     return list(filter(None, [target_gpu(name, ordinal)]))

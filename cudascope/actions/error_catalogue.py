@@ -1,4 +1,4 @@
-"""Every error code with its causes, to search through."""
+"""Lists every CUDA error code with its usual causes, and searches that list."""
 
 from functools import cache
 
@@ -36,7 +36,7 @@ class CatalogueRow(Struct, frozen=True):
 
 @cache
 def listings() -> dict[int, CatalogueRow]:
-    """Every error with its usual causes, by code."""
+    """Returns every error with its usual causes, keyed by error code."""
     return {e.error.code: CatalogueRow(e, tuple(usual_causes(e.error.code))) for e in all_errors()}
 
 

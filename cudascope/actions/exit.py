@@ -13,11 +13,11 @@ _PR_SET_DUMPABLE = 4
 def leave(code: int) -> NoReturn:
     """Stops the child processes, removes the temporary folders, and exits with `code` at once.
 
-    For a `code` of -n, the process kills itself with signal n, so that Ctrl+C also stops a shell's
-    loop.
+    For a `code` of -n, the process kills itself with signal n, so that Ctrl+C also stops a shell
+    loop around it.
 
-    It skips Python's own exit, which would wait for compiles in other threads or unload NVRTC from
-    under them, and which takes a tenth of a short command's time.
+    It skips Python's normal shutdown. That is slow, and could wait for a compile in another thread,
+    or unload NVRTC in the middle of one.
     """
     processes = sys.modules.get("cudascope.system.processes")  # else nothing was started
     with getattr(processes, "halted", nullcontext)():
@@ -30,11 +30,12 @@ def leave(code: int) -> NoReturn:
 def _die_of(number: int) -> None:
     """Kills this process with signal `number`, without a core dump.
 
-    It returns if this is a container's first process, which Linux shields from such signals.
+    The call can return, because Linux shields a container's first process from such signals.
     """
     import ctypes  # slow to import
 
-    # Our core would overwrite the program's. A core limit of 0 doesn't stop a piped one.
+    # Our core dump would overwrite the program's. Setting the core size limit to 0 is not enough,
+    # since Linux ignores that limit when it pipes dumps to a handler.
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0)
     with suppress(OSError, ValueError):  # SIGKILL has no handler, and only one thread may set any
         signal.signal(number, signal.SIG_DFL)

@@ -50,7 +50,7 @@ _WHAT_TO_GIVE = (
 
 
 class NoneFoundError(BadInputError):
-    """The text was read, and has no CUDA failure in it."""
+    """Raised when the text holds no CUDA failure to explain."""
 
 
 def explain(text: str, given: Given = _NOTHING) -> Explanation:
@@ -111,10 +111,11 @@ def _is_binary(sample: str) -> bool:
 
 
 def _explain(pieces: Iterator[str], name: str, given: Given) -> Explanation:
-    """Tries each way to read the text, from the surest to the loosest.
+    """Explains the text by the first of these methods that finds something.
 
-    They are: a bare code, name or message; a log with errors in it; a log that a terminal has
-    wrapped; a fragment of one error's message; and words to search the causes for.
+    It reads the text as a bare code, name or message, then as a log, then as a log that a terminal
+    has wrapped, and then as part of a message. Last, it guesses a cause from the words. Raises
+    NoneFoundError if all of them fail.
     """
     opening = next(pieces, "")
     if readings := recognise(opening):
@@ -135,7 +136,7 @@ def _explain(pieces: Iterator[str], name: str, given: Given) -> Explanation:
 
 
 def _scan(pieces: Iterable[str]) -> tuple[TextScanner, Report]:
-    """Goes through a log once, for its errors and for its compiler output."""
+    """Reads a log once. Returns the scanner that holds its errors, and its compiler report."""
     scanner, compiler = TextScanner(), LogParser()
     for number, piece in enumerate(pieces):
         scanner.feed(unwrapped(piece))
@@ -147,9 +148,9 @@ def _scan(pieces: Iterable[str]) -> tuple[TextScanner, Report]:
 
 
 def _pieces(file: TextIO, already_read: str = "") -> Iterator[str]:
-    """Reads the text in large pieces of whole lines, without terminal escapes.
+    """Yields the file's text in large pieces of whole lines, without terminal escapes.
 
-    A lone carriage return doesn't count as a line, so that line numbers match `grep -n`.
+    A lone carriage return doesn't start a new line, so that line numbers match `grep -n`.
     """
     while piece := already_read + file.read(_PIECE) + file.readline(_PIECE):
         piece, already_read = piece.replace("\0", ""), ""

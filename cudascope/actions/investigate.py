@@ -27,7 +27,10 @@ class Subject(Protocol):
     def rerun(self, limits: Limits) -> Run: ...
 
     def conclude(self, first: Run, found: Search, trials_left: int) -> Background:
-        """Cleans up after the search, and returns facts for the diagnosis that `first` lacks."""
+        """Cleans up after the search for limits, and returns extra facts for the diagnosis.
+
+        It may use up to `trials_left` more runs to get them.
+        """
 
 
 class Investigation(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Sets limits in a real context, and says whether they would take too much GPU memory."""
+"""Sets limits in the worker's context, and warns if limits would take too much GPU memory."""
 
 from cudascope.actions.devices import read_usage, survey_machine
 from cudascope.actions.workbench import Workbench
@@ -15,9 +15,10 @@ def apply_limits(bench: Workbench, gpu: Gpu, limits: Limits) -> Outcome:
 
 
 def crowding(gpu: Gpu | None, limits: Limits, held: Limits) -> str | None:
-    """Returns a warning if raising the limits from `held` takes over half of the free GPU memory.
+    """Returns a warning if `limits` would take over half of the free GPU memory, or else None.
 
-    With no `gpu`, it checks the first GPU, which a program uses unless it picks another.
+    Only the rise above the limits in `held` is counted. With no `gpu`, it checks the first GPU,
+    which a program uses by default.
     """
     raised = {key: n - held.get(key, 0) for key, n in limits.items() if n > held.get(key, 0)}
     if not raised or (gpu := gpu or next(iter(survey_machine().gpus), None)) is None:

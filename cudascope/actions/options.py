@@ -24,7 +24,7 @@ class ShapeOptions(Struct, frozen=True, kw_only=True):
     cluster: Dim3 | None = None
 
     def applied_to(self, base: Shape) -> Shape:
-        """Returns `base` with each option that the user gave replacing its value there."""
+        """Returns `base`, with its fields replaced by the options that the user gave."""
         return replace(base, **{k: v for k, v in asdict(self).items() if v is not None})
 
     def to_judge(self) -> Shape:

@@ -19,7 +19,8 @@ from cudascope.model.settings import SETTINGS_FILE, Settings
 
 Notify = Callable[[str], object]  # shows the user one line
 
-# Other flags can name a program, or reach the shell that nvcc runs its steps in.
+# The nvcc flags that are safe without --trust. Any other flag may name a program to run, or reach
+# the shell that nvcc runs its steps in.
 _HARMLESS_FLAG = (
     r"-I[\w .,/+-]+"
     r"|-(?:[DUO]|(?:isystem|include|std|rdc|maxrregcount|arch|code|gencode)=)[\w.,/+=-]+"
@@ -51,9 +52,11 @@ def with_saved(
     compiles: bool,
     limit_keys: Collection[str] = LIMITS,
 ) -> ProjectOptions:
-    """Returns `given` with the saved flags and limits filled in where the user gave none.
+    """Returns `given`, with flags and limits from cudascope.toml where the user gave none.
 
-    It tells the user, through `notify`, which saved values it used.
+    Saved flags are used only if `compiles` is true, and saved limits only if they are in
+    `limit_keys`. `notify` tells the user which values were used. Raises if the flags may run a
+    program and --trust was not given.
     """
     used = []
     if compiles and saved.flags and not given.flags:
@@ -70,7 +73,7 @@ def with_saved(
 
 
 def trusted_flags(flags: str, *, trust: bool) -> str:
-    """Returns saved flags, or raises if they may run a program and --trust was not given."""
+    """Returns `flags` unchanged, but raises if they may run a program and --trust was not given."""
     if may_run_programs(flags) and not trust:
         raise BadInputError(
             f"{SETTINGS_FILE} has flags that may run a program: {flags}. --trust allows them"

@@ -30,14 +30,14 @@ _SHELL_COULD_NOT_START = (126, 127)  # its exit codes for "not executable" and "
 
 
 class Tuning(Struct, frozen=True, kw_only=True):
-    """The options of a search. `timeout`, `expect`, `check` and `stdin` are for programs."""
+    """The options of `tune`. `timeout`, `expect`, `check` and `stdin` apply only to programs."""
 
     max_trials: int = DEFAULT_MAX_TRIALS
     memory: int | None = None
     timeout: float = DEFAULT_PROGRAM_TIMEOUT
     expect: str | None = None
     check: str | None = None
-    stdin: Path | None = None  # each trial reads it from its start
+    stdin: Path | None = None  # the file that each trial gets as standard input
 
 
 class TuneResult(Struct, frozen=True):
@@ -86,7 +86,7 @@ def tune(subject: Subject, how: Tuning, on_trial: OnTrial) -> TuneResult:
 
 
 def _reason(done: Investigation, program: Program | None) -> str | None:
-    """Explains why the search stopped, or why a pass may hide a failure. Otherwise None."""
+    """Returns text on why the search stopped, or why a pass may hide a failure, or else None."""
     found, said = done.search, []
     if found.trials[-1].passed and any(each.unobserved.ending for each in done.last.processes):
         said.append(UNFINISHED)

@@ -89,7 +89,11 @@ class Workbench:
         return self.build_and_stamps(source, arch)[0]
 
     def build_and_stamps(self, source: Source, arch: str) -> tuple["Build", watch.Stamps]:
-        """Returns the build and its files' stamps, compiling only if one of the files changed."""
+        """Returns the source's build, and the stamps that show whether its files have changed
+        since.
+
+        A cached build is reused if none of its files has changed.
+        """
         from cudascope.compiler.build import build, choose_compiler
 
         with self._building.setdefault(source, threading.Lock()):
@@ -107,8 +111,8 @@ class Workbench:
 def _target_for_ptx(path: Path, target: str | None) -> str | None:
     """Chooses the architecture to compile a PTX file for.
 
-    Returns the file's own `.target` if `target` is None or is the same but for a suffix, as sm_90
-    is to sm_90a. Otherwise returns `target`.
+    That is normally `target`. The file's own `.target` is used if `target` is None, or if the two
+    differ only by a suffix, as sm_90 and sm_90a do.
     """
 
     try:

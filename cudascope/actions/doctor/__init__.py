@@ -9,7 +9,7 @@ from cudascope.gpu import devices, usage
 
 
 def examine_machine(nvcc: str | None, *, details: bool = False) -> list[Check]:
-    """Runs every check. Without `details`, the result holds no paths and no tool's messages."""
+    """Runs every check. Without `details`, private paths and the tools' messages are left out."""
     machine = devices.survey()
     release, in_mig_mode = usage.driver_facts() if machine.cuda_driver else (None, None)
     checks = [

@@ -1,1 +1,1 @@
-"""Questions about one kernel: will it launch, what if its bounds change, where does it spill."""
+"""Answers questions about one kernel: whether it launches, where it spills, what bounds do."""

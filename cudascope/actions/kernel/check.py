@@ -55,7 +55,7 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
     nvcc: str | None = None
 
     def shape_for(self, kernel: Kernel) -> Shape:
-        """Returns the shape to judge. With no --grid, its grid is rounded up to whole clusters."""
+        """Returns the shape to judge. With no --grid, the grid is rounded up to whole clusters."""
         shape = self.shape.to_judge()
         return shape if self.shape.grid else with_whole_clusters(shape, kernel)
 
@@ -83,16 +83,16 @@ def require_one_kernel(options: CheckOptions) -> None:
 
 
 def check_figures(options: CheckOptions) -> Row:
-    """Says whether a launch of the typed figures would be accepted on one GPU."""
+    """Judges the kernel that options such as --registers describe, on one GPU."""
     require_one_kernel(options)
     return judge_figures(options, target_gpu(options.gpu, options.device))
 
 
 def judge_figures(options: CheckOptions, gpu: Gpu | None) -> Row:
-    """Judges a launch of the kernel that the typed figures describe.
+    """Judges a launch of the kernel that options such as --registers describe.
 
-    With no `gpu`, it returns a verdict only for a shape that every GPU refuses. For any other shape
-    it raises, asking for --gpu.
+    With no `gpu`, it can only judge a shape that every GPU refuses. For any other shape it raises
+    an error that asks for --gpu.
     """
     kernel, judged_on = options.figures.kernel(), gpu or Gpu("any GPU", ARCHITECTURES["sm_90"])
     row = assess(kernel, judged_on, options.shape_for(kernel), given=options.conditions())

@@ -1,4 +1,4 @@
-"""`check` for a kernel in a file or folder, and `check --on`, which compares several GPUs."""
+"""Runs `check` for a kernel in a file or folder, and `check --on` for several GPUs."""
 
 from msgspec.structs import replace
 
@@ -28,7 +28,7 @@ def check_target(target: str, options: CheckOptions, notify: Notify) -> Row:
 
 
 def check_on_several(options: CheckOptions, notify: Notify) -> list[Row]:
-    """Judges the launch on each GPU that --on names, from a target or from typed figures."""
+    """Judges the launch on each GPU that --on names, and returns a row for each."""
     require_one_kernel(options)
     if options.gpu is not None or options.device is not None:
         raise BadInputError("--on names the GPUs, so leave out --gpu and --device")

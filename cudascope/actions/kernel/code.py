@@ -1,4 +1,4 @@
-"""Finds the code behind a report's row: its source, or the PTX and cubin in its binary."""
+"""Finds and recompiles a reported kernel's code: its source, or the PTX and cubin in its binary."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -53,10 +53,10 @@ def require_kernel(built: Build, kernel: Kernel) -> Kernel:
 
 
 def embedded_cubin(kernel: Kernel) -> bytes:
-    """Returns the cubin, inside the kernel's binary, that the kernel's figures were read from.
+    """Finds the kernel's cubin inside its binary, and returns the bytes. Raises if there is none.
 
-    A program may hold the kernel both before and after linking, so a cubin must match in its
-    figures as well as in the symbol. Raises if no cubin matches.
+    A program may hold the kernel both before and after linking. So the cubin must have the same
+    registers and stack as `kernel`, and not only the same symbol.
     """
     wanted = kernel.symbol, kernel.registers, kernel.stack_frame, kernel.cumulative_stack
     for image in images(_binary_of(kernel)):
@@ -101,10 +101,10 @@ def _compile_for(bench: Workbench, kernel: Kernel, ptx: Image, arch: str | None)
 def as_the_driver_compiles_it(
     bench: Workbench, kernel: Kernel, gpu: Gpu, driver: Version | None
 ) -> Kernel:
-    """Returns the kernel with the figures that the driver's JIT compile would give it.
+    """Returns the kernel with the figures that the driver's JIT compile would give it on `gpu`.
 
-    That applies only if `gpu` would load PTX from the kernel's binary, and not a cubin. Otherwise,
-    or if the PTX can't be compiled alone, the kernel is returned unchanged.
+    The kernel is returned unchanged if the driver would load a cubin instead of PTX, or if the PTX
+    can't be compiled on its own.
     """
     if not (kernel.symbol and compiles_again(kernel, kernel.binary, gpu.arch, driver)):
         return kernel

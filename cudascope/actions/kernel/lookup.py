@@ -43,7 +43,7 @@ def locate(
 
 
 def _find_kernel(report: Snapshot, targets: Targets, name: str | None, gpu: Gpu | None) -> Kernel:
-    """The named kernel, as it was compiled for `gpu` or for the nearest architecture."""
+    """Returns the named kernel, as compiled for `gpu` or for the nearest architecture."""
     where = ", ".join(targets.paths) or "the report"
     if report.failed:
         errors = "\n".join(each.message for each in report.diagnostics if each.severity == "error")
@@ -53,7 +53,10 @@ def _find_kernel(report: Snapshot, targets: Targets, name: str | None, gpu: Gpu 
 
 
 def builds_of(kernel: Kernel, kernels: Sequence[Kernel]) -> list[Kernel]:
-    """Returns the kernel's row for each architecture, preferring rows from its own file."""
+    """Returns one copy of `kernel` from `kernels` for each architecture it was compiled for.
+
+    If several files define it, the copy from `kernel`'s own file is preferred.
+    """
     namesakes = [each for each in kernels if each.symbol == kernel.symbol]
     by_arch = {kernel.arch: kernel}
     for each in sorted(namesakes, key=lambda each: each.origin != kernel.origin):

@@ -25,10 +25,10 @@ _MAIN_ARCHITECTURES = (60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
 
 
 def chosen_gpus(names: Sequence[str]) -> list[Gpu]:
-    """Looks up the GPUs that --on names.
+    """Returns the GPUs that --on names.
 
-    If `all` is given with other names, `main_gpus()` are added. If `all` is the only name, the
-    result is empty, and `on_other_gpus` chooses the GPUs.
+    `all` among other names adds one GPU of each generation. `all` alone gives an empty list, which
+    leaves the choice to `on_other_gpus`.
     """
     named = [find_gpu(name) for name in dict.fromkeys(names) if name.lower() != ALL]
     return named + main_gpus() if named and ALL in map(str.lower, names) else named
@@ -46,11 +46,11 @@ def on_other_gpus(
 ) -> list[Row]:
     """Judges a launch on each of `gpus`, and returns a row for each.
 
-    If the user opened the kernel's source, it is compiled for each architecture not yet built.
-    Where the compiler lacks an architecture, its nearest target is used, as in `check`.
+    If the user opened the kernel's source, it is compiled for each GPU's architecture, or for the
+    nearest one that the compiler supports.
 
-    With no `gpus`, it uses the GPU `also` and a GPU of each architecture that was built. For a
-    source file or typed figures, it adds `main_gpus()`.
+    With no `gpus`, it uses `also` and one GPU of each architecture that was built. If it has the
+    source, or knows no architecture, it adds one GPU of each generation.
     """
     builds, shape = builds_of(kernel, kernels), shape_for(kernel, None, shape)
     targets = [gpu for each in builds if (gpu := gpu_of_arch(each.arch))]
@@ -94,7 +94,7 @@ def main_gpus() -> list[Gpu]:
 
 
 def _failure(built: Build) -> Finding:
-    """The finding for a GPU for which the kernel did not compile."""
+    """Returns a finding that says why the kernel did not compile for a GPU."""
     errors = [error.message for error in built.report.errors]
     why = errors[0] if errors else "The kernel is left out when the file is compiled for it."
     return Finding("architecture", "proved", f"It does not compile for this GPU. {why}")

@@ -36,7 +36,10 @@ class SpillSite(Struct, frozen=True):
 
 
 def spill_sites(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> list[SpillSite]:
-    """Lists the lines that use local memory: spills first, and the busiest line at the top."""
+    """Lists the source lines that use local memory, with their counts of loads and stores.
+
+    Spills come first, and then the lines with the most loads and stores.
+    """
     cubin, kernel = _code_with_lines(bench, kernel, sources)
     accesses = local_accesses(cubin, kernel.symbol or "")
     if accesses and not any(access.file for access in accesses):

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 _Judged = tuple[Gpu | None, Verdict, Shape]
 _UNJUDGED = Verdict(None, None, None, None, unchecked=("architecture",))
-_OPEN_FOR_LARGER_BLOCKS = ("registers", "launch-bounds")  # one launch does not settle these
+# Checks that one accepted launch doesn't settle, since a larger block may still fail them.
+_OPEN_FOR_LARGER_BLOCKS = ("registers", "launch-bounds")
 
 
 class Row(Struct, frozen=True, gc=False):
@@ -119,9 +120,9 @@ def report_row(kernel: Kernel, gpu: Gpu | None, shape: Shape, earlier: "Baseline
 def _launched_row(
     kernel: Kernel, use: Use, shape: Shape, gpu: Gpu | None, earlier: "Baseline | None"
 ) -> Row:
-    """Judges a launch that a program made, letting the driver's answer override the prediction.
+    """Judges a launch that the user's program made, using the driver's real answer if known.
 
-    If `gpu` is one from the catalogue, the launch is only predicted, for that GPU.
+    If `gpu` is from the catalogue, the program didn't run on it, so the verdict is a prediction.
     """
     if not (use.refused or any(shape.grid)):
         shape = with_whole_clusters(replace(shape, grid=(1, 1, 1)), kernel)
@@ -138,7 +139,10 @@ def _launched_row(
 
 
 def _accepted(predicted: Verdict, shape: Shape) -> Verdict:
-    """Corrects a predicted verdict, given that the driver accepted `shape`."""
+    """Returns a passing verdict for a launch that the driver accepted.
+
+    It keeps the predicted largest block and occupancy only if they agree with that launch.
+    """
     most, occupancy = predicted.max_threads, predicted.occupancy
     return Verdict(
         launchable=True,
@@ -151,10 +155,10 @@ def _accepted(predicted: Verdict, shape: Shape) -> Verdict:
 
 
 class TableAssessor:
-    """Judges many kernels quickly. Verdicts have no findings, so equal figures can share one.
+    """Judges the many kernels of a table quickly, by sharing verdicts between equal figures.
 
-    `named` says that the user chose `gpu`. If not, a kernel compiled for another architecture is
-    judged on a GPU of its own architecture.
+    The verdicts have no findings, since those name a kernel. `named` is true if the user chose
+    `gpu`. Otherwise a kernel that was not compiled for `gpu` is judged on its own architecture.
     """
 
     def __init__(
@@ -175,7 +179,7 @@ class TableAssessor:
         return _compared(row, self.earlier) if self.earlier else row
 
     def judged(self, kernel: Kernel) -> _Judged:
-        """Returns the GPU, verdict and shape for a kernel, cached by the figures that matter."""
+        """Returns the GPU, verdict and shape for a kernel. Equal figures share a cached result."""
         if kernel.use:
             return self._judge(kernel, self.gpu)
         figures = (
@@ -198,9 +202,8 @@ class TableAssessor:
     def _judge_new(self, kernel: Kernel, other_figures: object) -> _Judged:
         """Judges a kernel whose figures are not in the cache yet.
 
-        If a kernel that differs only in shared memory has passed, its verdict is reused with the
-        occupancy recomputed. Shared memory is the figure that varies most, and it seldom changes
-        anything but the occupancy.
+        Many kernels differ only in shared memory, which seldom changes more than the occupancy. So
+        if such a kernel has passed, its verdict is reused with a new occupancy.
         """
         gpu = self.gpu_of(kernel)
         if not (gpu and rules_ignore_shared(kernel, gpu, self.shape)):
@@ -224,7 +227,7 @@ class TableAssessor:
 
 
 def _compared(row: Row, earlier: "Baseline") -> Row:
-    """Adds how the row's kernel has changed since the baseline."""
+    """Returns `row` with the kernel's changes since the baseline `earlier` filled in."""
     from cudascope.model.kernels.changes import growth  # loads the demangler
 
     old = earlier.counterpart(row.kernel)

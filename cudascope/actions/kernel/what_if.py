@@ -40,7 +40,7 @@ def what_if(
     shape: Shape,
     progress: Progress | None = None,
 ) -> WhatIf:
-    """Judges the kernel as it is, and compiled with each of the launch bounds worth trying."""
+    """Compiles the kernel with each launch bound worth trying, and judges every version."""
     base, rebuilt = rebuild(bench, kernel, sources)
     gpu = gpu_for(rebuilt, gpu)
     if gpu is None:

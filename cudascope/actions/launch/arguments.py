@@ -33,11 +33,11 @@ class Binding(Struct, frozen=True):
 
     parameters: tuple[Parameter, ...]
     specs: dict[str, str]  # by name, in the kernel's order; none for a parameter of unknown type
-    assumed: tuple[str, ...] = ()  # those left out, and numbers that were given only a type
+    assumed: tuple[str, ...] = ()  # the arguments for which the user gave no value
 
     @property
     def assumed_numbers(self) -> tuple[str, ...]:
-        """The assumed arguments that are not buffers, including enums, bools and structs."""
+        """Returns the names of the assumed arguments that are passed by value, not as buffers."""
         return tuple(name for name in self.assumed if Spec.parse(self.specs[name]).length is None)
 
     @property
@@ -45,7 +45,7 @@ class Binding(Struct, frozen=True):
         return [each for each in self.parameters if each.name not in self.specs]
 
     def arguments(self, launch: Launch) -> list[Argument]:
-        """Evaluates the arguments for a launch. Raises with advice if any is missing."""
+        """Returns the argument values to launch with. Raises, with advice, if any is missing."""
         missing = self.missing
         if blocked := next((each for each in missing if each.obstacle), None):
             raise BadInputError(
@@ -104,7 +104,10 @@ def edited(launch: Launch, binding: Binding, name: str, text: str) -> Launch:
 
 
 def still_fitting(launch: Launch, parameters: tuple[Parameter, ...]) -> Launch:
-    """Returns the launch without the arguments that don't fit an edited kernel's `parameters`."""
+    """Returns the launch without the arguments that don't fit `parameters`.
+
+    Use it after an edit has changed the kernel's signature.
+    """
     with suppress(BadInputError):
         bind(launch, parameters)
         return launch
@@ -174,7 +177,7 @@ def _stored_in(path: str, parameter: Parameter) -> tuple[str, int]:
 def _shortest(parameters: Sequence[Parameter], specs: Mapping[str, Spec]) -> str | None:
     """Returns the element count of the shortest buffer, as text.
 
-    Only buffers whose length is a plain number count. Returns None if there are none.
+    It ignores buffers whose length is a formula or is not given, and returns None if none is left.
     """
     lengths = [
         int(length) // each.per_element

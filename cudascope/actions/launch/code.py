@@ -25,7 +25,7 @@ _TEMPLATE_HINT = "A template needs its arguments, as in --kernel 'blur<float,5>'
 
 
 def only_figures(name: str) -> BadInputError:
-    """The error for a kernel that is known only from a log, and so can't be compiled or run."""
+    """Returns the error for a kernel known only from a log, which can't be compiled or run."""
     return BadInputError(
         f"there are only figures for {name}, and no code. "
         "Give its .cu or .ptx file, or the binary that holds it."
@@ -44,10 +44,10 @@ def require_built(built: Build) -> Build:
 
 
 def find_code(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Build, Kernel]:
-    """Compiles a launch's source, or extracts the code from its binary. Returns build and kernel.
+    """Returns the build and the kernel that a launch runs, from its source file or its binary.
 
-    With no `gpu`, it uses the architecture that the file or its flags name, or else the oldest that
-    the compiler supports.
+    With no `gpu`, it compiles for the architecture that the file or its flags name, or else for the
+    oldest that the compiler supports.
     """
     source, name = launch.source, launch.kernel
     if not source.path:
@@ -73,7 +73,10 @@ def find_code(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Build,
 
 
 def with_bounds(built: Build, kernel: Kernel, threads: int | None) -> tuple[Build, Kernel]:
-    """Applies a launch's --launch-bounds, if it has any. Raises if the result doesn't compile."""
+    """Recompiles the kernel with `__launch_bounds__(threads)`. Returns the new build and kernel.
+
+    If `threads` is None, both are returned unchanged. Raises if the result doesn't compile.
+    """
     if threads is None or kernel.symbol is None:
         return built, kernel
     if built.module is None:

@@ -36,7 +36,7 @@ class LaunchResult(Struct, frozen=True):
 
     @property
     def kernel_ms(self) -> float | None:
-        """Returns the median of the warm launches if any were made, else the cold launch's time."""
+        """Returns the median time of the --repeat launches, or else the single launch's time."""
         if self.repeated:
             return self.timing.median_ms if self.timing else None
         return self.outcome.kernel_ms

@@ -1,4 +1,4 @@
-"""Runs one prepared launch under any limits, with or without the probes."""
+"""Runs one compiled launch in the worker, with any limits, and with or without the probes."""
 
 import re
 
@@ -73,7 +73,8 @@ class Launcher:
         )
         call = replace(call, shape=shape or call.shape, stop_on_loss=is_trial)
         timeout = ready.launch.timeout * (_PROBED_SLOWDOWN if probed else 1)
-        # It hung once. Wait long enough to see a failed malloc, but not for the whole slowdown.
+        # The kernel already timed out once. So wait only long enough to see a failed malloc, and
+        # don't allow extra time for the probes.
         if self._timed_out:
             timeout = ready.launch.timeout + 2 * LOST_CAUSE_SECONDS
         if is_trial and self.allocates:

@@ -1,4 +1,7 @@
-"""Finds an argument's largest passing value, at the current limits and at the highest limits."""
+"""Finds the largest value of a kernel's argument with which the launch passes.
+
+It searches at the current limits, and again with the limits raised as far as they go.
+"""
 
 from collections.abc import Callable
 from functools import partial

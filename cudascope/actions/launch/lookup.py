@@ -65,7 +65,10 @@ def named_launch(source: Source, text: str) -> Launch:
 
 
 def launch_among(sources: Sequence[Source], text: str) -> Launch:
-    """Makes a launch in the first source that mentions the kernel, or else in the first source."""
+    """Makes a launch of the kernel named `text`, from the first source file that mentions it.
+
+    If no file does, it uses the first of `sources`.
+    """
     launches = [named_launch(source, text) for source in sources]
     word = text.partition("<")[0].rpartition(":")[2].strip()
     return next((each for each in launches if word in source_text(each)), launches[0])
@@ -74,8 +77,8 @@ def launch_among(sources: Sequence[Source], text: str) -> Launch:
 def launch_of_row(row: Kernel, rows: Sequence[Kernel], sources: Sequence[Source]) -> Launch:
     """Makes a launch of the kernel in a report's row.
 
-    The launch refers to the kernel without its parameter list if that name is unique. It then still
-    finds the kernel after the parameters are edited.
+    If possible, the launch names the kernel without its parameter list, so that it still finds the
+    kernel after the parameters are edited.
     """
     source = _source_to_launch(row, sources)
     defined_in = row.build.defined_at.file if row.build.defined_at else None

@@ -28,7 +28,7 @@ from cudascope.readers.binaries.offers import toolkit_of
 
 
 class Prediction(Struct, frozen=True):
-    """A launch that is compiled and has its arguments, with the verdict expected of the driver."""
+    """A compiled launch with its arguments, and a verdict on whether the driver will accept it."""
 
     launch: Launch
     gpu: Gpu
@@ -54,10 +54,10 @@ def predict(bench: Workbench, launch: Launch, gpu: Gpu | None) -> Prediction:
 
 
 def _loaded(built: Build, kernel: Kernel, gpu: Gpu) -> Binary | None:
-    """Describes the code that a launch loads: the build's one cubin, through the driver API.
+    """Describes the build's cubin as a `Binary`, so that the rules can check that it loads.
 
-    Returns None if the compiler has no target for this GPU. The cubin then only supplies figures,
-    and the launch rules shouldn't check whether it loads.
+    Returns None if the compiler has no target for this GPU. The cubin is then for another
+    architecture, and serves only to estimate the figures.
     """
     from_embedded_ptx = built.module is not None and is_binary(Path(built.source.path))
     if stands_in(kernel, gpu.arch) or (
@@ -98,10 +98,10 @@ def apply_change(launch: Launch, change: Change) -> Launch:
 
 
 def _with_costs(finding: Finding, bench: Workbench, launch: Launch, gpu: Gpu) -> Finding:
-    """Returns the finding with each fix's effect on registers and spills added to its summary.
+    """Returns the finding, with each fix's summary saying what registers and spills it leads to.
 
-    Only fixes that set launch bounds or a register cap have such an effect. Each of them is
-    compiled to measure it.
+    This applies only to fixes that set launch bounds or a register cap. Each is compiled to get its
+    figures.
     """
 
     def costed(fix: Fix) -> Fix:

@@ -1,4 +1,4 @@
-"""Turns a name and a user's options into a launch that is ready to run, and saves launches."""
+"""Turns a launch's name and command-line options into a launch that is ready to run or save."""
 
 from msgspec.structs import replace
 
@@ -45,9 +45,10 @@ def prepare(bench: Workbench, target: str, options: LaunchOptions, notify: Notif
 
 
 def launch_to_save(launch: Launch, target: str, given_limits: Limits) -> Launch:
-    """Returns the launch as --save stores it, with its previously saved limits and `given_limits`.
+    """Returns the launch as --save stores it.
 
-    The project's limits are left out, so that later changes to them still apply to this launch.
+    Its limits are those already saved for `target`, updated with `given_limits`. The project's
+    limits are left out, so that later changes to them still apply to this launch.
     """
     if launch.source.bundled:
         raise BadInputError("--save is for your own kernels; an example is already saved")
@@ -56,10 +57,10 @@ def launch_to_save(launch: Launch, target: str, given_limits: Limits) -> Launch:
 
 
 def _named(target: str, given: ProjectOptions, notify: Notify) -> Launch:
-    """Finds the saved launch, example or file called `target`, and applies flags and limits.
+    """Returns the saved launch, example or file called `target`, with flags and limits applied.
 
-    They come from `given` and from cudascope.toml. An example ignores cudascope.toml, so that it
-    shows its failure in any project.
+    The flags and limits come from `given`, or else from cudascope.toml. An example ignores
+    cudascope.toml, so that it shows its failure in any project.
     """
     saved = load_settings()
     if launch := saved.launches.get(target):

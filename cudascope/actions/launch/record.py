@@ -23,7 +23,10 @@ _NO_PROBES = "A binary has no probes; tune its .cu or .ptx file, or its whole pr
 def record_of(
     ready: Prediction, limits: Limits, outcome: Outcome, counted: Outcome | None = None
 ) -> Run:
-    """Builds the `Run` for `outcome`, with the counts from `counted`, a rerun with the probes."""
+    """Converts a launch's `outcome` into a `Run`.
+
+    `counted` is the outcome of a rerun with the probes, if there was one, and supplies the counts.
+    """
     counted = counted or outcome
     counters, module = counted.counters, ready.build.module
     seen = SeenLaunch(ready.kernel, ready.launch.shape, number=1)

@@ -1,4 +1,4 @@
-"""Reruns one kernel's launch with probes and other limits, as a `Subject` for `investigate`."""
+"""Lets `investigate` rerun one kernel's launch with probes and other limits."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -126,7 +126,7 @@ def _with_behaviour(ready: Prediction) -> Prediction:
 def _short_buffer_warnings(ready: Prediction) -> tuple[str, ...]:
     """Returns a warning that names the buffers that may be too short, or an empty tuple.
 
-    A buffer is left out only if it has both expected contents and an element for each thread.
+    A buffer counts as safe only if it has an `expect` formula and an element for every thread.
     """
     threads = ready.launch.shape.blocks * ready.launch.shape.block_threads
     given = [each for each in ready.arguments if isinstance(each, Buffer)]

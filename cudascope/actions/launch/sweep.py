@@ -19,7 +19,7 @@ from cudascope.system.scratch import scratch_folder
 _USUAL_REPEAT, _LEAST_REPEAT = 30, 3
 _MS_PER_VARIANT = 300
 _NOISE_ALLOWED = 4  # times the error between two launches of the reference itself
-_MOST_NOISE = 100  # times a type's rounding error; more than that is no rounding at all
+_MOST_NOISE = 100  # times a type's rounding error; a larger difference is not just rounding
 _SLOWDOWN_ALLOWED, _SECONDS_ALLOWED = 100, 2
 
 Check = Literal["reference", "same", "rounding", "unknown", "wrong", "failed", "refused"]
@@ -28,12 +28,12 @@ Progress = Callable[[str, int, int], None]  # what it is doing, how many are don
 
 
 class Measured(Struct, frozen=True):
-    """One variant's timing, and how its output compared with the reference's."""
+    """One variant's timing, and whether its output matches that of the reference launch."""
 
     variant: Variant
     check: Check
     outcome: Outcome | None = None
-    difference: Difference | None = None  # the one that decided `check`
+    difference: Difference | None = None  # the difference in output that decided `check`
 
     @property
     def timing(self) -> Timing | None:
@@ -47,7 +47,7 @@ class Measured(Struct, frozen=True):
 class Sweep(Struct, frozen=True):
     own: Prediction
     first: LaunchResult  # the reference's launch; if it failed, nothing else was tried
-    rows: tuple[Measured, ...] = ()  # those that agree come first, from the fastest
+    rows: tuple[Measured, ...] = ()  # variants with correct output come first, fastest first
     other_processes: int | None = None
 
     @property
@@ -64,12 +64,11 @@ class Sweep(Struct, frozen=True):
 
     @property
     def best(self) -> Measured | None:
-        """Returns the fastest variant with correct output.
+        """Returns the fastest variant with correct output, or None if there is no advice to give.
 
-        If that beats the reference by no more than noise, it returns the reference.
-
-        Returns None if nothing was timed. Also returns None if a numeric argument was assumed,
-        since the times and output then say nothing about the user's real launch.
+        The reference launch wins unless another is faster by more than the timing noise. The result
+        is None if nothing was timed, or if a number argument was assumed, since the user's real
+        launch may then behave differently.
         """
         if (reference := self.reference) is None or self.assumed_numbers:
             return None
@@ -119,9 +118,10 @@ def sweep(
 
 
 def _with_telling_inputs(own: Prediction) -> Prediction:
-    """Fills assumed buffers with random values in place of zeros.
+    """Returns the launch with random values, not zeros, in the buffers that the user left out.
 
-    With zeros, most kernels give the same output at any block size, right or wrong.
+    With zeros, most kernels give the same output at any block size, which would hide a wrong
+    result.
     """
     specs = dict(own.binding.specs)
     for seed, name in enumerate(own.binding.assumed):
@@ -132,9 +132,10 @@ def _with_telling_inputs(own: Prediction) -> Prediction:
 
 
 def _without_a_pass(row: Measured) -> Measured:
-    """Changes a check of "same" or "rounding" to "unknown", for a sweep with an assumed argument.
+    """Returns the row with a matching output ("same" or "rounding") downgraded to "unknown".
 
-    With an assumed number, such as a width of 1, a wrong block size can give matching output too.
+    This is for a sweep that assumed a number argument. With a width of 1, say, even a wrong block
+    size can give matching output.
     """
     return replace(row, check="unknown") if row.check in ("same", "rounding") else row
 
@@ -144,9 +145,9 @@ def _rank(row: Measured) -> tuple[int, float]:
 
 
 def _checked(variant: Variant, outcome: Outcome, reference: Timing) -> Measured:
-    """Returns the variant's result, with a verdict on whether its output matches the reference's.
+    """Returns a variant's `Measured` row, which says whether its output matches the reference.
 
-    The verdict is that of the worst difference, from the reference or between its own launches.
+    Differences between the variant's own launches count too. The worst difference decides.
     """
     if outcome.timing is None:
         return Measured(variant, "failed", outcome)

@@ -26,7 +26,7 @@ _Bounds = tuple[int, int | None]  # threads per block, and blocks per SM
 
 class Variant(Struct, frozen=True):
     shape: Shape
-    bounds: str | None  # the line that sets them; None for the code as it is
+    bounds: str | None  # the source line that sets the launch bounds; None if unchanged
     reshaped: bool  # its block is not the user's
     prediction: Prediction | None  # None where it does not compile
 

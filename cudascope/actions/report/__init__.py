@@ -1,1 +1,1 @@
-"""Reads a report's kernels, compares them with a baseline, and gates them."""
+"""Reads a report's kernels, compares them with a baseline, and applies the --fail-on rules."""

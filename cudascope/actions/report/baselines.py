@@ -29,9 +29,9 @@ def save_baseline(
 ) -> None:
     """Writes the snapshot's kernels to a baseline file, or raises with the reason why it can't.
 
-    It refuses a build that has errors, is unfinished or is stale. It also refuses a possibly
-    partial input, such as a log, that lacks kernels of the old file. With `partial`, the missing
-    kernels are instead copied from `compared` and from the old file.
+    It refuses a build that has errors, is unfinished or is stale. It also refuses a log that lacks
+    some of the old file's kernels. With `partial`, it instead copies the missing kernels from the
+    old file and from the baseline `compared`.
     """
     from cudascope.project.baselines import check_destination, write_baseline  # as in load_baseline
 
@@ -55,9 +55,9 @@ def save_baseline(
 
 
 def describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
-    """Says which of a baseline's kernels a log lacks, and what to do about it.
+    """Returns a message that names the baseline's kernels that a log lacks, and says what to do.
 
-    In a log, a deleted kernel looks the same as one that was not recompiled.
+    The user must decide, because a log can't show whether a kernel was deleted or just not rebuilt.
     """
     names = ", ".join(
         fit_name(each.symbol) + (f" ({each.arch})" if each.arch else "")

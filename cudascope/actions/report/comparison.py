@@ -1,4 +1,4 @@
-"""What changed between a baseline and a report's rows."""
+"""Works out which kernels changed, appeared or vanished since a baseline."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ class BeforeAfter(Struct, frozen=True):
 
 class Changed(Struct, frozen=True):
     row: Row
-    differences: dict[str, BeforeAfter]  # of the figures that both builds know
+    differences: dict[str, BeforeAfter]  # only figures that both builds have
 
 
 class Changes(Struct, frozen=True):

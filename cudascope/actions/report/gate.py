@@ -1,4 +1,4 @@
-"""The CI gate: rules that a build must keep. What can't be judged never passes."""
+"""The CI gate, which applies the --fail-on rules. A kernel that can't be judged never passes."""
 
 import re
 from collections import Counter
@@ -33,7 +33,7 @@ class FailOn(Struct, frozen=True):
 
     text: str
     kind: str
-    count: int = 0  # of registers that a kernel may gain
+    count: int = 0  # how many registers a kernel may gain
     percent: Decimal = Decimal(0)
 
 
@@ -95,9 +95,10 @@ def apply_gate(
     *,
     only_present: bool = False,
 ) -> Gate:
-    """Applies each rule to each row. `gone` are the baseline's kernels that have no row.
+    """Applies each --fail-on rule to each row, and returns the result.
 
-    `only_present` is --partial: the input holds only some of the kernels.
+    `gone` lists the baseline's kernels that the report lacks. `only_present` is true with
+    --partial, when the input is expected to hold only some of the kernels.
     """
     violations = []
     unknown: Counter[tuple[str, str]] = Counter()
@@ -130,8 +131,7 @@ def apply_gate(
 def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Hashable:
     """Returns the figure of `kernel` that the rule checks, such as its register count.
 
-    It is used to pair same-named kernels with the baseline's. Kernels that agree in this figure get
-    the same ruling, so it doesn't matter which of them is paired with which.
+    When several kernels have one name, this figure is used to pair them with the baseline's.
     """
     if rule.kind == "spills":
         return spilled(kernel)
@@ -144,10 +144,10 @@ def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Has
 
 
 def _against_each(olds: list[Kernel], rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
-    """Applies a rule to a row once for each of `olds`, the baseline kernels that it may match.
+    """Applies a rule to a row, comparing it with each baseline kernel in `olds` that it may be.
 
-    Returns the first ruling if all are of one kind (pass, broken or unknown), and otherwise
-    `_Unknown`.
+    Returns the first result if they all pass, all fail or are all unknown. If they disagree, it
+    returns `_Unknown`.
     """
     rows = [replace(row, old=old) for old in olds] or [row]
     rulings = [_RULINGS[rule.kind](rule, each, assessor) for each in rows]
@@ -163,7 +163,7 @@ def _flaw_of_input(
     assessor: TableAssessor,
     only_present: bool,
 ) -> str | None:
-    """Why the input as a whole can't be judged, or None if it can."""
+    """Returns why the input as a whole can't be judged, or None if it can."""
     if any(each.severity == "error" for each in report.diagnostics):
         return "the input has errors, so kernels may be missing"
     if not rows:
@@ -216,7 +216,7 @@ def _why_no_spills(kernel: Kernel) -> str:
 
 
 def _unless_linked(row: Row) -> _Unknown | None:
-    """Returns None, a pass, unless linking may still raise the registers. Then it is `_Unknown`."""
+    """Returns `_Unknown` if linking may still raise the kernel's registers, else None (a pass)."""
     if row.kernel.awaits_link:
         return _Unknown("their registers depend on the link; give the linked program")
     return None

@@ -1,4 +1,4 @@
-"""Filters, sorts and groups a report's kernels. Built to stay quick at 130,000."""
+"""Filters, sorts and groups a report's kernels, fast enough for a library of 130,000."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -72,7 +72,7 @@ class KernelListing:
         return self
 
     def select(self, view: TableOptions, gpu: Gpu | None, shape: Shape) -> Selection:
-        """The rows to show: sorted, filtered and grouped as `view` says."""
+        """Returns the rows to show: sorted, filtered and grouped as `view` says."""
         kernels, rows = self.kernels, self._order(view.sort, gpu, shape)
         if view.arch is not None:
             others = self.built_elsewhere(view.arch, gpu)
@@ -89,10 +89,11 @@ class KernelListing:
         return _grouped(chosen, view) if view.group else Selection(chosen)
 
     def built_elsewhere(self, arch: str | None, gpu: Gpu | None) -> set[int]:
-        """Returns the row numbers to show for kernels that have no build for `arch`.
+        """Returns the row numbers of kernels that were not built for `arch`, so that they still
+        show.
 
-        They are the rows whose architecture is nearest to that of `gpu`. The set is empty if `arch`
-        or `gpu` is None.
+        For each such kernel, it picks the row whose architecture is nearest to that of `gpu`. The
+        set is empty if `arch` or `gpu` is None.
         """
         if arch is None or gpu is None:
             return set()
@@ -104,7 +105,7 @@ class KernelListing:
         return self._built_elsewhere[key]
 
     def _order(self, sort: str | None, gpu: Gpu | None, shape: Shape) -> Sequence[int]:
-        """The row numbers in sorted order. The last result is cached."""
+        """Returns the row numbers, sorted by the column `sort`. The last result is cached."""
         rows = range(len(self.kernels))
         if sort is None:
             return rows
@@ -123,7 +124,7 @@ class KernelListing:
 
 
 def _ranking(sort: str, gpu: Gpu | None, shape: Shape) -> Callable[[Kernel], Any]:
-    """The sort key for a column, which puts the worst kernels first."""
+    """Returns the key function for sorting by column `sort`, with the worst kernels first."""
     if sort == "time":
         return _by_time
     if sort == "launches":
@@ -164,7 +165,7 @@ def _ranking(sort: str, gpu: Gpu | None, shape: Shape) -> Callable[[Kernel], Any
 
 
 def _by_time(kernel: Kernel) -> float:
-    """Sorts by GPU time, with refused kernels first and unlaunched ones last."""
+    """Returns a sort key: refused kernels first, then the most GPU time, and unlaunched last."""
     if kernel.use is None:
         return _UNKNOWN_LAST
     return -_UNKNOWN_LAST if kernel.use.refused else -(kernel.use.gpu_ms or 0)

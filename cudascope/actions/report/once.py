@@ -58,7 +58,7 @@ class KernelReport(Struct, frozen=True):
 
 
 class TableRequest:
-    """Makes a report's table, with its comparison, its gate and its saved baseline.
+    """Makes a report's table, compares it with a baseline, applies --fail-on, and saves a baseline.
 
     The constructor refuses bad options, so create it before a build or a run that may take minutes.
     """
@@ -102,9 +102,10 @@ def report_table(bench: Workbench, targets: Targets, options: ReportOptions) -> 
 def _conclude(
     result: Review, save_to: str | None, earlier: Baseline | None, *, partial: bool
 ) -> tuple[int, str | None]:
-    """Saves the baseline to `save_to`, if that is given and the gate did not object.
+    """Saves a baseline to `save_to`, if that is given and no --fail-on rule failed or was unjudged.
 
-    Returns the exit code, and a message on what could not be judged or saved, or None.
+    Returns the exit code and a message. The message says what could not be judged or saved, and is
+    None if there is nothing to say.
     """
     gate, unsaved = result.gate, [] if save_to is None else [f"{save_to} was not saved"]
     if gate and gate.unjudged:

@@ -39,5 +39,5 @@ def read_report_and_gpu(
 
 
 def named_gpu(name: str | None, ordinal: int | None) -> Gpu | None:
-    """The GPU that --gpu or --device names, or None if neither was given."""
+    """Returns the GPU that --gpu or --device names, or None if neither was given."""
     return None if name is None and ordinal is None else target_gpu(name, ordinal)

@@ -1,4 +1,4 @@
-"""What a finished report prints: its rows, what changed, and whether the gate passed."""
+"""Works out what a report prints: its rows, the changes, and whether the gate passed."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -75,7 +75,7 @@ def review(
 
 
 def _caveats(report: Snapshot, kernels: Sequence[Kernel], gpu: Gpu) -> tuple[Diagnostic, ...]:
-    """A note for each architecture among `kernels` that is not the GPU's own."""
+    """Returns a note for each architecture in `kernels` that is not the GPU's own."""
     said = {each.message for each in report.diagnostics}
 
     def how_that_runs(arch: str) -> str | None:

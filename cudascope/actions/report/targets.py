@@ -50,14 +50,15 @@ class Targets(Struct, frozen=True):
         return "examples" if self.are_examples else ", ".join(names)
 
     def sources(self) -> list[Source]:
-        """The targets that cudascope compiles itself. Raises for any target that is missing."""
+        """Returns the source files and examples among the targets. Raises if any target is
+        missing."""
         Flags.parse(self.flags)
         if self.are_examples:
             return [each.source for each in self._launches().values() if each.source.bundled]
         return [source for path in dict.fromkeys(self.paths) if (source := self.source_at(path))]
 
     def source_at(self, path: str) -> Source | None:
-        """The source file or example that `path` names, or None for any other kind of target."""
+        """Returns the source file or example that `path` names, or None for any other target."""
         if path != STDIN and not os.path.lexists(path) and (example := self._launches().get(path)):
             return example.source
         is_source = stat.S_ISREG(_mode(path)) and path.endswith(SOURCE_SUFFIXES)
@@ -76,7 +77,7 @@ def resolve_targets(
     notify: Notify,
     limit_keys: Collection[str] = (),
 ) -> tuple[Targets, ProjectOptions]:
-    """The targets and options to use, with cudascope.toml supplying what was not given.
+    """Returns the targets and options to use, with cudascope.toml supplying what was not given.
 
     Of the saved limits, only those in `limit_keys` are used.
     """
@@ -103,10 +104,10 @@ class Feeds(Struct, frozen=True):
 def open_feeds(
     bench: Workbench, targets: Targets, arch: str | None, *, attached: bool = False
 ) -> Feeds:
-    """Makes a feed for each target. Sources are compiled for `arch`.
+    """Makes the feeds that read the targets. Sources are compiled for `arch`.
 
-    Each kind of feed is imported only when it is needed, here and in `_feed_of`: together they
-    take about as long to import as a whole report on a cubin.
+    Each feed's module is imported only when needed, since importing them all would double the time
+    of a report on a cubin.
     """
     source_feed = build_feed = None
     if sources := targets.sources():
@@ -123,7 +124,7 @@ def open_feeds(
 
 
 def _mode(path: str) -> int:
-    """The file's type and mode, as from stat. Raises BadInputError if there is no such file."""
+    """Returns the file's `st_mode`, treating "-" as a pipe. Raises if there is no such file."""
     try:
         return stat.S_IFIFO if path == STDIN else os.stat(path).st_mode  # noqa: PTH116 (Path("") is ".")
     except OSError as error:
@@ -146,7 +147,7 @@ def _refuse_saved_launch(name: str) -> None:
 
 
 def _feed_of(name: str, stdin: int) -> Feed:
-    """The feed for a target that is not compiled: a pipe, a folder, a binary or a log."""
+    """Returns the feed for a target that needs no compiling: a pipe, folder, binary or log."""
     path, mode = Path(name), _mode(name)
     try:
         if stat.S_ISFIFO(mode):

@@ -1,1 +1,1 @@
-"""Where a report's rows come from: one feed for each kind of target."""
+"""The feeds, which read and watch a report's targets: sources, builds, logs and binaries."""

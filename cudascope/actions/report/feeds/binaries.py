@@ -1,4 +1,4 @@
-"""Rows from one binary, or from every binary in a build folder."""
+"""The feed that reads kernels from one binary, or from every binary in a build folder."""
 
 import threading
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Rows from the user's own build command, which runs again after each save."""
+"""The feed that runs the user's build command after each save, and reads its kernels."""
 
 import shlex
 import threading
@@ -200,7 +200,11 @@ class BuildFeed:
         in_build: list[Compile],
         earlier: Products,
     ) -> Products:
-        """Stores and returns the files that the build has made, for later runs that skip steps."""
+        """Records which files the build has made, and returns that record.
+
+        A later run of the build may skip these files as up to date, but their kernels must still
+        show.
+        """
         temporary = (each for each in in_build if each.is_temporary)
         seen = run.trace.written | run.trace.touched | outputs_of(run.compiles)
         products = Products(

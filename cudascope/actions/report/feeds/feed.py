@@ -15,10 +15,10 @@ STOPPED = Diagnostic("error", "The build was stopped. Save a file or press R to 
 
 
 class Throttle:
-    """Limits how often a feed publishes.
+    """Limits how often a feed publishes snapshots.
 
-    Snapshots are spaced by `ratio` times the time that the last one took to publish, so large
-    snapshots are published less often.
+    If publishing took t seconds, the next snapshot waits `ratio` × t, so large ones come less
+    often.
     """
 
     def __init__(self, ratio: int, first_after: float = 0) -> None:

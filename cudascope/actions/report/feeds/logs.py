@@ -1,4 +1,4 @@
-"""Rows from a build's log: a file that may grow or be rewritten, or a pipe."""
+"""The feeds that read kernels from a build log: a file that may change, or a pipe."""
 
 import codecs
 import os
@@ -70,7 +70,7 @@ class _Reading:
         )
 
     def finish(self) -> Snapshot:
-        """The final snapshot, with advice if the log had no figures."""
+        """Ends the parse and returns the final snapshot, with advice if the log had no figures."""
         self._parser.finish()
         snapshot = self._snapshot()
         if snapshot.kernels or any(each.severity == "error" for each in snapshot.diagnostics):

@@ -1,4 +1,4 @@
-"""Rows from .cu and .ptx files that cudascope compiles itself."""
+"""The feed that compiles the user's .cu and .ptx files, and reads their kernels."""
 
 import threading
 from pathlib import Path
@@ -83,7 +83,8 @@ class SourceFeed:
         self._parts[source.path] = part
 
     def _other_arch_note(self, source: Source, arch: str) -> tuple[Diagnostic, ...]:
-        """Returns a note if `arch` was used because the compiler lacks the wanted `self.arch`."""
+        """Returns a note if the source was compiled for `arch` instead of the wanted
+        architecture."""
         if self.arch is None or plain_arch(arch) == plain_arch(self.arch) or arch in source.flags:
             return ()
         return (
