@@ -37,8 +37,7 @@ def _chart_row(values: Sequence[float], here: int | None, row: int, height: int,
 def history_chart(samples: Sequence[float | None], width: int, height: int = 1) -> list[Text]:
     """Charts the last `width` samples, each from 0 to 1, with the newest at the right.
 
-    Samples near 0 draw only the axis. So an idle GPU's chart never changes, and is not sent to the
-    terminal again.
+    Samples near 0 are drawn as a flat line, so that an idle GPU causes no redraws.
     """
     padding = None if samples[0] is None else 0.0
     recent = [*[padding] * (width - len(samples)), *samples[-width:]]
@@ -52,7 +51,7 @@ def history_chart(samples: Sequence[float | None], width: int, height: int = 1) 
 
 
 def _sample(fraction: float | None, row: int, height: int) -> tuple[str, str]:
-    """The glyph and style for one sample in one row. An unknown sample is blank."""
+    """Returns the character and style for one sample in one chart row. None is drawn blank."""
     if fraction is None or fraction < 0.005:
         return " " if row or fraction is None else "▁", "dim"
     shown = fraction * 7 / 8 if height == 1 else fraction  # keeps stacked sparklines apart
@@ -60,7 +59,7 @@ def _sample(fraction: float | None, row: int, height: int) -> tuple[str, str]:
 
 
 def sparkline(values: Sequence[float], here: int | None) -> Text:
-    """A one-line chart. The value at index `here` is bracketed, so that it shows without colour."""
+    """Draws a one-line chart, with brackets around the value at index `here`."""
     line = _chart_row(values, here, 0, 1, 1)
     if here is None:
         return line
@@ -75,11 +74,11 @@ def chart(
     height: int = 4,
     cliff: int | None = None,
 ) -> Text:
-    """Draws a bar chart of `values` against `xs`, scaled to the highest value.
+    """Draws a bar chart of occupancy `values` against `xs`, scaled to the highest value.
 
-    Values run from 0 to 1. A value of 0 means a refused launch, and is drawn as a cross. `here` is
-    the index of the current value, and `cliff` that of the nearest change. Both are marked under
-    the bars.
+    Values run from 0 to 1, and 0 is drawn as a cross, for a refused launch. Two indexes are marked
+    under the bars: `here` is the kernel's current position, and `cliff` is the nearest position at
+    which occupancy changes.
     """
     wide = 2 if len(xs) <= 32 else 1
     top = max(values) or 1

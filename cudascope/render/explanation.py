@@ -1,4 +1,4 @@
-"""An explained error: what it is, whether the process survives it, and its likely causes."""
+"""Draws the answer of `explain`: the error, whether it is sticky, and its likely causes."""
 
 from collections.abc import Iterator, Sequence
 from math import ceil
@@ -47,9 +47,9 @@ def render_explanation(
 
 
 class _OneScreen:
-    """Draws as many parts as fit in 24 lines, in their original order.
+    """Draws as many parts of an explanation as fit in 24 lines, in their original order.
 
-    Parts of lower rank get room first, and parts of rank 0 are always drawn.
+    Each part has a rank. Rank 0 is always drawn, and the highest ranks are left out first.
     """
 
     def __init__(self, parts: list[_Part]) -> None:
@@ -69,7 +69,10 @@ class _OneScreen:
 
 
 def _parts(explanation: Explanation, for_all: str) -> Iterator[_Part]:
-    """Yields the one-screen answer's ranked parts in reading order: error, causes, next step."""
+    """Yields the parts of the short answer in reading order: error, causes, next step.
+
+    Each comes with a rank, by which `_OneScreen` decides what to leave out.
+    """
     opening = list(_what_happened(explanation))
     yield from opening
     causes = explanation.findings[explanation.symptom_first :]
@@ -127,7 +130,7 @@ def _what_happened(explanation: Explanation) -> Iterator[_Part]:
 
 
 def _likeliest(cause: Finding, explanation: Explanation) -> Iterator[_Part]:
-    """The parts for the likeliest cause: its summary, evidence and first fixes."""
+    """Yields the ranked parts for the likeliest cause: its summary, evidence and first fixes."""
     label = "Likeliest: " if cause.confidence == "possible" and explanation.decider else ""
     yield 0, render_findings([replace(cause, summary=label + cause.summary, evidence=(), fixes=())])
     for n, line in enumerate(cause.evidence[:4]):
@@ -141,10 +144,10 @@ def _likeliest(cause: Finding, explanation: Explanation) -> Iterator[_Part]:
 
 
 def _readers_fixes(finding: Finding, explanation: Explanation) -> list[Fix]:
-    """Returns the finding's fixes that the reader can apply, with those that run an example last.
+    """Returns the finding's fixes that the user can apply, with those that run an example last.
 
-    Fixes that need the kernel's source are left out if the reader has none. So is the command of
-    the answer's closing step, which would otherwise appear twice.
+    It leaves out fixes that edit a kernel whose source the user lacks. It also leaves out the
+    command that the answer ends with, so that it is not shown twice.
     """
     last = explanation.decider.code if explanation.decider else ""
     return [
@@ -181,7 +184,7 @@ def _one_line(text: Text) -> RenderableType:
 
 
 def _hanging(bullet: str, text: Text) -> RenderableType:
-    """A bullet, with text that wraps beside it."""
+    """Draws `bullet`, with `text` wrapped in its own column beside it."""
     table = Table.grid()
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")

@@ -13,7 +13,7 @@ from cudascope.model.sizes import format_size
 
 
 def current_value(key: str, asked: Limits, readings: Mapping[str, LimitReading]) -> int | None:
-    """Returns the value asked for limit `key`, or else its default. None if that is unknown."""
+    """Returns the value that the user set for limit `key`, or else its default, or else None."""
     default = readings.get(key, LimitReading()).default
     return asked.get(key, LIMITS[key].usual_default if default is None else default)
 
@@ -78,7 +78,7 @@ class LimitsPanel(Struct, frozen=True):
         return lacking(key, self.gpu, self.readings.get(key, LimitReading())) if self.gpu else None
 
     def _reading(self, key: str) -> LimitReading:
-        """Returns the driver's reading of a limit. It is empty if the limit was edited since."""
+        """Returns the driver's last answer for a limit, or a blank one if it was edited since."""
         current = self.applied is not None and self.applied.get(key) == self.asked.get(key)
         return self.readings.get(key, LimitReading()) if current else LimitReading()
 

@@ -21,7 +21,7 @@ _PYTHON = {
 
 
 def export(limits: Limits, form: str, program: Program | None = None) -> str:
-    """Code that sets `limits`, in one of `FORMS`. Only the "run" form uses `program`."""
+    """Returns code that sets `limits`, in one of `FORMS`. Only the "run" form uses `program`."""
     if form == "run":
         return (program or Program(("./app",))).command_line("run", limits)
     chosen = [(LIMITS[key], value) for key, value in limits.items()]

@@ -1,4 +1,4 @@
-"""Highlighted source code."""
+"""Highlights CUDA source code, and numbers its lines."""
 
 from rich.syntax import Syntax
 from rich.text import Text

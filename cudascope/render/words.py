@@ -2,5 +2,5 @@
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    """A count with its noun, as in "1 kernel" or "1,024 kernels"."""
+    """Returns a count with its noun, as in "1 kernel" or "1,024 kernels"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"

@@ -1,4 +1,4 @@
-"""The live state of this machine's GPUs, and the processes on them, fitted to a width."""
+"""Draws the live state of this machine's GPUs, and the processes on them."""
 
 from collections.abc import Callable, Sequence
 
@@ -53,7 +53,7 @@ def _joined(lines: Sequence[Text]) -> Text:
 
 
 def gauges(status: GpuStatus, width: int, *, live: bool = True) -> Text:
-    """Two lines for one GPU's memory and load: history charts if `live`, else bars."""
+    """Draws a line each for a GPU's memory and load: history charts if `live`, or else bars."""
     figures = f"{_memory_figure(status)} GiB", _load_figure(status)
     room = len(f"{(status.gpu.memory or 0) / GIB:.0f}") * 2 + len("./0 GiB")
     span = max(1, width - room - len("memory  "))
@@ -68,7 +68,7 @@ def gauges(status: GpuStatus, width: int, *, live: bool = True) -> Text:
 
 
 def tall_gauges(status: GpuStatus, width: int, height: int) -> Text:
-    """One GPU's memory and load, as two history charts side by side."""
+    """Draws a GPU's memory and load as two history charts side by side."""
     span = (width - 3) // 2
     ago = f"{span * SAMPLE_SECONDS} s ago"
     charts = [
@@ -99,7 +99,7 @@ def sensor_lines(status: GpuStatus, width: int) -> Text:
 
 
 def _column(title: str, cells: Sequence[Text], *, right: bool = False) -> list[Text]:
-    """A title and its cells, padded to one width."""
+    """Returns a table column: the title and then the cells, all padded to one width."""
     column = [Text(title, "dim"), *cells]
     width = max(cell.cell_len for cell in column)
     for cell in column:
@@ -153,7 +153,7 @@ def gpu_table(
 
 
 def process_table(node: Sequence[GpuStatus], width: int, most: int | None = None) -> Text:
-    """The processes on these GPUs in at most `most` rows, with cudascope's own first."""
+    """Lists the processes on these GPUs in at most `most` rows, with cudascope's own first."""
     found = [(each.gpu.ordinal, process) for each in node for process in each.processes or ()]
     found.sort(key=lambda each: not each[1].ours)
     shown = found if most is None or len(found) <= most else found[: most - 1]

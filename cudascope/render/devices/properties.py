@@ -51,7 +51,7 @@ def _value(name: str, number: int) -> str:
 
 
 def matching(properties: list[Property], query: str) -> list[Property]:
-    """The properties whose names hold every word of `query`."""
+    """Returns the properties whose names contain every word of `query`."""
     words = query.lower().replace("_", " ").split()
     return [each for each in properties if all(word in each[0].lower() for word in words)]
 
@@ -66,7 +66,7 @@ def property_table(properties: list[Property], *, expand: bool = True) -> Table:
 
 
 def property_columns(properties: list[Property], width: int) -> Table:
-    """The properties in as many columns as fit, so that each value stays near its name."""
+    """Lays out the properties in as many columns as fit in `width`."""
     count = max(1, width // _PROPERTY_WIDTH)
     tall = ceil_div(len(properties), count)
     columns = Table.grid(padding=(0, 3), expand=True)
@@ -104,14 +104,14 @@ def versions(machine: Machine, usage: Usage, compilers: list[str]) -> list[Prope
 
 
 def render_node(statuses: Sequence[GpuStatus], width: int) -> RenderableType:
-    """What `devices` prints first: every GPU's state at this moment."""
+    """Draws the tables that `devices` prints first: each GPU's current state, and its processes."""
     width = min(width, _WIDEST_NODE)
     table = node.gpu_table(statuses, width, live=False)
     return Group(table, Text(), node.process_table(statuses, width), Text())
 
 
 def render_properties(gpus: Sequence[Gpu], *, everything: bool) -> Iterator[RenderableType]:
-    """Each GPU's title and properties. Identical GPUs share one list."""
+    """Yields each GPU's title and property table. Identical GPUs share one."""
     alike: dict[tuple[str, tuple[Property, ...]], list[Gpu]] = {}
     for gpu in gpus:
         properties = launch_limits(gpu) + (attributes(gpu) if everything else [])

@@ -1,4 +1,4 @@
-"""The kernel table's columns and their layout, and the compiler's messages under it."""
+"""Defines and lays out the kernel table's columns, and draws the compiler's messages."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -32,7 +32,10 @@ class Column(Struct, frozen=True):
 
 
 def _figure(value: int | None, width: int = 6, alarm: str = "") -> Cell:
-    """Returns a cell for a number, shortened to fit `width`. A value above 0 gets style `alarm`."""
+    """Returns a cell for a number, shortened to fit `width`.
+
+    A value above 0 is drawn in the style `alarm`. Zero and unknown values are dim.
+    """
     if value is None:
         return UNKNOWN, "dim"
     fitting = (each for each in (f"{value:,}", str(value)) if len(each) <= width)
@@ -52,7 +55,7 @@ def stack_is_open(kernel: Kernel) -> bool:
 
 
 def _stack(row: Row) -> Cell:
-    """The stack cell. "120×n" is 120 bytes per recursive call, and "16+?" is at least 16."""
+    """Returns the stack cell. "120×n" means 120 bytes per recursive call; "16+?" at least 16."""
     kernel = row.kernel
     if not stack_is_open(kernel):
         return _figure(kernel.cumulative_stack or kernel.stack_frame)
@@ -84,7 +87,7 @@ def _largest_block(row: Row) -> Cell:
 
 
 def _use_column(key: str, title: str, width: int, text_of: Callable[[Use], str]) -> Column:
-    """A column about the kernel's launches in the user's program."""
+    """Makes a column about the kernel's launches in the user's program, filled by `text_of`."""
 
     def cell(row: Row) -> Cell:
         text = text_of(row.kernel.use) if row.kernel.use else ""
@@ -181,10 +184,9 @@ class Layout:
         self.name_width = max(4, width - self._figures_width)
 
     def make_room_for_titles(self, longest_name: int) -> None:
-        """Drops the constant, barriers and limiter columns to make room for full titles.
+        """Drops the constant, barriers and limiter columns, in that order, to fit full titles.
 
-        They go in that order, until the full titles and the longest name fit. Drops none if those
-        still would not fit.
+        It stops once the full titles and the longest name fit. If they never would, it drops none.
         """
         for count in range(len(_LESSER) + 1):
             kept = [each for each in self.columns if each.key not in _LESSER[:count]]

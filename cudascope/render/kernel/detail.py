@@ -1,4 +1,4 @@
-"""Everything known about one kernel."""
+"""Draws one kernel's short summary for the TUI, and its full detail with occupancy charts."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -126,7 +126,7 @@ def _charts(row: Row) -> Iterator[Text]:
 
 
 def _now(row: Row, value: str) -> Text:
-    """The legend of a chart's ▲ mark: the current value, and the occupancy there."""
+    """Returns the legend for a chart's ▲ mark: the current value, and the occupancy there."""
     found = row.verdict.occupancy
     outcome = ": fails" if row.verdict.launchable is False else found and f": {found.fraction:.0%}"
     return Text.styled(f"  ▲ {value}{outcome or ''}", "not bold yellow")

@@ -10,7 +10,7 @@ from cudascope.render.words import counted
 
 
 def format_gpu_time(use: Use) -> str:
-    """The kernel's total GPU time. It starts with > if some launches were not timed."""
+    """Formats the kernel's total GPU time, with a leading > if some launches were not timed."""
     if use.gpu_ms is None:
         return "?" if use.launches else ""
     ms = use.gpu_ms

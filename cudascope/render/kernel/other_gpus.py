@@ -1,4 +1,4 @@
-"""One launch on several GPUs: a row for each, and then the reasons for any failures."""
+"""Draws a table of one launch's verdict on several GPUs, and the reasons for any failures."""
 
 from collections.abc import Sequence
 
@@ -67,7 +67,7 @@ def _name(row: Row) -> str:
 
 
 def _outcome(row: Row) -> str:
-    """The verdict in a few words. `_notes` gives the reasons."""
+    """Returns the row's verdict in a few words, such as "launches, 50% occupancy"."""
     verdict = row.verdict
     if verdict.launchable:
         found = verdict.occupancy

@@ -1,4 +1,4 @@
-"""The source lines where a kernel spills, or otherwise uses local memory."""
+"""Draws the table of source lines where a kernel spills, or otherwise uses local memory."""
 
 from collections.abc import Sequence
 from pathlib import PurePath

@@ -82,7 +82,7 @@ def verdict_line(row: Row) -> Text:
 
 
 def caveats(row: Row) -> list[str]:
-    """Sentences on what the verdict assumes or could not check."""
+    """Returns sentences that say what the row's verdict assumes or could not check."""
     said = []
     arch = row.kernel.arch
     if row.gpu and arch and plain_arch(arch) != row.gpu.arch.name:
@@ -178,7 +178,7 @@ def code_note(row: Row) -> str | None:
 
 
 def render_check(row: Row) -> RenderableType:
-    """What `check` prints: the verdict, with notes on the code, the stack and the grid."""
+    """Draws what `check` prints: the verdict, with notes on the code, the stack and the grid."""
     return render_verdict(
         row, list(filter(None, [code_note(row), _stack_note(row), _cooperative_note(row)]))
     )

@@ -1,4 +1,4 @@
-"""The table of a kernel under other launch bounds."""
+"""Draws the table of a kernel's registers, spills and occupancy under other launch bounds."""
 
 from rich.console import Group, RenderableType
 from rich.table import Table

@@ -83,7 +83,7 @@ def failure(outcome: Outcome) -> str:
 
 
 def sharing_warning(others: int | None) -> list[Text]:
-    """Returns a warning that `others` other processes were using the GPU, or [] if none were."""
+    """Returns a warning that other processes shared the GPU, or [] if their count is 0 or None."""
     if not others:
         return []
     who = "Another process was" if others == 1 else f"{others:,} other processes were"

@@ -1,4 +1,4 @@
-"""The table of a kernel's times with other block sizes and launch bounds."""
+"""Draws the table of a kernel's times with other block sizes and launch bounds."""
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -31,9 +31,10 @@ def describe_variant(variant: Variant) -> str:
 
 
 def render_sweep(result: Sweep, how_to_give_numbers: str) -> RenderableType:
-    """Draws the advice and the table of times.
+    """Draws a sweep's advice on which variant to use, and its table of times.
 
-    If arguments were assumed, `how_to_give_numbers` is shown in place of advice.
+    If number arguments were assumed, there is no advice. It then shows `how_to_give_numbers`, which
+    tells the user how to give the real values.
     """
     reference, best = result.reference, result.best
     if reference is None:
@@ -123,7 +124,7 @@ def why_not_ranked(row: Measured) -> str | None:
 
 
 def _reasons(result: Sweep) -> list[Text]:
-    """Returns lines that say why variants were not ranked.
+    """Returns lines that say why some variants can't be recommended.
 
     Variants with the same reason share a line. Each kind of result, such as "wrong" or "failed",
     gets at most three lines.

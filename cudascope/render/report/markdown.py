@@ -1,4 +1,4 @@
-"""A report for a pull request: the gate and the changes first, short enough for a comment."""
+"""Writes a report as Markdown that fits a pull request comment, with the gate and changes first."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""A report as `cudascope report` prints it: the table, then messages, changes and the gate."""
+"""Draws what `cudascope report` prints: the table, then messages, changes and the gate."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -46,8 +46,7 @@ Paint = Callable[[Text], str]
 def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
     """Yields the table's lines, ready to print. `paint` converts a Text to a printable string.
 
-    Rich is too slow for 130,000 lines. So each distinct set of figures goes through `paint` only
-    once, and the kernels' names are joined to the result as plain strings.
+    Rich is too slow for 130,000 lines, so rows with equal figures share one call of `paint`.
     """
     rows, name_of = review.rows, cache(short_name)
     if not rows:
@@ -88,7 +87,7 @@ def _cut(name: str, room: int) -> str:
 
 
 def _figures_of(row: Row) -> object:
-    """A cache key: rows with equal keys have the same cells after the name."""
+    """Returns a cache key that is equal for rows whose cells are the same apart from the name."""
     k = row.kernel
     stack = k.stack_frame, k.cumulative_stack, stack_is_open(k) and k.callees
     spills = spilled(k) if k.callees else (k.spill_stores, k.spill_loads)  # spilled() is slow
@@ -106,7 +105,11 @@ def _describe_uses(uses: list[Use]) -> str:
 
 
 def describe_judging(review: Review) -> str:
-    """Says for which block size and GPU the rows were checked, and how many would fail."""
+    """Returns the note under the table, which says how the rows were checked.
+
+    It names the block size and the GPU, and counts the kernels that would fail. For the kernels
+    that a program launched, it explains the table's marks instead.
+    """
     if review.rows and review.rows[0].kernel.use:
         return _describe_uses([row.kernel.use for row in review.rows if row.kernel.use])
     target = review.named_gpu.name if review.named_gpu else "each kernel's own architecture"
