@@ -92,9 +92,10 @@ def _from_file(buffer: Buffer, path: str, kind: np.dtype[Any]) -> Iterator[Array
 
 
 def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> BufferView:
-    """Previews a buffer's first elements, and checks every element against its `expect` formula.
+    """Returns a preview of a buffer's first elements, and a count of its wrong elements.
 
-    With no `expect`, `contents` need hold only the first elements.
+    Elements are checked against the buffer's `expect` formula. If it has none, nothing is checked,
+    and `contents` may hold just the first elements.
     """
     head = tuple(map(str, _numbers(buffer, contents[:PREVIEW_LENGTH])))
     if buffer.expect is None:

@@ -37,7 +37,10 @@ class Context:
         self._defaults = {key: _read(key) for key in LIMITS}
 
     def set_limits(self, limits: Limits) -> dict[str, int]:
-        """Sets `limits`, resets the others, and returns the error code of each refused limit."""
+        """Sets `limits` and resets all other limits. Returns the error code of each refused one.
+
+        If a limit is locked because a kernel has run, it starts a fresh context and tries again.
+        """
         refused = {}
         for key, default in self._defaults.items():
             wanted = limits.get(key, default.granted)

@@ -155,9 +155,9 @@ class _Run:
         return Counters.unpack(ctypes.string_at(self.context.counters, COUNTERS_SIZE))
 
     def _has_run_out(self, end: Any) -> bool:
-        """Polls the `end` event, and returns whether to give up on the kernel before it finishes.
+        """Waits for the kernel's `end` event. Returns True if it gave up before the kernel ended.
 
-        That is so once it has run over LOST_CAUSE_SECONDS and the counters show a dropped child
+        It gives up once LOST_CAUSE_SECONDS have passed and the probes have counted a dropped child
         launch or a failed malloc.
         """
         started = time.monotonic()

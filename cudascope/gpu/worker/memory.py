@@ -50,7 +50,7 @@ def variables(module: Any, names: Sequence[str]) -> list[Region]:
     regions = []
     for name in names:
         status, address, size = cu.cuModuleGetGlobal(module, name.encode())
-        if status != NOT_FOUND:  # the compiler drops those that nothing uses
+        if status != NOT_FOUND:  # the compiler drops variables that nothing uses
             checked((status,))
             regions.append(region := Region(Buffer(name, "u8", size, "zeros"), int(address)))
             region.before = region.download()
@@ -84,9 +84,10 @@ def keep(outputs: Contents, folder: str) -> None:
 
 
 def compare(buffers: Sequence[Region], outputs: Contents, folder: str) -> tuple[Difference, ...]:
-    """Compares the buffers with the reference output that `keep` wrote to `folder`.
+    """Returns how the buffers differ from the reference output that `keep` saved in `folder`.
 
-    A buffer with no file there is one that the reference launch left unchanged.
+    A buffer with no saved file is compared with its initial contents, since the reference launch
+    left it unchanged.
     """
     found = []
     for region in buffers:

@@ -1,7 +1,7 @@
 """Times launches one at a time, estimating what each would take in a back-to-back loop.
 
-A loop can't be timed as a whole, since buffers are restored between its launches. Events around
-each launch add a few microseconds, so that cost is measured on an empty kernel, and subtracted.
+A whole loop can't be timed, since buffers are restored between launches. So each launch gets its
+own pair of events. Their cost is measured on an empty kernel, and subtracted.
 """
 
 import ctypes
@@ -45,7 +45,10 @@ class Stopwatch:
         return [max(self._least_ms, each - self._events_ms) for each in times]
 
     def _calibrate(self) -> tuple[float, float]:
-        """Times an empty kernel. Returns its ms per launch in a loop, and the ms events add."""
+        """Times an empty kernel, to measure the overhead of timing.
+
+        Returns its time per launch in a loop, and the time that a pair of events adds, both in ms.
+        """
 
         def loop() -> None:
             for _ in range(_LARGEST_BATCH + 1):
@@ -74,7 +77,7 @@ class Stopwatch:
 
     @contextmanager
     def _stream_held(self) -> Iterator[None]:
-        """Stalls the stream while the block queues work, so the GPU never waits for Python."""
+        """Stalls the stream while the `with` body queues work, so the GPU won't wait for us."""
 
         def release() -> None:
             self._gate.value = 1
