@@ -34,7 +34,10 @@ class _SpillingCallee(Struct):
 
 
 class _Entry(Struct, omit_defaults=True, gc=False):
-    """One kernel in the file. Separate from `Kernel`, so the format can't change by accident."""
+    """One kernel in a baseline file.
+
+    It is separate from `Kernel`, so that a change to that class can't alter the file format.
+    """
 
     symbol: str | None
     arch: str | None
@@ -70,9 +73,9 @@ def read_baseline(path: Path) -> list[Kernel]:
 
 
 def check_destination(path: Path) -> list[Kernel]:
-    """The kernels of the baseline that saving to `path` would replace.
+    """Checks that a baseline can be saved at `path`, and returns the kernels now saved there.
 
-    Raises if the path can't be written, or holds anything but a readable baseline.
+    Raises if the path can't be written, or if it holds a file that is not a baseline.
     """
     check_writable(path)
     try:

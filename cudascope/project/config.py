@@ -1,4 +1,4 @@
-"""cudascope.toml: what a user keeps for one project."""
+"""Reads and saves cudascope.toml, which holds a project's targets, flags, limits and launches."""
 
 import os
 import shlex
@@ -24,7 +24,7 @@ LARGEST_FILE = MIB
 
 
 class _Written(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """The file's keys, as they are written in it."""
+    """The contents of cudascope.toml as plain TOML values, before they are parsed into Settings."""
 
     format: int = FORMAT
     targets: str | tuple[str, ...] = ()
@@ -115,7 +115,7 @@ def _launch(name: str, table: object, folder: Path, project_flags: str) -> Launc
 def _as_written(settings: Settings, folder: Path, flags_before: str) -> dict[str, Any]:
     launches = {name: SavedLaunch.of(each, folder) for name, each in settings.launches.items()}
     for launch in launches.values():
-        if launch.flags in (settings.flags, flags_before):  # it follows the project's
+        if launch.flags in (settings.flags, flags_before):  # so it inherits the project's flags
             launch.flags = ""
     written = _Written(
         FORMAT,

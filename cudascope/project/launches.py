@@ -110,7 +110,7 @@ def _as_text(values: dict[str, _Value]) -> dict[str, str]:
 
 
 def _with_files(arguments: dict[str, str], moved: Callable[[str], str]) -> dict[str, str]:
-    """The arguments, with `moved` applied to the path of each .npy file."""
+    """Returns the arguments, with the function `moved` applied to the path of each .npy file."""
     specs = {name: Spec.parse(text) for name, text in arguments.items()}
     return arguments | {
         name: str(replace(spec, value=moved(spec.value)))
