@@ -1,11 +1,11 @@
 """Finds the largest value of a kernel's argument at which the launch passes.
 
-It approaches from below, since each fault costs a new worker. Where the probes measure how much of
-a limit each value needs, it extrapolates to the value at which the limit runs out.
+It approaches from below, since each fault costs a new worker. If the probes measure how much of a
+limit each value needs, it extrapolates to the value at which the limit runs out.
 
-For answers from 10 to 10,000, doubling and bisecting takes about 18 trials, of which 5 fail.
-Extrapolating takes 5 trials if the need is linear and 14 if it is quadratic, and only one fails. It
-saves nothing if the need rises in steps. These figures are from a simulation.
+In a simulation with answers from 10 to 10,000, doubling and bisecting took about 18 trials, of
+which 5 failed. Extrapolating took 5 trials for a linear need and 14 for a quadratic one, and only
+one failed. It saved nothing when the need rose in steps.
 """
 
 import math
@@ -24,10 +24,10 @@ def find_boundary(
     max_trials: int,
     earlier: tuple[Boundary, Limits] | None = None,
 ) -> Boundary:
-    """Calls `run` until the largest passing value is known, or `max_trials` are used.
+    """Calls `run` with values until the largest that passes is known, or `max_trials` are used.
 
-    `given` is the user's own value. `earlier` is a pair: an earlier search, and the limits that
-    have been raised since. That search's passing trials are reused.
+    `given` is the user's own value, which is tried if 1 fails. `earlier` holds a previous search
+    and the limits raised since then. Its passing trials are reused.
     """
     found = Boundary({})
     raised: Limits = {}
@@ -54,9 +54,9 @@ def find_boundary(
 
 
 def _may_be_luck(trial: Trial, raised: Limits) -> bool:
-    """Whether a trial may have passed only through lucky timing.
+    """Whether a trial may have passed only through lucky timing, and so should be repeated.
 
-    That is so if its use of the limits was not measured, or the measured total is over a limit.
+    That is so if the probes measured nothing, or if its total use of a resource exceeded the limit.
     """
     granted = trial.granted | raised
     return not trial.enough or any(need > granted[key] for key, need in trial.enough.items())
@@ -90,9 +90,10 @@ def _guess_boundary(found: Boundary, low: int, raised: Limits) -> int | None:
 
 
 def _extrapolate(needs: list[tuple[int, int]], limit: int) -> int | None:
-    """Guesses the largest value whose need fits `limit`, from sorted (value, need) pairs.
+    """Guesses the largest argument value that stays within `limit`.
 
-    The guess is always above the last value. Returns None if the need is not seen to grow.
+    `needs` holds sorted pairs of a value and how much of the limit it used. The guess is always
+    above the last value. Returns None if the use is not seen to grow.
     """
     if len(needs) < 2:
         return None

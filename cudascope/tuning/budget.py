@@ -1,4 +1,4 @@
-"""What a search may spend: trials, GPU memory and time."""
+"""Caps the trials, GPU memory and time that a search for limits may use."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ _SLOWDOWN_ALLOWED, _SECONDS_ALLOWED = 10, 3
 
 class Effort(Struct, frozen=True, kw_only=True):
     max_trials: int
-    confirmations: int = 0  # passes that the answer needs; 0 also skips bisecting, to save trials
+    confirmations: int = 0  # how often the answer must pass; 0 also skips bisecting
     memory: int | None = None  # GPU memory that trials may take; by default half of what is free
     on_trial: Callable[[Trial], object] = lambda _: None
 
@@ -53,9 +53,10 @@ class Budget(Struct, frozen=True):
 
 
 class Patience:
-    """Picks a trial's timeout from the times of clean runs whose limits were at least as high.
+    """Picks a trial's timeout, from the times of earlier runs in which no limit ran out.
 
-    A nearly full heap makes malloc very slow, so a trial far slower than those runs is abandoned.
+    A nearly full heap makes malloc very slow. So a trial is abandoned if it is far slower than a
+    run whose limits were at least as high.
     """
 
     def __init__(self) -> None:

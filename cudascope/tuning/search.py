@@ -124,7 +124,7 @@ class _Searcher:
         return {key: trial.granted[key] for key in raised}, trial
 
     def _lacked_memory(self, trial: Trial) -> bool:
-        """Whether lack of memory kept a suspect limit below CLIMB times its starting value."""
+        """Whether the search lacked the memory to raise a suspected limit by one step (× CLIMB)."""
         return any(
             trial.granted[key] < self._first.granted[key] * CLIMB
             and not _at_driver_maximum(key, trial)
@@ -132,7 +132,11 @@ class _Searcher:
         )
 
     def _lower_to_needs(self, raised: Limits, passing: Trial) -> Limits:
-        """Drops the raised limits that weren't needed, and lowers the rest to need plus margin."""
+        """Returns the final limits, given the `raised` ones with which the trial `passing` passed.
+
+        A limit that did not have to be raised is dropped. Each other limit is lowered to what the
+        code needs, plus a margin.
+        """
         passes = dict(raised)
         answer: Limits = {}
         # The most expensive first, so that later trials take less memory.
@@ -177,7 +181,10 @@ class _Searcher:
 
 
 def _one_step_up(key: str, trial: Trial) -> int:
-    """Returns the granted limit times CLIMB. A limit of 0 is treated as one `Limit.step`."""
+    """Returns the next value to try for a limit: what the trial was granted, times CLIMB.
+
+    A limit of 0 counts as one `Limit.step`.
+    """
     return (trial.granted[key] or LIMITS[key].step) * CLIMB
 
 

@@ -48,7 +48,8 @@ class Trials:
     def __init__(self, rerun: Rerun, budget: Budget, check: Check | None = None) -> None:
         self._rerun, self._budget, self._check = rerun, budget, check
         self._roomy: Run | None = None  # a reference run with a much larger printf FIFO
-        # Of "lines" and "characters", those that are steady enough between runs to show a loss.
+        # Which measures of output ("lines", "characters") vary little enough between runs to show a
+        # loss.
         self._reliable_units: set[str] | None = None
 
     def __call__(self, limits: Limits) -> Trial:
@@ -65,10 +66,11 @@ class Trials:
         return trial
 
     def _with_lost_output(self, run: Run, trial: Trial) -> Trial:
-        """Returns the trial, marked as failed if it printed less than a run with a larger FIFO.
+        """Checks a passing trial for lost printf output, and returns it marked as failed if any
+        was.
 
-        The probes count printf calls and not lines, so only that comparison shows lost output. It
-        makes the extra runs that the comparison needs.
+        The probes count printf calls but not lines. So it reruns with a much larger FIFO, and
+        compares the amounts of output.
         """
         fifo = trial.granted["printf_fifo"]
         if self._roomy is None:
@@ -81,7 +83,8 @@ class Trials:
             # Equal output rules out the FIFO only if we saw all of it: it may go to a file.
             is_whole = "printf_fifo" not in roomy_trial.unobserved
             is_whole &= roomy.output.size >= (_printf_calls(roomy) or 0)
-            # It is also ruled out if an earlier loss is gone, below the reference's FIFO size.
+            # The FIFO is also ruled out if output was lost in an earlier trial, and this trial
+            # prints it all with a smaller FIFO than the reference's.
             has_returned = self._reliable_units and fifo < roomy.granted["printf_fifo"]
             return _without(trial, "printf_fifo") if is_whole or has_returned else trial
         # Repeat both runs once, since output may vary anyway, or be short in a first run.
@@ -119,12 +122,12 @@ class Trials:
 
 
 def _worth_raising(trial: Trial, run: Run) -> tuple[str, ...]:
-    """Returns the limits that may have caused the failure, though not seen to run out."""
+    """Returns the limits that may have caused a failed trial without being seen to run out."""
     keys = set(trial.unobserved)
     if trial.short:
         return trial.unobserved
     if run.wrong_results or trial.code not in (0, OUT_OF_MEMORY):
-        keys.discard("printf_fifo")  # a larger FIFO can't cure those
+        keys.discard("printf_fifo")  # a larger FIFO can't cure wrong results or a CUDA error
     elif not (trial.code or run.kernels):
         keys.add("stack")  # unknown code may overflow a little and spoil results with no fault
     return tuple(key for key in TUNABLE if key in keys)
@@ -159,8 +162,9 @@ def _printed_less(run: Run, other: Run) -> set[str]:
 def doubted(found: Search, *, is_checked: bool) -> Search:
     """Returns the search's result, made inconclusive if the trials don't prove it.
 
-    That happens if a limit may have run out unobserved, or if lower values only timed out. It also
-    fills in `unchecked`. `is_checked` says that the user's own check accepted every passing trial.
+    That happens if a limit may have run out unobserved, or if lower values only timed out. The
+    result's `unchecked` lists the limits that could not be observed. It stays empty if
+    `is_checked`, which means that the user's --expect or --check accepted the passing trials.
     """
     last = found.trials[-1]
     if found.status == "not-a-limit" and last.unobserved:
