@@ -46,5 +46,8 @@ ERROR_NAMES = {
 
 
 def error_label(code: int) -> str:
-    """An error's name and number, without loading NVIDIA's bindings. See ERROR_NAMES."""
+    """Formats an error's name and number, without loading NVIDIA's bindings.
+
+    A code that ERROR_NAMES lacks is called "an error".
+    """
     return CudaError(code, ERROR_NAMES.get(code, "an error"), sticky=False).label

@@ -31,7 +31,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
     launch_bounds: int | None = None
 
     def may_change_results(self, before: Shape) -> bool:
-        """Whether it changes the block, grid or cluster, which a kernel's code may rely on."""
+        """Whether the fix changes the block, grid or cluster, which a kernel may rely on."""
         new = self.shape or before
         return (new.block, new.grid, new.cluster) != (before.block, before.grid, before.cluster)
 

@@ -34,7 +34,7 @@ def gpu_of_arch(arch: str | None) -> Gpu | None:
 
 def find_gpu(text: str) -> Gpu:
     """The GPU that a user means by `sm_86`, `8.6`, `h200` or `NVIDIA GeForce RTX 4090`."""
-    if text in _BARE_ARCHITECTURES:  # spares building the index of cards
+    if text in _BARE_ARCHITECTURES:  # avoids building the index of cards
         return _BARE_ARCHITECTURES[text]
     if card := _cards_by_key().get(_search_key(text)):
         return _gpu_of_card(card)

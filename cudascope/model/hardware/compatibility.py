@@ -26,7 +26,7 @@ _TEGRA = frozenset((53, 62, 72, _ORIN, 101))  # these share cubins with no other
 
 
 class Fit(IntEnum):
-    """How code for one target gets to run on a GPU, the best first."""
+    """How code for one target can run on a GPU. A lower value is a better fit."""
 
     OWN = 0
     SAME_FAMILY = 1  # the cubin runs as it is
@@ -56,7 +56,7 @@ def fit(target: str | None, gpu: Architecture, driver: Version | None = None) ->
 
 
 def depends_on_driver(target: str | None, gpu: Architecture) -> bool:
-    """Whether only a newer driver runs this target's cubins on the GPU."""
+    """Whether cubins for `target` need a newer driver to run on the GPU, as on Jetson Orin."""
     return fit(target, gpu) != fit(target, gpu, ORIN_JOINS_FAMILY)
 
 
@@ -70,12 +70,12 @@ def stands_in(kernel: Kernel, gpu: Architecture) -> bool:
 
 
 def _number(target: str) -> int:
-    """The 90 of sm_90a. It works for targets that the catalogue lacks, such as compute_35."""
+    """Returns a target's number, such as 90 for sm_90a, or 0 if it has none."""
     found = re.search(r"[0-9]{2,3}", target)
     return int(found[0]) if found else 0
 
 
-@lru_cache(maxsize=1024)  # the kernels of a binary share a few offers
+@lru_cache(maxsize=1024)  # most kernels of a binary have the same `offered`
 def chosen_code(
     offered: tuple[Code, ...], gpu: Architecture, driver: Version | None
 ) -> Code | None:
@@ -97,7 +97,7 @@ def chosen_code(
 
 
 def compilers_needed(gpu: Architecture) -> str | None:
-    """A sentence on the compilers that this GPU needs, if CUDA 13 has dropped it."""
+    """Returns a sentence saying that this GPU needs CUDA 12 compilers, or None if it doesn't."""
     return "That takes CUDA 12 compilers." if gpu.number < OLDEST_FOR_CUDA_13 else None
 
 
@@ -107,7 +107,7 @@ def how_to_build(gpu: Architecture) -> str:
 
 
 def kernels_for(kernels: Sequence[Kernel], gpu: Architecture) -> list[Kernel]:
-    """Of each kernel's architectures, keeps the one that best fits `gpu`."""
+    """For each kernel that was built for several architectures, keeps the best fit for `gpu`."""
 
     def distance(target: str | None) -> tuple[Fit, int]:
         built = architecture_of(target)
@@ -125,7 +125,10 @@ def kernels_for(kernels: Sequence[Kernel], gpu: Architecture) -> list[Kernel]:
 def compiles_again(
     kernel: Kernel, binary: Binary | None, gpu: Architecture, driver: Version | None
 ) -> bool:
-    """Whether the driver would compile PTX for this GPU, so that the figures may differ."""
+    """Whether the driver would compile PTX for this GPU, instead of loading a cubin.
+
+    If so, the kernel's registers and other figures may differ from the known ones.
+    """
     if binary is None or plain_arch(kernel.arch or gpu.name) == gpu.name:
         return False
     code = chosen_code(binary.code, gpu, driver)

@@ -1,4 +1,4 @@
-"""Occupancy as one of a launch's figures varies."""
+"""Computes occupancy as the block size, the register count or the shared memory varies."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class Cliff(Struct, frozen=True):
     """The nearest register count or shared memory size at which occupancy changes."""
 
     x: int
-    distance: int  # from the launch as it is; below 0 for less
+    distance: int  # `x` minus the current launch's value
     fraction: float
 
 
@@ -28,13 +28,16 @@ class Curve(Struct, frozen=True):
 
     xs: list[int]
     fractions: list[float]
-    here: int | None  # the point that stands for the launch as it is
+    here: int | None  # the index in `xs` of the current launch
     gain: Cliff | None = None
     loss: Cliff | None = None
 
     @property
     def nearest_cliff(self) -> int | None:
-        """The index of the point to mark as the nearest cliff. It is never `here`."""
+        """Returns the index in `xs` at which to mark the nearer of `gain` and `loss`, or None.
+
+        It is never `here`, the index of the current launch.
+        """
         cliffs = [cliff for cliff in (self.gain, self.loss) if cliff]
         if not cliffs or self.here is None:
             return None
@@ -85,7 +88,7 @@ def by_shared_memory(kernel: Kernel, arch: Architecture, shape: Shape) -> Curve 
 
 
 def _over_bounds(kernel: Kernel, shape: Shape) -> bool:
-    """Whether the block exceeds the launch bounds, and so is refused whatever it uses."""
+    """Whether the block has more threads than the kernel's launch bounds allow."""
     bound = thread_bound(kernel.bounds)
     return bound is not None and shape.block_threads > bound
 

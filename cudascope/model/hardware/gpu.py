@@ -97,7 +97,7 @@ class GpuProcess(Struct, frozen=True):
 
 
 class GpuStatus(Struct, frozen=True):
-    """All that is shown of a local GPU's state."""
+    """A local GPU's recent usage, its sensor readings and the processes that use it."""
 
     gpu: Gpu
     history: tuple[Usage, ...] = (Usage(),)  # oldest first, and SAMPLE_SECONDS apart

@@ -33,7 +33,10 @@ def charged_warps(threads: int) -> int:
 
 
 def max_threads(arch: Architecture, registers: int, bound: int | None = None) -> int:
-    """The driver's `maxThreadsPerBlock` for a kernel; `bound` is its `__launch_bounds__`."""
+    """Returns the largest block that launches with this many registers per thread.
+
+    That is the driver's `maxThreadsPerBlock`. `bound` is the kernel's `__launch_bounds__`.
+    """
     if registers > arch.registers_per_thread:
         return 0
     most = arch.threads_per_block
@@ -52,7 +55,7 @@ def register_cap(arch: Architecture, threads: int) -> int:
 
 
 def thread_bound(bounds: LaunchBounds | None) -> int | None:
-    """The most threads that the limits compiled into a kernel allow."""
+    """Returns the most threads per block that the launch bounds allow, or None for no bound."""
     if bounds is None:
         return None
     return prod(bounds.required_block) if bounds.required_block else bounds.max_threads
@@ -65,7 +68,7 @@ def largest_block(kernel: Kernel, arch: Architecture) -> int | None:
 
 
 def own_block(kernel: Kernel, arch: Architecture | None) -> Dim3:
-    """The block that the kernel requires, or else the largest that it allows, up to 256."""
+    """Picks a default block: the one the kernel requires, or its largest up to 256 threads."""
     if kernel.bounds and kernel.bounds.required_block:
         return kernel.bounds.required_block
     by_registers = largest_block(kernel, arch) if arch else None

@@ -1,4 +1,4 @@
-"""The launch bounds that are worth trying: one for each step in occupancy or in block size."""
+"""Chooses launch bounds to try on a kernel, each giving another occupancy or block size."""
 
 from msgspec import Struct
 
@@ -34,7 +34,10 @@ def bounds_to_try(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 
 
 def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Bounds]:
-    """The highest register cap for each number of blocks per SM, at this block size."""
+    """Returns Bounds for each possible number of blocks per SM, at `shape`'s block size.
+
+    Each has the highest register cap that still fits that many blocks.
+    """
     threads, shared = shape.block_threads, (kernel.shared or 0) + shape.dynamic_shared
     caps = {
         occupancy(arch, threads, registers, shared, kernel.barriers).blocks_per_sm: registers

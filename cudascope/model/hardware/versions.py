@@ -49,9 +49,9 @@ def parse_driver(text: str) -> Version:
 
 
 def cuda_of_ptx(version: Version) -> Version:
-    """The first CUDA version that reads this PTX ISA version. CUDA 12.6 added no new ISA."""
+    """Returns the oldest CUDA version that can read this PTX ISA version."""
     major, minor = version
-    if major == 8 and minor >= 6:
+    if major == 8 and minor >= 6:  # CUDA 12.6 added no new ISA version
         minor += 1
     return major + 4, minor
 
@@ -69,7 +69,10 @@ def why_unsuited(toolkit: int, driver: Version | None, arch: Architecture | None
 
 
 def mismatch(toolkit: int, driver: Version, arch: Architecture) -> str | None:
-    """Says why the installed NVIDIA wheels can't launch on this GPU, and the fix. Else None."""
+    """Says why the installed NVIDIA wheels can't launch on this GPU, and how to fix that.
+
+    Returns None if they can.
+    """
     if why := why_unsuited(toolkit, driver, arch):
         advice = install_advice(INSTALL_CUDA_12)
         return f"The CUDA {toolkit} packages are installed, but {why}. {advice}"

@@ -14,7 +14,7 @@ Trait = Callable[[Kernel], Hashable]  # None where a kernel doesn't have it
 
 
 def identity(kernel: Kernel) -> Identity:
-    """Returns the key that matches a kernel across builds: its hash-free symbol and its arch."""
+    """Returns the key that matches a kernel across builds: its `stable_symbol` and its arch."""
     return stable_symbol(kernel.symbol or ""), kernel.arch
 
 
@@ -29,10 +29,10 @@ class Baseline:
         self._paired: dict[Hashable, list[Kernel]] = {}
 
     def facing(self, kernels: Sequence[Kernel], *traits: Trait) -> "Baseline":
-        """Returns a copy of this baseline, with its kernels paired with the new build's `kernels`.
+        """Returns a copy of this baseline, prepared for looking up the new build's `kernels`.
 
-        Seeing all the new kernels at once lets it pair a kernel whose parameters have changed.
-        Kernels that share a name are paired by file or equal figures, and failing that by `traits`.
+        The copy can match a kernel whose parameters have changed. Kernels with the same symbol are
+        told apart by their file or their figures, and failing that by the `traits` functions.
         """
         identities = list(map(identity, kernels))
         now = set(identities)
@@ -139,7 +139,7 @@ def _figures(kernel: Kernel) -> Hashable:
 
 
 def _mark(kernel: Kernel) -> Hashable:
-    """A key that tells apart the kernels of one build."""
+    """Returns a key that is unique to a kernel within one build."""
     return kernel.symbol, kernel.arch, kernel.origin, _figures(kernel)
 
 
@@ -167,10 +167,10 @@ def spilled(kernel: Kernel) -> tuple[int, int] | None:
 
 
 def incomparable(old: Kernel, new: Kernel) -> list[str]:
-    """Names the figures that can't be compared when only one of the two kernels is from a log.
+    """Names the figures that can't be compared, if one kernel is from a log and one is not.
 
-    A log of -rdc or -G code can't say which functions a kernel calls, so it lacks their spills. And
-    the linker's stack figure in a log includes those functions' frames.
+    A log of -rdc or -G code doesn't say which functions a kernel calls, so it lacks their spills.
+    Also, the stack frame that a linker logs includes the frames of those functions.
     """
     if (old.bounds is None) == (new.bounds is None):  # only a log lacks them
         return []

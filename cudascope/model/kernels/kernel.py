@@ -16,7 +16,7 @@ Severity = Literal["error", "warning", "info"]
 StackHazard = Literal["recursion", "indirect calls", "alloca"]
 DeviceCall = Literal["launch", "malloc", "printf"]
 
-# "untied-spills": a device function spills, and no row counts that.
+# "untied-spills": a device function spills, and it is unknown which kernels call it.
 DiagnosticKind = Literal["untied-spills", "rdc-added", "undefined-reference"]
 _Node = TypeVar("_Node", bound=Hashable)
 
@@ -28,7 +28,7 @@ class Diagnostic(Struct, frozen=True):
     symbol: str | None = None  # the function that it names
     file: str | None = None
     line: int | None = None
-    hides_kernels: bool = False  # some may have no row because of it
+    hides_kernels: bool = False  # some kernels may be missing from the report because of it
     kind: DiagnosticKind | None = None  # for those that cudascope itself acts on
 
 
@@ -52,7 +52,7 @@ class LaunchBounds(Struct, frozen=True, cache_hash=True):
 
 
 class Behaviour(Struct, frozen=True):
-    """What the kernel's PTX, with everything it calls or launches, can do."""
+    """What a kernel can do, such as recurse or call malloc, counting its callees and children."""
 
     stack_hazards: tuple[StackHazard, ...] = ()
     device_calls: tuple[DeviceCall, ...] = ()
@@ -76,15 +76,15 @@ class Place(Struct, frozen=True):
 
 
 class Use(Struct, frozen=True, kw_only=True):
-    """What one run of a program did with a kernel."""
+    """How one run of a program used a kernel: its launch counts, shapes and GPU time."""
 
     gpu: Gpu
-    shape: Shape | None  # the shape to judge: the first refused, else the commonest block's
+    shape: Shape | None  # to judge: the first refused, else one with the commonest block
     conditions: Conditions
     code: int | None  # the driver's answer to that shape; None if these figures were not launched
     launches: int  # that the driver accepted
     refused: int
-    # Of the accepted ones, with counts, the commonest first. A grid of 0 stands for further grids.
+    # (shape, accepted launches), the commonest first. A grid of 0 stands for any unlisted grid.
     shapes: tuple[tuple[Shape, int], ...]
     gpu_ms: float | None  # of the timed launches
     timed_launches: int
@@ -162,7 +162,7 @@ class Kernel(Struct, frozen=True, gc=False):
 
     @property
     def why_stack_is_unbounded(self) -> str:
-        """The cause in words, such as "recursion". Without the PTX it names the usual two."""
+        """Says why the stack can't be sized, or "recursion or indirect calls" if unknown."""
         hazards = self.behaviour.stack_hazards if self.behaviour else ()
         return " and ".join(hazards) or "recursion or indirect calls"
 
@@ -182,7 +182,10 @@ def hiding_note(diagnostics: tuple[Diagnostic, ...]) -> Diagnostic | None:
 
 
 def reachable(start: _Node, following: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
-    """Everything that `start` leads to in a call graph; `start` itself only if it recurses."""
+    """Returns every node reachable from `start`, where `following` gives a node's successors.
+
+    `start` itself is included only if it is part of a cycle.
+    """
     reached: set[_Node] = set()
     waiting = [start]
     while waiting:

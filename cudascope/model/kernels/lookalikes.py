@@ -27,7 +27,7 @@ class _Mention(Struct, frozen=True):
 
 
 class _Role(Struct, frozen=True):
-    """The kind of word that a `_Mention` is in one kernel's name, and how deeply it is nested."""
+    """Describes a word in a kernel's template arguments: its kind, and its nesting depth."""
 
     is_name: bool  # of a type or a function, and not a number, a built-in type or a namespace
     is_namespace: bool
@@ -104,7 +104,7 @@ def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str
 
 
 def _mentions(name: str) -> Iterator[tuple[_Mention, _Role]]:
-    """Each word of a name's template arguments, with its role."""
+    """Yields each word in a name's template arguments, with its kind and nesting depth."""
     seen: Counter[str] = Counter()
     arguments, depth, position = name.partition("<")[2], 0, 0
     for found in _WORD.finditer(arguments):

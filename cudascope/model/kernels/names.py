@@ -67,12 +67,15 @@ def template_name(symbol: str | None) -> str:
 
 
 def bare_name(symbol: str | None) -> str:
-    """The function's name with no namespace or template arguments, as its definition has it."""
+    """Returns the function's name without its namespaces or template arguments."""
     return template_name(symbol).rpartition("::")[2]
 
 
 def fit_name(symbol: str | None, width: int = NAME_WIDTH) -> str:
-    """The short name in at most `width` characters. The function's own name is cut last."""
+    """Shortens a kernel's name to at most `width` characters.
+
+    Template arguments go first, then namespaces, and last the end of the function's name.
+    """
     name = ""
     for name in _shorter_and_shorter(short_name(symbol)):
         if len(name) <= width:
@@ -81,9 +84,9 @@ def fit_name(symbol: str | None, width: int = NAME_WIDTH) -> str:
 
 
 def stable_symbol(symbol: str) -> str:
-    """The symbol without the hashes that change with the checkout's path or the build.
+    """Returns the symbol without the hashes that change with the checkout's path or the build.
 
-    The source file's name stays, so that private kernels of two files remain apart.
+    The source file's name is kept, to tell apart static kernels of the same name in two files.
     """
     prefix = ""
     if static := _STATIC_PREFIX.match(symbol):
@@ -120,7 +123,7 @@ def _demangle(symbol: str) -> str:
 
 
 def _without_parameters(name: str) -> str | None:
-    """The text before the parentheses that end `name`, if any do."""
+    """Strips the parameter list from the end of `name`. Returns None if it has none."""
     depth, end = 0, len(name)
     while name.endswith(")") and (start := name.rfind("(", 0, end)) >= 0:
         depth += name.count(")", start, end) - 1
@@ -153,7 +156,7 @@ def _brackets(name: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _outline(name: str) -> str:
-    """`name` with the inside of each bracketed group blanked, so that searches skip it."""
+    """Masks the contents of each bracketed group in `name` with "_", so searches skip them."""
     parts, position = [], 0
     for start, end, depth in _brackets(name):
         if depth == 0:
@@ -177,7 +180,7 @@ def _collapse(name: str, groups: list[tuple[int, int, int]], depth: int, filler:
 
 
 def _shorter_and_shorter(name: str) -> Iterator[str]:
-    """Ever shorter forms of a name: without inner arguments, then without namespaces."""
+    """Yields ever shorter forms of a name, dropping template arguments and then namespaces."""
     yield name
     groups = _template_arguments(name)
     deepest = max((depth for _, _, depth in groups), default=0)
@@ -204,7 +207,10 @@ def _unit_name(unit: str) -> str:
 
 
 def _private_scope_span(symbol: str, scope: re.Match[str]) -> tuple[int, int] | None:
-    """Where a private namespace starts, with its length prefix, and where it ends."""
+    """Returns the start and end, in `symbol`, of an anonymous or internal namespace's name.
+
+    The span includes the mangled length prefix. Returns None if the name can't be parsed.
+    """
     unit = _UNIT.match(symbol, scope.end())
     if unit is None:
         return None

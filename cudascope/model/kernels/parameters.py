@@ -1,4 +1,4 @@
-"""A kernel's parameters, as far as its debug information, its name or its code tells."""
+"""Describes a kernel's parameters, and works out their types from its mangled name."""
 
 import re
 from collections.abc import Sequence
@@ -35,22 +35,22 @@ class Parameter(Struct, frozen=True):
     size: int
     declared: str | None = None  # its type in C++
     pointer: bool | None = None  # None where nothing says
-    type: str | None = None  # the value's or the elements', as an argument spells it
+    type: str | None = None  # of the value or of the elements pointed to, such as f32
     per_element: int = 1  # how many of `type` one pointed-to element takes
     read_only: bool = False
-    obstacle: str | None = None  # why no argument can stand for it
+    obstacle: str | None = None  # why cudascope can't make an argument for it
     enumerators: tuple[tuple[str, int], ...] = ()
 
 
 class Member(Struct, frozen=True):
-    """A parameter, or a number or a pointer inside one, with its place among a launch's bytes."""
+    """A parameter or one of its fields, with its offset in a launch's argument bytes."""
 
     name: str
     offset: int
     size: int
     declared: str | None = None  # its type in C++
     pointer: bool | None = None  # None where nothing says
-    type: str | None = None  # a number's, as an argument spells it
+    type: str | None = None  # for a number, such as f32
     is_struct: bool = False
 
 
@@ -63,7 +63,7 @@ def from_sizes(sizes: Sequence[int]) -> tuple[Parameter, ...]:
 
 
 def from_symbol(symbol: str, sizes: Sequence[int]) -> tuple[Parameter, ...]:
-    """The parameters as far as a mangled name shows them: types, but no names or members."""
+    """Describes a kernel's parameters from its mangled name, which gives only their types."""
     bare, declared = from_sizes(sizes), listed_parameters(full_name(symbol))
     if len(declared) != len(bare):
         return bare
@@ -71,9 +71,9 @@ def from_symbol(symbol: str, sizes: Sequence[int]) -> tuple[Parameter, ...]:
 
 
 def listed_parameters(name: str) -> list[str]:
-    """Returns the text of each parameter in a demangled name or a function's head.
+    """Returns the text of each parameter in a demangled name or a function's signature.
 
-    It scans from the end, since the template arguments before the parameters hold brackets too.
+    It scans from the end, since template arguments before the parameters have brackets too.
     """
     types, depth, end = [], 0, len(name) - 1
     for at in range(end, -1, -1) if name.endswith(")") else ():

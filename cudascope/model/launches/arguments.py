@@ -61,9 +61,9 @@ def record_type(members: Sequence[str]) -> str:
 
 
 def record_at(members: Sequence[tuple[int, str]], size: int) -> str | None:
-    """Returns the struct type of `size` bytes that has each member at its offset.
+    """Spells a struct type, such as `{f32,i32}`, from its `size` and (offset, type) members.
 
-    Returns None if the members overlap or are packed.
+    Gaps become padding. Returns None if the members overlap or are not naturally aligned.
     """
     parts: list[str] = []
     for offset, kind in members:
@@ -82,7 +82,7 @@ def _parts(kind: str) -> list[str]:
 
 
 def _members(kind: str) -> list[str]:
-    """Returns the parts of a type that take a value, which is all but the padding."""
+    """Returns the types of a struct's members, without its padding. A scalar gives itself."""
     return [part for part in _parts(kind) if not _PADDING.fullmatch(part)] or [kind]
 
 

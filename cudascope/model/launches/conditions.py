@@ -1,4 +1,4 @@
-"""What decides whether a launch succeeds, besides the kernel's resources, the GPU and the shape."""
+"""Records of the other things that decide a launch: the binary's code, the driver and limits."""
 
 from typing import Literal
 
@@ -31,7 +31,7 @@ class Binary(Struct, frozen=True, cache_hash=True):
 
     @property
     def cuda(self) -> Version | None:
-        """Returns the version of the toolkit that built it, which is also its CUDA runtime's."""
+        """Returns the CUDA version that built the binary, and so the version of its runtime."""
         return max((each.cuda for each in self.code if each.cuda), default=None)
 
 

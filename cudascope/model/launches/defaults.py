@@ -29,7 +29,10 @@ def default_value(parameter: Parameter, parameters: Sequence[Parameter], count: 
 
 
 def default_length(parameters: Sequence[Parameter], values: Mapping[str, int | float]) -> str:
-    """Returns a formula for a buffer's length: the thread count, or a larger size argument."""
+    """Guesses a formula for a buffer's length, such as `n`, `rows*cols` or `threads`.
+
+    It picks whichever is largest, given the arguments' `values`.
+    """
     known = [each for each in parameters if _is_integer(each) and each.name in values]
     lengths = {
         each.name: values[each.name]

@@ -14,7 +14,7 @@ Stage = Literal["context", "limit", "load", "allocate", "launch", "synchronize",
 
 
 class LoadableCode(Struct, frozen=True):
-    """Code that is ready to load."""
+    """A cubin for the worker to load, and whether one launch can affect the next."""
 
     cubin: bytes
     probed: bool = False
@@ -23,7 +23,10 @@ class LoadableCode(Struct, frozen=True):
 
 
 class Reference(Struct, frozen=True):
-    """A folder with the output that other launches must match, on disk to survive a GPU fault."""
+    """A folder that holds one launch's output, for comparing later launches with it.
+
+    The output is kept on disk so that it survives a GPU fault.
+    """
 
     folder: str
     write: bool  # this launch's output becomes the reference
@@ -36,7 +39,7 @@ class Call(Struct, frozen=True):
     arguments: list[Argument]
     stop_on_loss: bool = False  # don't wait for a slow launch once a limit has run out
     repeat: int = 0  # how many warm launches to time, after the first
-    variables: tuple[str, ...] = ()  # the `__device__` variables to restore between those
+    variables: tuple[str, ...] = ()  # the `__device__` variables to restore between launches
     reference: Reference | None = None
 
 
@@ -71,7 +74,7 @@ class Difference(Struct, frozen=True):
 
 
 class Timing(Struct, frozen=True):
-    """The times of warm launches that each started from the same buffer contents."""
+    """Statistics of repeated warm launches, each started from the same buffer contents."""
 
     median_ms: float
     low_ms: float  # the 10th percentile

@@ -15,7 +15,7 @@ LARGEST_BOUND = 2**31 - 1  # __launch_bounds__ takes an int
 
 
 class Source(Struct, frozen=True):
-    """A file to compile, and how."""
+    """A file to compile, with its flags and the nvcc to use."""
 
     path: str
     flags: str = ""
@@ -41,7 +41,7 @@ class Launch(Struct, frozen=True):
     defined_in: str | None = None  # the file with the kernel's text, which may be a header
 
     def argument_named(self, key: str) -> str:
-        """Returns the name of the argument that `key` gives by name or by position, from 0."""
+        """Returns an argument's name, given its name or its position (from 0) as `key`."""
         names = list(self.arguments)
         by_position = {str(position): each for position, each in enumerate(names)}
         known = key if key in names else by_position.get(key)

@@ -15,7 +15,7 @@ class SourceLine(Struct, frozen=True):
 
 
 class HostStack(Struct, frozen=True):
-    """The host's call stack as the hook saw it, with the innermost frame first."""
+    """The host's call stack as the hook recorded it, with the innermost frame first."""
 
     native: tuple[tuple[str, int], ...] = ()  # a binary, and an offset in it
     python: tuple[SourceLine, ...] = ()
@@ -43,7 +43,10 @@ class Pointee(Struct, frozen=True):
 
 
 class PassedArgument(Struct, frozen=True):
-    """A kernel's argument, or a member of one, such as `p.in` or, with no names, `arg0+8`."""
+    """The value passed for a kernel's argument, or for a member of a struct argument.
+
+    A member's name is like `p.in`, or like `arg0+8` if the names are unknown.
+    """
 
     name: str
     type: str | None

@@ -85,7 +85,7 @@ class Program(Struct, frozen=True):
         return shlex.join((self.source.path, *self.command) if self.source else self.command)
 
     def command_line(self, verb: str, limits: Limits, *options: str) -> str:
-        """Returns the cudascope command that runs `verb` on this program with these limits."""
+        """Returns the command line for `cudascope VERB` on this program, with these limits."""
         words = ["cudascope", verb, *options]
         for key, value in limits.items():
             words += [LIMITS[key].flag, str(value)]

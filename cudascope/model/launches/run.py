@@ -26,7 +26,7 @@ class Transfer(Struct, frozen=True):
 
 
 class SeenLaunch(Struct, frozen=True):
-    """A launch that was refused, or that may have been running.
+    """A launch that was refused, or that may have been running at a fault or a hang.
 
     If `transfer` is set, it is a copy or a memset, and `kernel` and `shape` are placeholders.
     """
@@ -81,7 +81,7 @@ class FailedCall(Struct, frozen=True):
 
 
 class LimitRecord(Struct, frozen=True, kw_only=True):
-    """The limits on the GPU where the process failed, or else on the last that it started."""
+    """A process's CUDA limits, on the GPU where it failed or else the last GPU it started."""
 
     granted: Limits = {}
     defaults: Limits = {}  # known only for the worker
@@ -93,7 +93,7 @@ class LimitRecord(Struct, frozen=True, kw_only=True):
 
 
 class Unobserved(Struct, frozen=True, kw_only=True):
-    """What could have happened in a process without its record showing it."""
+    """Lists what cudascope could not observe in a process, and so can't rule out."""
 
     calls: frozenset[DeviceCall] = frozenset()  # device calls that unprobed code can make
     why_unprobed: str | None = None
@@ -105,7 +105,7 @@ class Unobserved(Struct, frozen=True, kw_only=True):
 
     @property
     def can_lose_work(self) -> bool:
-        """Returns whether code with no probes can launch child grids or allocate."""
+        """Whether unprobed code can launch child grids or call malloc, which fail silently."""
         return bool(self.calls - {"printf"})
 
 
@@ -135,10 +135,10 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def last_failure(self) -> FailedCall | None:
-        """Returns the last failed call.
+        """Returns the process's last failed call, or None.
 
-        If that is a copy or a memset, and a call ran out of memory with no launch in between, it
-        returns that call instead.
+        If that is a copy or a memset, an out-of-memory error since the last launch is returned
+        instead, as its likely cause.
         """
         if not self.failed_calls:
             return None
@@ -159,7 +159,7 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def was_refused(self) -> bool:
-        """Returns whether a launch or a requested limit was refused. Tuning can't fix either."""
+        """Whether the driver refused a launch or a requested limit. Tuning can't fix either."""
         return bool(self.refusals or self.limits.refused)
 
     @property
@@ -250,7 +250,7 @@ class Run(Struct, frozen=True):
         return {key: min(each[key] for each in each_granted if key in each) for key in keys}
 
     def telling_failure(self, process: ProcessRecord) -> FailedCall | None:
-        """Returns the failed call that stopped the process, if there is one.
+        """Returns the failed call that probably ended the process, or None.
 
         Other failed calls are ignored, since frameworks make calls that they expect to fail.
         """
@@ -263,7 +263,7 @@ class Run(Struct, frozen=True):
 
     @property
     def error_code(self) -> int:
-        """Returns the code of the main CUDA error that the host got, or 0."""
+        """Returns the code of the CUDA error that best explains the run's failure, or 0."""
         for process in self.worst_first:
             codes = [*process.limits.refused.values(), *(each.code for each in process.refusals)]
             if process.fault:

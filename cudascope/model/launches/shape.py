@@ -32,7 +32,7 @@ class Shape(Struct, frozen=True):
 
 
 class OpenShape(Shape, frozen=True):
-    """A shape whose block the user has not given, so that one is chosen for each kernel."""
+    """A shape for which the user gave no block size, so cudascope picks one for each kernel."""
 
 
 def with_given_block(shape: Shape, block: Dim3 | None) -> Shape:

@@ -46,7 +46,7 @@ class Search(Struct, frozen=True):
 
 
 class Boundary(Struct, frozen=True):
-    """Trials with several values of one argument."""
+    """Trials at several values of one argument, made to find the largest value that passes."""
 
     trials: dict[int, Trial]  # by value
 
@@ -65,7 +65,10 @@ class Boundary(Struct, frozen=True):
 
     @property
     def suspects(self) -> list[str]:
-        """Returns the limits that ran out at the value `fails`, or else those that may have."""
+        """Returns the limits that ran out in the trial at the value `fails`.
+
+        If none is known to have run out, it returns the limits that could not be observed.
+        """
         if self.fails is None:
             return []
         trial = self.trials[self.fails]
