@@ -62,7 +62,7 @@ def with_launch_bounds(
 
 @lru_cache(maxsize=32)
 def with_bounds_in_ptx(base: Build, symbol: str, threads: int, blocks: int | None) -> Build:
-    """Compiles the build's PTX again, with the bounds as directives on this kernel only."""
+    """Recompiles the build's PTX, with launch-bounds directives added to one kernel."""
     assert base.module is not None
     ptx = base.module.with_directives({symbol: _directives(base.module, symbol, threads, blocks)})
     return with_ptx(replace(base, flags=only_kernel(base.flags, symbol)), ptx)

@@ -86,7 +86,10 @@ def choose_compiler(source: Source, nvcc: str | None) -> Compiler:
 
 @cache
 def _compiler(nvcc: Path | None, _: watch.Stamp) -> Compiler:
-    """Makes one compiler for each nvcc. The stamp is only a cache key, for a replaced nvcc."""
+    """Returns a cached compiler for this nvcc, or NVRTC if `nvcc` is None.
+
+    The file's stamp is part of the cache key, so that a replaced nvcc is noticed.
+    """
     if nvcc is not None:
         return Nvcc(nvcc)
     from cudascope.compiler.nvrtc import Nvrtc  # imports NVIDIA's bindings, which is slow
@@ -203,7 +206,7 @@ def _compile(
 
 
 def _report_of(result: CompileResult, module: Module | None, arch: str, origin: str) -> Report:
-    """The kernels and diagnostics in the compiler's log, completed from the PTX and the cubin."""
+    """Parses the compiler's log into a report, and adds facts from the PTX and the cubin."""
     parser = LogParser.of(result.log, arch)
     report = parser.report()
     frames = {symbol: callee for (symbol, _), callee in parser.functions.items()}
@@ -244,7 +247,10 @@ def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
 
 
 def _with_cubin_facts(kernel: Kernel, built: Kernel | None) -> Kernel:
-    """Adds constant memory and callees to a logged kernel, from `built`, its copy in the cubin."""
+    """Adds constant memory and callees to a kernel that was read from the compiler's log.
+
+    They come from `built`, the same kernel as read from the cubin.
+    """
     if built is None:
         return kernel
     if kernel.constant is None:  # from sm_90 on, ptxas leaves it out of its report

@@ -1,4 +1,4 @@
-"""Disassembles a kernel with nvdisasm, to find its local-memory accesses and what it can do."""
+"""Disassembles a kernel with nvdisasm, to find its local-memory accesses and its `Behaviour`."""
 
 import hashlib
 import re
@@ -84,7 +84,7 @@ def _read_behaviour(path: Path, data: bytes, kernel: Kernel) -> Behaviour:
 def _own_behaviour(
     path: Path, cubin: Cubin, indices: dict[str, int], kernels: Sequence[Kernel]
 ) -> Behaviour:
-    """The combined behaviour of these kernels, without the child grids that they launch."""
+    """Returns the combined `Behaviour` of these kernels and their callees, not child grids."""
     symbols = {kernel.symbol or "" for kernel in kernels}
     reaches = list(map(cubin.reach, symbols))
     reached = {name for names, _ in reaches for name in names}
@@ -107,7 +107,10 @@ def _own_behaviour(
 
 
 def _read_accesses(listing: str) -> Iterator[Access]:
-    """Parses a listing. An access in an inlined toolkit header gets the line that called it."""
+    """Yields the local-memory loads and stores in an nvdisasm listing.
+
+    An access inlined from a toolkit header is given the line of the code that called it.
+    """
     place: tuple[str | None, int | None] = (None, None)
     settled = False  # an inlined place comes first, and then each of its callers
     for text in listing.splitlines():

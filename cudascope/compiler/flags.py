@@ -116,7 +116,7 @@ class Flags(Struct, frozen=True):
 
     @property
     def embed_only_cubins(self) -> bool:
-        """Whether a build with these flags would embed no PTX. -arch alone embeds both kinds."""
+        """Whether a build with these flags would embed cubins but no PTX or LTO code."""
         codes = [value.partition("code=")[2] for value in self.values("-gencode")]
         codes += self.values("-code")
         arch_alone = self.values("-arch") and not self.values("-code")
@@ -128,12 +128,12 @@ class Flags(Struct, frozen=True):
         return self.without(*_TARGETS, "-o", "-c")
 
     def from_folder(self, folder: Path) -> "Flags":
-        """Makes flags given in `folder` work anywhere: makes paths absolute, and expands -optf."""
+        """Returns the flags with paths made absolute against `folder`, and -optf expanded."""
         return Flags(tuple(each for flag in self.given for each in _from_folder(flag, folder)))
 
     @property
     def files(self) -> list[str]:
-        """The input files among the flags. Call `from_folder` first, which makes them absolute."""
+        """Returns the input files. Only absolute paths count, so call `from_folder` first."""
         return [flag.name for flag in self.given if flag.name.startswith("/")]
 
     @property

@@ -10,10 +10,10 @@ _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*([<"])([^>"
 
 
 def included_files(source: Path, flags: Flags) -> set[Path]:
-    """Returns the source, the headers that it includes, and the paths tried before each header.
+    """Returns the source, the headers that it includes, and the paths searched for them.
 
-    The paths that were tried don't exist, but are listed so that creating a header there is
-    noticed. Symbolic links are not resolved, so that pointing a link elsewhere is noticed too.
+    Paths that were searched in vain are listed so that a watcher notices a header created there.
+    Symbolic links are not resolved, so that it also notices a link that is pointed elsewhere.
     """
     folders = [Path(name) for value in flags.values("-I", "-isystem") for name in value.split(",")]
     folders.append(source.parent)

@@ -19,7 +19,10 @@ from cudascope.readers.binaries.offers import first_to_read, offers, translation
 
 
 def offered_by_binary(path: Path, symbol: str) -> Binary | None:
-    """Describes the code that a binary holds for a PTX-only kernel, which `read_binary` omits."""
+    """Lists the code images that a binary has for a kernel, or returns None if it has none.
+
+    Use it for a kernel that exists only as PTX, since `read_binary` leaves those out.
+    """
     with naming(path):
         units = translation_units(_readable(path))
         holding = [unit for unit in units if any(_holds(image, symbol) for image in unit)]
@@ -27,9 +30,10 @@ def offered_by_binary(path: Path, symbol: str) -> Binary | None:
 
 
 def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary | None:
-    """Describes the code that a build of this source would hold, or None if that is unknown.
+    """Lists the code images that a build of this source would have, or returns None.
 
-    It is known for a PTX file, and for flags that embed only cubins, one of them for `arch`.
+    They are known only for a PTX file, and for flags that embed only cubins, including one for
+    `arch`.
     """
     if path.suffix == ".ptx":
         if (target := ptx_target(text)) is None:
@@ -76,7 +80,7 @@ def best_ptx(path: Path, symbol: str, gpu: Architecture | None) -> Image | None:
 
 
 def _readable(path: Path) -> Iterator[Image]:
-    """Yields the binary's images, and stops silently at damage, which `read_binary` reports."""
+    """Yields the binary's images up to the first damaged one, without raising an error."""
     with suppress(BadInputError):
         yield from images(path)
 

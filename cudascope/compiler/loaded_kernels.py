@@ -21,8 +21,8 @@ _LINE_TABLE = b".debug_line\0"
 class LoadedKernels:
     """The kernels in the cubins that one process has loaded. Each cubin is read once.
 
-    In its methods, `seen` is a kernel as the hook saw it, with only the driver's figures, and
-    `cubins_loaded` is how many cubins the process had loaded by its first launch.
+    In the methods, `seen` is a kernel as the hook recorded it, with only the driver's figures.
+    `cubins_loaded` is how many cubins the process had loaded at that kernel's first launch.
     """
 
     def __init__(self) -> None:
@@ -46,7 +46,10 @@ class LoadedKernels:
         return found[1] if found else seen
 
     def described(self, seen: Kernel, cubins_loaded: int, executable: Path) -> Kernel:
-        """Like `figures_of`, but adds `behaviour`, from a disassembly or the program's PTX."""
+        """Returns the kernel with its cubin's figures, and with its `behaviour` filled in.
+
+        The behaviour comes from disassembling the cubin, or else from the executable's PTX.
+        """
         key = seen, self._find(seen, cubins_loaded)
         if key not in self._described:
             self._described[key] = _with_behaviour(*key, executable)

@@ -110,7 +110,7 @@ class Nvcc:
 
 
 def _library_path() -> str:
-    """Returns an LD_LIBRARY_PATH for nvcc that is not empty and has no empty entry.
+    """Returns LD_LIBRARY_PATH without its empty entries, or /dev/null if none is left.
 
     nvcc prepends its own folder and a colon. An empty entry after that would load libraries from
     the working folder, which may not be trusted.
@@ -122,8 +122,8 @@ def _library_path() -> str:
 def _check_argument(argument: str | Path) -> None:
     """Raises if an argument has characters that nvcc's shell would act on.
 
-    nvcc runs its steps through a shell. It puts each path in double quotes, as it was given, and an
-    input file once more with its links resolved.
+    nvcc runs its steps through a shell, with paths in double quotes. It also passes an input file
+    with its symbolic links resolved, so the resolved path is checked too.
     """
     if str(argument).startswith(("-D", "-X")):  # macros and other tools' options may hold quotes
         _refuse_shell_syntax(argument, "Leave that out.", _SUBSTITUTION)

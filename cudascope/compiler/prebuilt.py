@@ -96,6 +96,6 @@ def compile_embedded(
 
 @lru_cache(maxsize=8)
 def possible_calls(built: Build) -> tuple[DeviceCall, ...]:
-    """Lists which of launch, malloc and printf the cubin's symbols name. It needs no PTX."""
+    """Says which of launch, malloc and printf the cubin may call, going by its symbols."""
     assert built.cubin is not None
     return device_calls(Cubin(built.cubin).symbol_names)

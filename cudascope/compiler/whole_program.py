@@ -3,8 +3,8 @@
 nvcc has no option to edit the PTX of a build. So the steps that `nvcc --dryrun` prints are run one
 by one, and the PTX is rewritten just before ptxas.
 
-`swapping/` also adds probes, but doesn't measure the stack. With -rdc it keeps the machine code as
-it is. Without -rdc it refuses a recursive function whose frame would change.
+`swapping/` adds probes to programs that are already built. It isn't used here, because it can't
+measure the stack, and without -rdc it refuses some recursive functions.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Reads a PTX module: its functions, who calls whom, and what kernels declare."""
+"""Parses a PTX module into its functions, its call graph and its kernels' launch bounds."""
 
 import math
 import re
@@ -27,6 +27,7 @@ _HEADER = re.compile(
 _CALL = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?([\w$%]+)")
 _ADDRESS = re.compile(r"\bmov\.[ub]64\s+[\w%]+\s*,\s*([A-Za-z_$][\w$]*)\s*;")
 _INITIALISER = re.compile(r"^[^\n=]*\.(?:global|const)\b[^\n=]*=([^;]*);", re.M)
+# PTX spells a string literal as a list of byte values: 37 is "%" and 115 is "s".
 _STRING_FORMAT = re.compile(r"\$str[\w$]*\[\d+\] = \{[^}]*?\b37, (?:(?:4[2-689]|5[0-7]), )*115\b")
 _EXTERN_SHARED = re.compile(r"\.extern\s+\.shared\b[^;\[]*?([\w$]+)\s*\[\s*\]")
 _PARAMETER = re.compile(r"\.[bsuf](\d{1,3})\b[^,\[]*(?:\[(\d{1,18})\])?")
@@ -95,7 +96,7 @@ class Module:
 
     @cached_property
     def prints_strings(self) -> bool:
-        """Whether any string literal has a %s. PTX spells literals as lists of byte values."""
+        """Whether any string literal in the module contains a %s format."""
         return _STRING_FORMAT.search(self.text) is not None
 
     def bounds(self, kernel: str) -> LaunchBounds:
@@ -108,8 +109,8 @@ class Module:
     def behaviour(self, kernel: str) -> Behaviour | None:
         """Says what the kernel and its child grids can do, such as recurse or call malloc.
 
-        Returns None if no stack hazard was found but they call a function in another file, since
-        that function could do anything.
+        Returns None, for unknown, if they call a function in another file and no recursion,
+        indirect call or alloca was found in this one.
         """
         reached = [self.functions[name] for name in {kernel} | self.reach(kernel, children=True)]
         external = [function.symbol for function in reached if function.body is None]
@@ -195,7 +196,10 @@ class Module:
         return {name for name in known if self.functions[name].is_kernel == kernels}
 
     def with_directives(self, directives: dict[str, str]) -> str:
-        """Returns the PTX with each named kernel's register and block limits replaced."""
+        """Returns the PTX with new `directives` on some kernels, given by symbol.
+
+        Those kernels' own .maxntid, .maxnreg and .minnctapersm are removed.
+        """
         text = self.text
         chosen = sorted((self.functions[name] for name in directives), key=lambda f: -f.opener)
         for kernel in chosen:

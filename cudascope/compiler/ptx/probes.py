@@ -58,7 +58,10 @@ def can_measure_stack(module: Module) -> bool:
 
 
 def instrument(module: Module, *, stack: bool = True) -> str:
-    """Returns the module's PTX with counting wrappers and, if `stack`, stack-depth marks."""
+    """Returns the module's PTX with its child launches, malloc and printf calls counted.
+
+    With `stack`, it also adds code that measures the stack's depth.
+    """
     wrapped = {
         symbol: (function, counting)
         for symbol, function in module.functions.items()
@@ -77,10 +80,10 @@ def instrument(module: Module, *, stack: bool = True) -> str:
 
 
 def wrappers_for(symbols: Sequence[str]) -> tuple[str, dict[str, str]]:
-    """Writes counting wrappers to link with cubins that call `symbols`.
+    """Generates PTX for counting wrappers, to link with cubins that call `symbols`.
 
-    Returns their PTX, without a header, and each symbol's wrapper name. A wrapper's name is as long
-    as the symbol, so that it fits in the cubin's string table.
+    Returns the PTX, without a header, and a map from each symbol to its wrapper's name. The two
+    names are equally long, so that one can overwrite the other in a cubin's string table.
     """
     text, names = "", {}
     for symbol in symbols:
@@ -106,7 +109,7 @@ def _add(counter: str, amount: str = "1") -> str:
 
 
 def _unless(test: str, then: str) -> str:
-    """PTX that runs `then` if the comparison `test`, which sets %fine, is false."""
+    """Returns PTX that runs the code `then` if the `setp` comparison `test` is false."""
     # The barrier gets the count to the host before the failure can fault the caller.
     return f"setp.{test};\n@%fine bra DONE;\n{then}membar.sys;\nDONE:\n"
 
@@ -218,7 +221,7 @@ ret;
 def _with_stack_marks(module: Module) -> str:
     """Returns the PTX with code that records where the stack starts and how deep it gets.
 
-    Only kernels whose stack is unbounded, and the functions that they reach, are marked.
+    The code is added only to kernels whose stack is unbounded, and to what they call or launch.
     """
     marked: set[str] = set()
     for symbol, function in module.functions.items():
@@ -237,7 +240,11 @@ def _with_stack_marks(module: Module) -> str:
 
 
 def _stack_mark(counter: str, slot: int, adjust: str = "") -> str:
-    """PTX that keeps the largest stack pointer, after `adjust`, in `counter`."""
+    """Returns PTX that stores the stack pointer in `counter` if it is the largest so far.
+
+    `adjust` is PTX that first transforms the pointer. `slot` selects the counter's copy in device
+    memory.
+    """
     # Host memory is slow, so only the thread that sets a new record writes there.
     record = f"[{STACK_MARKS_SYMBOL}+{4 * slot}]"
     return f"""

@@ -25,7 +25,8 @@ def with_line_information(base: Build) -> Build:
 def only_kernel(flags: Flags, symbol: str) -> Flags:
     """Adds the flag that makes ptxas compile only this kernel, which is faster.
 
-    It is left out for relocatable code, and for a symbol that may differ in the next compile.
+    The flags are returned unchanged for relocatable code, and for a symbol that contains a hash,
+    since that may differ in the next compile.
     """
     if flags.relocatable or stable_symbol(symbol) != symbol or not re.fullmatch(r"\w+", symbol):
         return flags
@@ -37,8 +38,8 @@ def only_kernel(flags: Flags, symbol: str) -> Flags:
 def with_probes(base: Build, arch: Architecture) -> Build:
     """Compiles the build's PTX with the probes added.
 
-    The probes may need more registers, and so shrink a kernel's largest block. Such a kernel's
-    registers are then capped, so that every block that launches in `base` launches here too.
+    Probes may need more registers, which would shrink a kernel's largest block. Such a kernel gets
+    a register cap, so that any block that launches without probes also launches with them.
     """
     assert base.module is not None
     probed = with_ptx(base, instrument(base.module))

@@ -1,7 +1,7 @@
 """Finds the PTX or relocatable cubins that a module's running code was made from.
 
-A fatbin's other images come from other passes of the compiler, each with its own `__CUDA_ARCH__`,
-so they may compute something else.
+Probes must be added to exactly that code. A fatbin's other images were compiled with other values
+of `__CUDA_ARCH__`, so they may compute something else.
 """
 
 from collections.abc import Sequence
@@ -95,7 +95,7 @@ def _source_of(cubin: Image, images: list[Image]) -> Image:
 
 
 def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) -> Image:
-    """Returns the image, of one source file's `images`, that went into the linked `cubin`.
+    """Picks which of one source file's `images` the linker used to make `cubin`.
 
     The cubin may be for an older GPU than `gpu`. Raises UnprobedError if the image can't be probed,
     or it is unclear which image the linker took.

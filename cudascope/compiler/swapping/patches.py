@@ -41,7 +41,10 @@ def with_calls_renamed(cubin: bytes, names: Mapping[str, str]) -> bytes:
 
 
 def with_registers(cubin: bytes, registers: Mapping[str, int]) -> bytes:
-    """Sets the register count that these kernels declare, which may be more than they use."""
+    """Overwrites the register counts that the cubin declares, given by kernel symbol.
+
+    The code is unchanged, so a kernel may then declare more registers than it uses.
+    """
     edited, elf = bytearray(cubin), Elf(Span.of_bytes(cubin))
     info = next(elf.named(b".nv.info"))
     for index, symbol in enumerate(symbols(cubin)):

@@ -121,7 +121,7 @@ def _with_probes(parts: Sequence[Part], name: str, caps: dict[str, int]) -> list
 
 
 def _capped(module: Module, caps: dict[str, int]) -> Module:
-    """Sets each kernel's register cap, and keeps its bound on threads."""
+    """Returns the module with a .maxnreg on each kernel in `caps`, keeping its .maxntid."""
     directives = {}
     for symbol in caps.keys() & module.functions.keys():
         if module.functions[symbol].body is not None:

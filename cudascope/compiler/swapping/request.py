@@ -44,8 +44,8 @@ class Swap(Struct, frozen=True):
 def swap_for(fatbins: Sequence[bytes], architectures: set[str]) -> Swap | None:
     """Returns the probed code for a module, or None if the module needs no probes.
 
-    It needs them if it launches child grids or calls malloc, and has none yet. Raises UnprobedError
-    if they are needed but can't be added.
+    A module needs probes if it launches child grids or calls malloc, and has no probes yet. Raises
+    UnprobedError if they are needed but can't be added.
     """
     arch = architecture_of(max(architectures, default=None))
     if arch is None or not fatbins or not _needs_probes(fatbins, arch):
