@@ -1,4 +1,4 @@
-"""Runs a build with the user's input, terminal and descriptors."""
+"""Runs a build in the foreground, with the user's stdin, terminal and file descriptors."""
 
 import codecs
 import os
@@ -19,9 +19,10 @@ _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def prints_to_terminal() -> bool:
-    """Whether stderr is a terminal. If so, the build prints there and its output is not read.
+    """Whether stderr is a terminal.
 
-    A pager or a menu in the build needs the real terminal.
+    If so, the build writes straight to it and cudascope doesn't read the output, because a pager or
+    a menu in the build needs the real terminal.
     """
     return os.isatty(_STDERR)
 

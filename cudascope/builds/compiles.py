@@ -56,7 +56,8 @@ def outputs_of(compiles: Iterable[Compile]) -> set[Path]:
 def parse_record(record: dict[str, Any], command: str) -> Compile:
     """Turns a record from recorder.py into a `Compile`, reading the compile's saved cubins.
 
-    Files that a build system makes to test the compiler don't count as outputs.
+    `command` names the build. Files that a build system makes to test the compiler don't count as
+    outputs.
     """
     folder, words, inputs = Path(record["folder"]), record["words"], record["inputs"]
     at = next((index for index, word in enumerate(words) if Path(word).name == "nvcc"), 0)
@@ -118,9 +119,9 @@ def _products(
 
 
 def _source_of(cubin: Path, sources: tuple[Source, ...]) -> Source | None:
-    """Finds the source that a kept cubin came from, or None if that is ambiguous.
+    """Finds the source that a saved cubin was compiled from, or None if that is ambiguous.
 
-    nvcc names a cubin after its source, and tracer.c puts a process id in front.
+    It goes by the file name: nvcc names a cubin after its source, and tracer.c adds a process id.
     """
     if len(sources) == 1:
         return sources[0]

@@ -15,7 +15,7 @@ from cudascope.system import watch
 
 
 class Freshness:
-    """Compares what compiles read with what those files hold now. Each file is read once."""
+    """Checks whether the inputs of recorded compiles have changed. Each file is read once."""
 
     def __init__(self) -> None:
         self.digests: dict[Path, int | None] = {}
@@ -29,7 +29,7 @@ class Freshness:
         return self._changed[made]
 
     def stale_compiles(self) -> list[tuple[Compile, str]]:
-        """Lists the compiles that `changed_input` found stale, each with the changed input."""
+        """Lists the stale compiles among those checked so far, each with its changed input."""
         return [(made, changed) for made, changed in self._changed.items() if changed]
 
     def marked(self, rows: Iterable[tuple[Kernel, list[Compile]]]) -> Iterator[Kernel]:
@@ -65,14 +65,14 @@ def is_current(made: Compile) -> bool:
 
 
 def after_rewrites(made: Compile, before_write: Mapping[Path, int], fresh: Freshness) -> Compile:
-    """Returns the compile with new output stamps, if its outputs were only stripped or touched.
+    """Updates a compile's output stamps if its outputs were only stripped or touched since.
 
-    Unchanged device code is the sign of that. If the device code differs, the stamps stay and
-    `code` becomes None.
+    Outputs count as only stripped or touched if their device code is unchanged. If it has changed,
+    the compile is returned with its old stamps, and with `code` set to None.
 
-    An unrecorded compile after an edit of host code also leaves the device code unchanged. So the
-    stamps also stay if an input has changed, and an output was then written outside any traced
-    build. `before_write` has the modification times from before this build wrote each file.
+    An unrecorded recompile of edited host code would leave the device code unchanged too. So the
+    old stamps are also kept if an input was edited and an output was then written outside any
+    traced build. `before_write` has each file's modification time from before this build wrote it.
     """
     if made.code is None or is_current(made):
         return made

@@ -1,4 +1,4 @@
-"""Remembers what a project's builds have compiled and written, in the cache."""
+"""Keeps a record, in the cache, of what a project's builds have compiled and written."""
 
 import fcntl
 import os
@@ -130,8 +130,8 @@ class History:
 def _as_left(made: Compile, trace: Trace) -> Compile:
     """Returns the compile, updated with the state of its files at the end of the build.
 
-    That covers deleted outputs, missing inputs, the digest of its device code, and whether it was
-    only a test of the compiler.
+    It notes which outputs and inputs are gone, the digest of the device code, and whether the
+    compile was only the build system's test of the compiler.
     """
     is_temporary = not any(map(os.path.exists, made.outputs))
     is_generated = all(Path(each.path) in trace.written for each in made.sources)
@@ -159,9 +159,10 @@ def _existing(by_command: Mapping[str, Products]) -> dict[str, Products]:
 
 
 def _with_code(made: Compile, earlier: Mapping[tuple[Source, ...], Compile]) -> Compile:
-    """Fills in the kernels of a compile-cache hit, from an earlier compile of the same inputs.
+    """Fills in the kernels of a compile that hit in a compiler cache, such as ccache.
 
-    A hit runs no ptxas, so it has no cubins of its own to read.
+    Such a compile runs no ptxas, so its kernels are copied from an earlier one with the same
+    inputs.
     """
     old = earlier.get(made.sources)
     if made.kernels or not old or old.inputs != made.inputs:

@@ -24,9 +24,9 @@ class OwnBinaries:
     def read(
         self, run: BuildRun, compiles: Sequence[Compile], earlier: Products
     ) -> tuple[Report, dict[str, frozenset[str]]]:
-        """Reads the binaries that the run used or wrote, and those that its command made earlier.
+        """Reads the binaries that this run of the build used or wrote, and those of earlier runs.
 
-        Returns their kernels, and the command's new `Products.binaries`.
+        Returns a report of their kernels, and the new value for `Products.binaries`.
         """
         recorded = (run.trace.used & outputs_of(compiles)) | outputs_of(run.compiles)
         seen = run.trace.own | recorded

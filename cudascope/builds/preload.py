@@ -1,8 +1,7 @@
 """Installs the tracer library where each process of a build can preload it.
 
-The loader prints an error in every process that can't load an LD_PRELOAD entry, so the file must
-not disappear. That rules out the cache, which a build may clear. It also rules out a scratch
-folder, which a build's daemons may outlive.
+The file goes in the user's state folder, because the loader prints an error in every process if it
+disappears. A build may clear the cache, and its daemons may outlive a scratch folder.
 """
 
 import atexit

@@ -38,10 +38,11 @@ def still_made(
 ) -> dict[str, frozenset[str]]:
     """Returns `known` without the binaries that are no longer part of the build.
 
-    `known` maps each binary to its holders: the archives and programs that contain all of its
-    kernels. The holders are updated too. A binary that this run has not `used` is dropped if it is
-    in `replaced` (its source now compiles elsewhere), or if its holders no longer contain its
-    kernels.
+    `known` maps each binary to its holders, which are the archives and programs that contain all of
+    its kernels. The result has the holders brought up to date.
+
+    A binary is dropped only if it is not in `used`, and one of these is true: it is in `replaced`
+    (its source now compiles to another file), or its holders no longer contain its kernels.
     """
     names = {str(each.path): {(k.symbol, k.arch) for k in each.kernels} for each in binaries}
     unused = {path for path in known if Path(path) not in used}
@@ -73,8 +74,8 @@ def written_unseen(
 ) -> dict[str, int]:
     """Returns the path and modification time of each binary that an untraced process wrote.
 
-    Those are the binaries modified since `started_ns` but missing from `seen`, the build's traced
-    writes. Any found in an `earlier` run and unchanged since are included.
+    A binary counts if it was modified since `started_ns` but is not in `seen`, the build's traced
+    writes. It also counts if `earlier` lists it and it has not changed since.
     """
     times = {str(each.path): modified(str(each.path)) for each in binaries if each.kernels}
     return {
@@ -86,7 +87,10 @@ def written_unseen(
 
 
 def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set[str]:
-    """Lists the outputs of earlier compiles that `made` redid, with equal sources and flags."""
+    """Lists the outputs of each `earlier` compile that a compile in `made` has repeated.
+
+    A repeat has the same sources and flags.
+    """
     repeated = {each.sources for each in made if each.sources}
     return {output for each in earlier if each.sources in repeated for output in each.outputs}
 
@@ -94,7 +98,7 @@ def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set
 def _with_holders(
     parts: Set[str], known: Mapping[str, frozenset[str]], names: Mapping[str, _Names]
 ) -> set[str]:
-    """Returns `parts`, plus the archives and programs that hold only kernels from `parts`."""
+    """Returns the binaries in `parts`, plus any archive or program with only their kernels."""
     kernels = {name for part in parts for name in names.get(part, ())}
     holders = {holder for part in parts for holder in known[part]}
     return {*parts, *(each for each in holders if names.get(each, set()) <= kernels)}

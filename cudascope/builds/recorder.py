@@ -27,9 +27,10 @@ _ADD_AN_OUTPUT = (
 
 
 def events(trace: bytes) -> "zip[tuple[bytes, bytes, bytes]]":
-    """Splits a trace into events, each as (head, the process's folder, path).
+    """Splits the bytes of a trace into events: (head, the process's working folder, path).
 
-    A head is one letter for the kind of event, as in tracer.c, followed by the file's stamp.
+    The head is one letter for the kind of event, as listed in tracer.c, followed by the file's
+    times, size and inode.
     """
     fields = iter(trace.split(b"\0")[:-1])
     return zip(fields, fields, fields, strict=False)
@@ -42,8 +43,8 @@ def stamp_in(head: bytes) -> Stamp:
 def absolute(*parts: str | bytes) -> str:
     """Joins the parts into a normalised path.
 
-    Symbolic links are resolved only before a `..`. The others stay in the path, so that pointing a
-    link at another file shows as a changed input.
+    Symbolic links are kept, so that pointing one at another file shows as a changed input. Only the
+    links that come before a `..` are resolved.
     """
     path = os.path.join(*map(os.fsdecode, parts))
     before, parent, after = path.rpartition("/../")
@@ -118,7 +119,7 @@ def _handle_signals(handler: object) -> None:
 
 
 def _wait(child: int) -> int:
-    # The child stays a zombie until the handlers are gone, so that they can't signal a stranger.
+    # The child stays a zombie until the handlers are gone, so they can't signal a reused pid.
     os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
     _handle_signals(signal.SIG_DFL)
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -142,9 +143,9 @@ def _run_unseen(words: list[str], environment: dict[bytes, bytes]) -> int:
 
 
 def _only_reading(words: list[str]) -> list[str]:
-    """Rewrites a compile as an `nvcc -M` that reads the same files and writes none.
+    """Rewrites a compile command as `nvcc -M`, which reads the same files but writes none.
 
-    Returns an empty list for a link.
+    Returns an empty list if the command links.
     """
     at = [os.path.basename(word) for word in words].index("nvcc")
     kept, rest, compiles = [words[at]], iter(words[at + 1 :]), False
@@ -161,7 +162,10 @@ def _only_reading(words: list[str]) -> list[str]:
 
 
 class _Files:
-    """The files that one compile read and wrote. Those of a program run by -run are left out."""
+    """The files that one compile read and wrote, taken from its trace.
+
+    With `nvcc -run`, the files that the compiled program uses are left out.
+    """
 
     def __init__(self, trace: bytes, words: list[str]) -> None:
         read: dict[str, Stamp] = {}
@@ -247,7 +251,10 @@ def _compile(program: str, words: list[str], environment: dict[bytes, bytes]) ->
 
 
 def main(program: str, words: list[str]) -> int:
-    """Runs the compile and returns its exit code. If a signal killed it, dies of that signal."""
+    """Runs the compile, and returns its exit code.
+
+    If a signal killed the compile, this process kills itself with the same signal.
+    """
     # Read the environment as the build set it, since Python adds to os.environ as it starts.
     entries = (entry.partition(b"=") for entry in _read("/proc/self/environ").split(b"\0"))
     environment = {name: value for name, _, value in entries if name}

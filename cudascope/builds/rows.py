@@ -66,10 +66,11 @@ class RecordedRows:
         return list(rows.values())
 
     def _with_homes(self, row: Kernel, makers: list[Compile]) -> tuple[Kernel, list[Compile]]:
-        """Returns the row, and `makers` plus the compiles that define the row's callees.
+        """Returns the kernel `row`, and all the compiles that its figures depend on.
 
-        Under -rdc a kernel's figures depend on those compiles too. The row is marked
-        `inputs_unknown` if a callee's compile was not recorded, or any output was overwritten.
+        Those are `makers`, which compiled the kernel, and under -rdc the compiles that define its
+        callees. The row is marked `inputs_unknown` if a callee's compile was not recorded, or if an
+        output was overwritten.
         """
         homes = [self._homes[each.symbol] for each in row.callees if each.symbol in self._homes]
         compiles = list(dict.fromkeys(chain(makers, *homes)))
@@ -81,16 +82,17 @@ class RecordedRows:
         return made in self._in_build or not made.lost_its_sources
 
     def _only_compiled(self, in_binaries: Sequence[Kernel]) -> list[Kernel]:
-        """Returns the kernels that are in no binary, as the build deleted or moved their file."""
+        """Returns the kernels that are in no binary, because the build removed their object."""
         temporary = [made for made in self.in_build if made.is_temporary]
         listed = set(map(identity, in_binaries)) if temporary else ()
         compiled = (kernel for made in temporary for kernel in made.kernels)
         return [kernel for kernel in compiled if identity(kernel) not in listed]
 
     def _makers_of(self, kernel: Kernel) -> list[tuple[Compile, Kernel]]:
-        """Finds the compiles that may have produced this row, each with its copy of the kernel.
+        """Finds the compiles that may have produced `kernel`, each with its copy of the kernel.
 
-        It prefers those that wrote the row's own file, then those of this build, then earlier ones.
+        It returns the compiles that wrote the kernel's file, if there are any. Otherwise it returns
+        this build's compiles of the kernel, or failing that, earlier builds'.
         """
         found = [
             (made, compiled)
@@ -101,7 +103,7 @@ class RecordedRows:
         return own or [each for each in found if each[0] in self._in_build] or found
 
     def _completed(self, kernel: Kernel, found: list[tuple[Compile, Kernel]]) -> Kernel:
-        """Adds the kernel's source file, its line there, and what ptxas printed about it."""
+        """Returns the kernel with its source, its place of definition and its ptxas log added."""
         key = kernel.symbol, kernel.arch
         own = [each for made, _ in found for each in self._reports[made].get(key, [])]
         reports = [each for each in own or self._logged.get(key, []) if _may_be(each, kernel)]
@@ -138,10 +140,10 @@ def _homes(compiles: Iterable[Compile], binaries: Iterable[BinaryFile]) -> dict[
 
 
 def _compiled_by(made: Compile, known: bool, held: Mapping[str, Sequence[Kernel]]) -> list[Kernel]:
-    """Lists a compile's kernels: from its recorded cubins, or else from its output file.
+    """Lists a compile's kernels, from its recorded cubins if possible.
 
-    The file's kernels, from `held`, are used if the compile has no cubins, as after a compile-cache
-    hit. They are also used if `known` is false, which means that the file has been overwritten.
+    If it has none, as after a ccache hit, or if its output has been overwritten (`known` is false),
+    the kernels of its output file are used. `held` maps each file to its kernels.
     """
     if known and made.kernels:
         return list(made.kernels)
@@ -158,18 +160,18 @@ def _by_name(kernels: Iterable[Kernel]) -> dict[_Key, list[Kernel]]:
 
 
 def _may_be(compiled: Kernel, kernel: Kernel) -> bool:
-    """Whether `kernel` could be the `compiled` one, going by their figures.
+    """Whether `kernel` could be the same code as `compiled`, judging by their figures.
 
-    A link can change every figure but the kernel's own stack frame.
+    For a linked kernel only the stack frame is compared, since a link can change the others.
     """
     figures = ["stack_frame"] if kernel.linked else ["stack_frame", "registers", "shared"]
     return all(getattr(compiled, name) in (None, getattr(kernel, name)) for name in figures)
 
 
 def _with_report(kernel: Kernel, report: Kernel) -> Kernel:
-    """Adds what ptxas logged about the kernel: its lines, and any missing spills or callees.
+    """Adds the text of ptxas's report to a kernel, and any spills or callees that it lacks.
 
-    Spills are missing when the cubin is from before CUDA 12.6, which doesn't mark them.
+    It lacks spills if its cubin is from before CUDA 12.6, which doesn't mark them.
     """
     if kernel.spill_stores is None:
         kernel = replace(kernel, spill_stores=report.spill_stores, spill_loads=report.spill_loads)

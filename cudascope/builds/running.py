@@ -23,8 +23,8 @@ _PAUSE_BETWEEN_READS = 0.2
 class BuildRun:
     """One run of a build command.
 
-    An `attached` build runs in the current folder as if the user had typed it. Otherwise the build
-    runs in the background, after a save, and can be stopped.
+    An `attached` build runs in the foreground, as if the user had typed it. Otherwise it runs in
+    the background, as it does after a save, and can be cancelled.
     """
 
     def __init__(

@@ -36,15 +36,15 @@ class Saves:
     def note_build(
         self, trace: Trace, started_ns: int, digests: Mapping[Path, int | None], outdated: Set[Path]
     ) -> None:
-        """Stores a finished build's trace, from which the next `wait` learns what to watch.
+        """Stores a finished build's trace, which tells the next `wait` which files to watch.
 
-        `digests` are those of the recorded inputs as they are now. The `outdated` inputs differ
-        from what a compile read.
+        `digests` has the current checksum of each recorded input. `outdated` has the inputs that
+        have changed since a compile read them.
         """
         self._last, self._digests = (trace, started_ns, outdated), digests
 
     def wait(self, wake: threading.Event) -> None:
-        """Blocks until a save calls for a build, or `wake` is set."""
+        """Blocks until the user saves a file that the build depends on, or `wake` is set."""
         if self._last:
             self._pending, self._last = self._saved_during(*self._last), None
         while not wake.is_set():
@@ -81,8 +81,8 @@ class Saves:
     def _not_by_builds(self, paths: Set[Path], wake: threading.Event) -> set[Path]:
         """Returns the paths whose current version was not written by a build.
 
-        If builds have written any of them before, it first waits for other instances' builds to
-        end.
+        If a build has ever written one of the paths, it first waits until no other instance of
+        cudascope is building.
         """
         if any(str(path) in self._history.written() for path in paths):
             self._history.wait_for_builds(wake)
@@ -149,7 +149,7 @@ def written_sources(trace: Trace, inputs: Set[str]) -> dict[Path, recorder.Stamp
 
 
 def _version(stamp: recorder.Stamp | None) -> tuple[int, ...] | None:
-    """Drops the time of the last status change from a stamp, since chmod and ln change it too."""
+    """Returns a file's stamp without its ctime, which even chmod and ln change."""
     return stamp and (stamp[0], *stamp[2:])
 
 

@@ -25,9 +25,10 @@ def is_source_name(name: str) -> bool:
 
 
 def may_be_users(path: Path, folder: Path) -> bool:
-    """Whether the path could be a user's file, and not a tool's, such as .git/index or a depfile.
+    """Whether the path could be a user's file, and not a tool's, like .git/index or a depfile.
 
-    `folder` is where the build runs. Names that are part of `folder`'s own path are not checked.
+    `folder` is where the build runs. The names in its own path are ignored, so a project may lie in
+    a hidden folder.
     """
     parts = set(path.parts).difference(folder.parts)
     return path.suffix != ".d" and not any(map(_is_tools, parts))
@@ -59,13 +60,13 @@ class SourceTree:
         return not _is_tools(name) if is_folder else is_source_name(name)
 
     def new_files(self) -> set[Path]:
-        """The sources in each folder that has changed since the last call."""
+        """Lists all the sources in the folders that are new or have changed since the last call."""
         waiting = [
             *self._unlisted.items(),
             *((path, deep) for path, (_, deep) in self._listed.items()),
         ]
         self._unlisted, found = {}, set[Path]()
-        for folder, deep in waiting:  # breadth first, so that the limit spares the top
+        for folder, deep in waiting:  # breadth first, so the limit drops the deepest folders
             stamp = folder_stamp(folder)
             was, was_deep = self._listed.get(folder, (None, False))
             if stamp is None:

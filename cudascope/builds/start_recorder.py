@@ -1,4 +1,4 @@
-"""The script that tracer.c executes in place of nvcc, with nvcc's path and then its arguments."""
+"""The script that tracer.c executes in place of nvcc. It gets nvcc's path and arguments."""
 
 import os
 import sys

@@ -87,6 +87,9 @@ class Trace:
 
 
 def _located(folder: bytes, name: bytes) -> tuple[Path, bool]:
-    """Returns the absolute path, and whether it is relative to or inside the process's folder."""
+    """Resolves a file `name` that a process used while its working folder was `folder`.
+
+    Returns the absolute path, and whether the name was relative or lies inside that folder.
+    """
     is_near = not name.startswith(b"/") or name.startswith(folder + b"/")
     return Path(recorder.absolute(folder, name)), is_near
