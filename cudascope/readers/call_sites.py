@@ -79,9 +79,9 @@ def with_text(line: SourceLine) -> SourceLine:
 
 
 def source_lines(file: str) -> list[str]:
-    """A source file's lines, or none if it can't be read.
+    """Returns a source file's lines, or an empty list if it can't be read.
 
-    A binary may name any path, so only an ordinary file of an ordinary size is read.
+    A binary may name any path, so only a regular file of up to 64 MiB is read.
     """
     with suppress(OSError):
         if os.path.isfile(file) and Path(file).stat().st_size <= _LARGEST_SOURCE:  # noqa: PTH113
@@ -93,7 +93,7 @@ def source_lines(file: str) -> list[str]:
 def is_toolkit_header(file: str) -> bool:
     """Whether a file is one of CUDA's own headers.
 
-    A project's own cuda/include folder is told from the toolkit's by having no cuda_runtime.h.
+    An existing cuda/include folder with no cuda_runtime.h is taken to be the project's own.
     """
     found = _TOOLKIT_INCLUDE.match(file)
     if found is None:

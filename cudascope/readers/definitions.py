@@ -1,4 +1,4 @@
-"""Finds where kernels are defined, in the files that their compile read."""
+"""Finds the file and line where each kernel is defined, by searching its source files."""
 
 import os
 import re
@@ -42,7 +42,10 @@ class Definitions:
         return Place(files.pop() if len(files) == 1 else source)
 
     def parameter_names(self, symbol: str, count: int) -> list[str] | None:
-        """Returns the names in the kernel's one definition that has `count` parameters, or None."""
+        """Returns a kernel's parameter names, as its definition in the source gives them.
+
+        Returns None unless exactly one definition has `count` parameters, all of them named.
+        """
         heads = self._heads.get(bare_name(symbol), [])
         fitting = [listed for head in heads if len(listed := listed_parameters(head)) == count]
         if len(fitting) != 1:
@@ -54,7 +57,10 @@ class Definitions:
 
 @lru_cache(maxsize=8192)
 def _defined_in(file: Path, _: watch.Stamp) -> list[tuple[str, int, str]]:
-    """The name, line and head of each kernel in a file. The stamp is only for the cache's key."""
+    """Lists the name, line and signature of each kernel that a file defines.
+
+    The file's stamp is only part of the cache key.
+    """
     try:
         text = file.read_text("utf-8", "replace")
     except OSError:

@@ -28,12 +28,12 @@ def own_shared(
 ) -> int | None:
     """Returns a kernel's static shared bytes, less the 1 KiB that the driver reserves.
 
-    Whether `reported` includes the reserve depends on its `source`. With CUDA 13.0, nvlink and
-    nvJitLink include it on sm_90 alone, and a finished cubin (so cuobjdump too) from sm_90 on.
-    Either may say 0 for a kernel with no shared memory.
+    Whether `reported` includes that reserve depends on its `source`. With CUDA 13.0, a linker's log
+    includes it only for sm_90. A finished cubin, and so cuobjdump, includes it from sm_90 on.
+    Either may report 0 for a kernel with no shared memory.
 
-    If `arch` is unknown, a small constant bank 0 shows that it is older than sm_90. Returns None if
-    it still can't be told whether the reserve is included.
+    If `arch` is unknown, a small `bank_0` (the size of constant bank 0) shows that it is older than
+    sm_90. Otherwise the result is None.
     """
     if reported < RESERVED_SHARED or source == "relocatable":
         return reported

@@ -1,4 +1,4 @@
-"""Sorts compute-sanitizer's messages: the program's errors, other failed calls, and its own."""
+"""Sorts compute-sanitizer's log into real errors, harmless failed calls and its own failures."""
 
 import re
 

@@ -31,7 +31,10 @@ _FIGURE_RECORD = struct.Struct("<xB2xII")
 
 
 def figures(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """The code, symbol index and value of each per-function figure in .nv.info."""
+    """Yields (attribute, symbol index, value) for each frame, stack or register figure.
+
+    `data` is the cubin's .nv.info section.
+    """
     size = _FIGURE_RECORD.size
     count = len(data) // size
     headers = data[::size] + data[2::size] + data[3::size]
@@ -43,7 +46,7 @@ def figures(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 
 def records(data: bytes, wanted: Container[int]) -> Iterator[tuple[int, bytes]]:
-    """The code and value of each record whose code is wanted."""
+    """Yields (attribute code, value) for each record in a section whose code is in `wanted`."""
     position, end = 0, len(data)
     while position < end:
         code, start = data[position + 1], position + 2

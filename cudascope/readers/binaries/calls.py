@@ -1,4 +1,4 @@
-"""The call graph within a cubin and between unlinked cubins, which no log shows."""
+"""Reads the call graph of a cubin, and follows calls between unlinked cubins."""
 
 import re
 import struct
@@ -17,10 +17,10 @@ _FROM_DRIVER = r"vprintf|malloc|free|__assertfail|cuda[A-Z]\w+"
 
 
 def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
-    """Reads a .nv.callgraph section into direct calls and possible calls through a pointer.
+    """Parses a .nv.callgraph section. Returns the direct calls and the possible indirect ones.
 
-    Both map a caller's symbol index to its callees'. A pointer may lead to any function of its
-    prototype whose address is taken.
+    Each is a map from a caller's symbol index to its callees'. An indirect call may reach any
+    function that has the right prototype and whose address is taken.
     """
     lists: dict[int, list[tuple[int, int]]] = defaultdict(list)
     heading = 0
@@ -42,7 +42,7 @@ def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]
 
 
 def is_cudas_own(symbol: str, *, defined: bool) -> bool:
-    """Whether a function is from ptxas, the device runtime or the driver. Logs omit those."""
+    """Whether a function comes from ptxas, the device runtime or the driver, not the user."""
     return symbol.startswith("__cuda") or (not defined and bool(re.fullmatch(_FROM_DRIVER, symbol)))
 
 
@@ -86,7 +86,7 @@ def _key(row: Kernel) -> Kernel:
 
 
 class CallGraph:
-    """Follows calls within a unit, and by name from one unit to another, as a link would."""
+    """Follows calls within each cubin (`Unit`), and by name between cubins, as a linker would."""
 
     def __init__(self, units: Iterable[Unit]) -> None:
         self._units = list(units)
@@ -100,9 +100,10 @@ class CallGraph:
                     self._definitions[function.own.symbol, unit.arch].append((position, index))
 
     def callees(self, index: int, unit: int = 0) -> tuple[Callee, ...]:
-        """Returns every function that the kernel at symbol `index` of `unit` can reach.
+        """Returns every function that a kernel can reach.
 
-        A function gets no figures if several units define it and their figures differ.
+        `index` is the kernel's symbol index, and `unit` is its cubin's position in the graph. A
+        function gets no figures if several cubins define it and their figures differ.
         """
         found = set(self._function((unit, index)).inside)
         for node in reachable((unit, index), self._may_call):
@@ -114,7 +115,7 @@ class CallGraph:
         return tuple(sorted(found, key=lambda each: (each.symbol, each.spill_stores or 0)))
 
     def with_callees(self, rows: Sequence[Kernel]) -> tuple[Kernel, ...]:
-        """The rows, each with the callees that it reaches in any of the units."""
+        """Returns the kernels with `callees` filled in from all the cubins in the graph."""
         if not self._rows:
             return tuple(rows)
         return tuple(
@@ -125,9 +126,10 @@ class CallGraph:
         )
 
     def untied(self, rows: Sequence[Kernel]) -> list[Callee]:
-        """Returns the functions that may spill and that these kernels might call through a pointer.
+        """Returns the device functions that may spill and that have no known caller in `rows`.
 
-        Only the link decides such calls. Functions that a kernel is known to reach are left out.
+        It lists them only if one of those kernels calls through a pointer, and so might reach them
+        once it is linked.
         """
         starts = list(filter(None, map(self._node_of, rows)))
         reached = set(starts).union(*(reachable(start, self._may_call) for start in starts))
@@ -165,14 +167,17 @@ class CallGraph:
         return self._resolved(node[0], (*function.calls, *(function.may_call or ())))
 
     def _resolved(self, position: int, indices: Iterable[int]) -> Iterator[_Node]:
-        """The functions at these symbol indices, with undefined ones looked up in other units."""
+        """Yields the functions at these symbol indices in the cubin at `position`.
+
+        A function that is undefined there is replaced by its definitions in other cubins.
+        """
         for index in indices:
             function = self._function((position, index))
             elsewhere = function.is_missing and self._defining(function.own.symbol, position)
             yield from elsewhere or [(position, index)]
 
     def _rivals(self, node: _Node, caller: int) -> list[_Node]:
-        """All the definitions that a call from the unit `caller` to this function could link to."""
+        """Returns each definition of the function `node` that the cubin `caller` could link to."""
         function = self._function(node)
         if node[0] == caller or not function.is_visible:
             return [node]

@@ -27,7 +27,7 @@ _DEVICE_SECTIONS = (b".nv_fatbin", b"__nv_relfatbin")
 
 
 class Stage(IntEnum):
-    """How far along a build a binary is."""
+    """The build step that a binary comes from: compiling, archiving or linking."""
 
     OBJECT = 0  # or a cubin or fatbin
     ARCHIVE = 1
@@ -51,7 +51,7 @@ def is_binary(path: Path) -> bool:
 
 
 def is_unwritten(path: Path) -> bool:
-    """Whether a file may be a binary still being written: linkers write the header last."""
+    """Whether the file's header is empty or all zeros, as while a linker is still writing it."""
     return not _head_of(path)[:_MAGIC_SIZE].strip(b"\0")
 
 

@@ -74,9 +74,9 @@ def cubin_arch(cubin: Span) -> str:
 
 
 def virtual_arch_number(cubin: bytes) -> int | None:
-    """The architecture of the PTX that a cubin was assembled from: 80 for compute_80.
+    """Returns the architecture of the PTX that a cubin was assembled from: 80 for compute_80.
 
-    The cubin itself may be for a later GPU.
+    The cubin itself may be for a later GPU. Returns None if the cubin doesn't say.
     """
     with _expecting_damage():
         elf = Elf(Span.of_bytes(cubin))
@@ -243,7 +243,10 @@ class Cubin:
         }
 
     def _parts(self, index: int, owner: str) -> list[Part]:
-        """Returns the functions placed after the function `owner` in its code section, `index`."""
+        """Returns the functions that ptxas placed after `owner` in its code section.
+
+        `owner` is the symbol of the section's first function, and `index` is the section's index.
+        """
         inner = self._inner_symbols.get(index, {})
         bounds = [*sorted(inner), self._code[index].size]
         parts = []
@@ -258,10 +261,10 @@ class Cubin:
     def _stack_use(
         self, index: int, parts: list[Part], frame: int | None, *, is_kernel: bool
     ) -> tuple[int | None, Spills, tuple[Callee, ...]]:
-        """Measures the stack use of code section `index`.
+        """Measures the stack use of the functions in the code section at `index`.
 
-        Returns the frame size and the spills of its first function, and a Callee for each user
-        function in `parts`, which are placed after the first.
+        `parts` are the functions that follow the section's first one. Returns the first function's
+        frame size and spills, and a Callee for each of `parts` that is not one of ptxas's routines.
         """
         section = self._code[index]
         number = int(plain_arch(self.arch).removeprefix("sm_"))
@@ -275,7 +278,10 @@ class Cubin:
         return frame, found.of(own, frame, is_kernel=is_kernel), tuple(callees)
 
     def _functions(self, rows: dict[int, Kernel]) -> dict[int, CubinFunction]:
-        """The cubin's call graph by symbol index: device functions, and kernels that call any."""
+        """Returns the nodes of the call graph, keyed by symbol index.
+
+        They are the device functions, and the kernels that make any call.
+        """
         direct, indirect = read_calls(self._elf.read_named(b".nv.callgraph"))
         sections = {code.symbol_index: index for index, code in self._code.items()}
         functions = {}
@@ -391,7 +397,8 @@ def _arch_of(elf: Elf) -> str:
 def _were_linked(figures: dict[int, int]) -> bool:
     """Whether a function's figures were written by a linker, and not by ptxas.
 
-    Before CUDA 13 a cubin doesn't name its tools, but linkers reverse the order of the records.
+    It goes by the order of the records, which linkers reverse. Before CUDA 13, a cubin doesn't name
+    the tools that made it.
     """
     return attributes.REGISTER_COUNT in figures and next(iter(figures)) == attributes.FRAME_SIZE
 

@@ -54,10 +54,11 @@ def read_parameters(cubin: bytes, symbol: str, sizes: tuple[int, ...]) -> list[P
 
 
 def read_members(binary: Path, symbol: str, places: Sequence[tuple[int, int]]) -> list[Member]:
-    """Lists a kernel's parameters, each followed by its members. `places` are offsets and sizes.
+    """Lists a kernel's parameters from debug information, each followed by its members.
 
-    `binary` is a cubin, or host code, where nvcc gives each kernel a function of the same name.
-    The list is empty if its debug information does not describe the kernel.
+    `places` has each parameter's offset and size. `binary` is a cubin or a host binary, in which
+    nvcc gives each kernel a stub of the same name. The list is empty if the debug information does
+    not describe the kernel.
     """
     try:
         with binary.open("rb") as file:
@@ -95,7 +96,7 @@ def _symbol_of(function: Entry) -> str:
 
 
 def _parameters_of(function: Entry) -> Iterator[Entry]:
-    """Yields a function's parameters, or nothing for a declaration, where they have no names."""
+    """Yields a function's parameters. It yields none for a declaration, which has no names."""
     return _children(function, "" if _get(function, "declaration") else "formal_parameter")
 
 
@@ -250,7 +251,7 @@ def _spelling(declared: Entry) -> str:
 
 
 def _layers(declared: Entry) -> Iterator[Entry]:
-    """The type, then what is under each of its typedefs and qualifiers."""
+    """Yields the type, then each underlying type as its typedefs and qualifiers are removed."""
     yield declared
     if _tag(declared) in ("typedef", *_QUALIFIERS):
         yield from _layers(_type(declared))

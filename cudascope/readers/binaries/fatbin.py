@@ -49,7 +49,7 @@ class Image(Struct, frozen=True):
 
     @property
     def code(self) -> Code:
-        """The image as the launch rules see it. Tile IR is "unknown", as no rule covers it."""
+        """Describes the image as a `Code`, for the launch rules. Tile IR counts as "unknown"."""
         return Code("unknown" if self.kind == "tile" else self.kind, self.arch)
 
     @property
@@ -177,7 +177,10 @@ def _image(entry: _Entry, header: Span, stored: Span, unit: object) -> Image:
 
 
 def _packed(image: Image, entry: _Entry) -> Image:
-    """Adds the entry's compression to a cubin or PTX image. Other kinds are never unpacked."""
+    """Marks a cubin or PTX image as compressed if its fatbin entry says so.
+
+    Other kinds of image are returned as they are, since cudascope never unpacks them.
+    """
     packing = next((name for flag, name in _PACKINGS.items() if entry.flags & flag), None)
     if packing is None or image.kind not in ("cubin", "ptx"):
         return image

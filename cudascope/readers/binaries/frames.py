@@ -1,4 +1,4 @@
-"""The stack frames in a cubin's unwind table, which ptxas writes with or without -G."""
+"""Reads stack frames from a cubin's unwind table, which ptxas writes with or without -G."""
 
 import re
 import struct
@@ -62,11 +62,11 @@ class UnwindTable:
         return self._by_section.get(section, {})
 
     def stack_of_one_call(self, section: int) -> int:
-        """Returns the kernel's frame size plus its largest callee's, or 0 if no callee has a frame.
+        """Returns the kernel's frame size plus its largest callee's, or 0 if no callee has one.
 
-        An optimised build puts callees in their kernel's section. When ptxas can't size the stack,
-        as with recursion, it silently leaves their frames out of the kernel's stack size. A
-        recorded stack size below this sum reveals that.
+        This is a lower bound on the kernel's stack. If the cubin records less, ptxas could not size
+        the stack, as with recursion, and has silently left out the callees' frames. Only callees in
+        the kernel's own section count, which is where an optimised build puts them.
         """
         if not self._callees_have_frames:  # as in nearly every cubin of a large library
             return 0

@@ -1,4 +1,4 @@
-"""The few machine instructions that show how a function uses its stack."""
+"""Decodes the few machine instructions that show how a function uses its stack."""
 
 import re
 import struct
@@ -42,7 +42,7 @@ class Instructions:
         return stored, loaded
 
     def stack_stores(self, function: range) -> Iterator[tuple[int, range]]:
-        """The offset and source registers of each store relative to the stack pointer."""
+        """Yields (instruction offset, registers stored) for each store to the stack frame."""
         step, base, source = (8, 1, 0) if self._old else (16, 3, 4)
         for offset in function[::step]:
             is_hints = self._old and offset % _OLD_BUNDLE == 0
@@ -79,7 +79,7 @@ class Instructions:
         return size and size + max(0, alignment - given)
 
     def _constant(self, function: range, pattern: bytes) -> int:
-        """The constant in the first instruction that matches, or 0."""
+        """Returns the immediate operand of the first instruction that matches `pattern`, or 0."""
         instruction = re.compile(pattern)
         # Only the few instructions whose destination is R1 are tried.
         destinations, index = self._code[function.start + 2 : function.stop : 16], -1
@@ -94,7 +94,7 @@ class Instructions:
         return _signed(next(found, 0) >> 20, 32)
 
     def calls(self, function: range) -> list[int] | None:
-        """The offsets in this section that the function calls. None before sm_70."""
+        """Returns the offsets, in this section, that the function calls. None before sm_70."""
         return None if self._old else list(self._calls(function))
 
     def _calls(self, function: range) -> Iterator[int]:

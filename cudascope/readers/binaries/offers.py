@@ -24,7 +24,7 @@ _ELF_VERSION = slice(20, 24)
 
 
 class Contents(Struct, frozen=True):
-    """The kernels in an image, and a CUDA version.
+    """The kernels in a cubin or PTX image, and the image's CUDA version.
 
     For a cubin, that is the version that built it. For PTX, it is the oldest that can read it.
     """
@@ -44,7 +44,7 @@ def toolkit_of(cubin: bytes) -> Version | None:
 
 
 def first_to_read(ptx: str) -> Version | None:
-    """The oldest CUDA whose driver reads this PTX."""
+    """Returns the oldest CUDA version whose driver can compile this PTX, or None if unknown."""
     found = re.search(_PTX_VERSION, ptx)
     return cuda_of_ptx((int(found[1]), int(found[2]))) if found else None
 
@@ -57,9 +57,10 @@ def translation_units(found: Iterable[Image]) -> list[list[Image]]:
 def offers(
     path: Path, units: Iterable[list[Image]], cubins: Mapping[int, Contents]
 ) -> dict[str | None, Binary]:
-    """For each kernel's symbol, the code that the binary has for it.
+    """Maps each kernel's symbol to the cubins and PTX that the binary has for it.
 
-    `cubins` has the contents of the cubins that were read already, by the id of their image.
+    `units` are the binary's images, grouped by fatbin. `cubins` has the contents of the cubins that
+    were already read, keyed by `id(image)`.
     """
     with naming(path):
         uses_runtime = not is_bare(path)
@@ -94,7 +95,7 @@ def _code_of(
 
 
 def _contents_of(unit: list[Image], cubins: Mapping[int, Contents]) -> list[Contents | None]:
-    """The contents of each image in a unit, with None for one that can't be read."""
+    """Returns the `Contents` of each image in one fatbin, or None for one that is unreadable."""
     held = {id(each): cubins.get(id(each)) or _cubin(each) for each in unit if each.kind == "cubin"}
     assembled = {each.arch: held[id(each)] for each in unit if each.kind == "cubin"}
     return [

@@ -43,7 +43,10 @@ def read_binary(path: Path, progress: Progress | None = None) -> Report:
 
 
 def tie_callees(report: Report, unlinked: Sequence[Unit]) -> Report:
-    """Gives each unlinked kernel its callees from the other unlinked cubins."""
+    """Fills in each unlinked kernel's callees, by following calls between the unlinked cubins.
+
+    It adds a note for each function that may spill and whose callers are unknown.
+    """
     if not unlinked:
         return report
     graph, notes = CallGraph(unlinked), report.diagnostics
@@ -53,7 +56,10 @@ def tie_callees(report: Report, unlinked: Sequence[Unit]) -> Report:
 
 
 def read_each_cubin(path: Path, progress: Progress | None = None) -> BinaryReport:
-    """Reads a binary without following calls between its cubins. Large ones are cached."""
+    """Reads a binary's kernels, without following calls between its cubins.
+
+    The result is cached on disk if the binary is large.
+    """
     if _size_of(path) < MIN_BYTES_TO_CACHE:
         return _read(path, progress)
     # Importing the cache would add 8 ms to the report of a small binary.
@@ -171,7 +177,7 @@ def _readings(cubins: list[Image], path: Path) -> Generator[_Reading, None, None
 def _notes(
     path: Path, found: list[Image], damage: list[BadInputError], kernels: list[Kernel]
 ) -> Iterator[Diagnostic]:
-    """Notes on the parts of a binary that gave no rows."""
+    """Yields diagnostics for the parts of a binary whose kernels could not be listed."""
     kinds = {image.kind for image in found}
     if damage:
         more = f" (and {len(damage) - 1} more)" if len(damage) > 1 else ""
@@ -201,7 +207,7 @@ def _notes(
 
 
 def _without_cubins(found: list[Image], kind: str) -> list[Image]:
-    """The images of this kind whose translation unit has no cubin."""
+    """Returns the images of this kind that have no cubin in the same fatbin."""
     assembled = {image.unit for image in found if image.kind == "cubin"}
     return [image for image in found if image.kind == kind and image.unit not in assembled]
 

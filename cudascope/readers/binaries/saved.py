@@ -40,7 +40,10 @@ def saved_report(path: Path, read: Callable[[], BinaryReport]) -> BinaryReport:
 
 
 def _encode(found: BinaryReport) -> bytes:
-    """Packs a report with a column for each of Kernel's fields, as most have few values."""
+    """Serialises a report, storing each Kernel field as a column of its distinct values.
+
+    That is compact, because most fields have few values.
+    """
     report, columns = found.report, []
     for field in Kernel.__struct_fields__:
         values = list(map(attrgetter(field), report.kernels))
@@ -63,5 +66,5 @@ def _decode(saved: bytes) -> BinaryReport:
 
 @cache
 def package_stamps() -> watch.Stamps:
-    """The stamps of cudascope's own files, so that any edit or upgrade empties the cache."""
+    """Returns the stamps of cudascope's own files, for cache keys that an upgrade must change."""
     return watch.stamps(sorted(Path(cudascope.__file__).parent.rglob("*.py")))

@@ -1,4 +1,4 @@
-"""A range of bytes whose every read is checked against its end."""
+"""A range of bytes in a file or in memory, with bounds checks on every read."""
 
 import os
 import weakref

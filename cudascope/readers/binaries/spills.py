@@ -1,7 +1,8 @@
 """Counts the spills of the functions in one code section, as ptxas counts them.
 
-From CUDA 12.6 on, ptxas marks each spill instruction. Its figures also include the registers that a
-function saves for its caller and loads back once. The unwind table shows those stores.
+From CUDA 12.6 on, ptxas marks each spill instruction in the cubin. The figures that it prints also
+count the registers that a function saves and restores for its caller. Those are found from the
+unwind table.
 """
 
 import struct
@@ -51,7 +52,7 @@ class SectionSpills:
         self._marked = marks_spills(version) and not may_be_cut
 
     def of(self, function: range, frame: int | None, *, is_kernel: bool) -> Spills:
-        """The spill bytes of the function at this range of offsets."""
+        """Returns the spill bytes (stored, loaded) of the function at this range of offsets."""
         if not self._marked:
             return (0, 0) if frame == 0 else UNKNOWN
         saved = self._saved(function) if frame and not is_kernel else 0
@@ -61,7 +62,7 @@ class SectionSpills:
         return saved + stored, saved + loaded
 
     def of_parts(self, parts: Sequence[Part], callers_frame: int | None) -> list[Callee]:
-        """The frame, spills and recursion of each function inside the kernel's section."""
+        """Returns a Callee, with frame, spills and recursion, for each user function in `parts`."""
         frames = {part: self.frame(part.code) for part in parts if part.symbol}
         # A function with no frame spills into its caller's.
         has_room = callers_frame != 0 or any(frames.values())

@@ -172,9 +172,10 @@ def callable_functions(units: Iterable[Unit]) -> frozenset[str]:
 
 
 def _latest_time(stamp: watch.Stamp) -> int:
-    """A file's modification time, taken as the end of the second if it has no fraction.
+    """Returns the latest time, in nanoseconds, at which a file may have been modified.
 
-    CMake's install cuts a copy's time to whole seconds, which would date it before its objects.
+    A time in whole seconds is moved to the end of that second. CMake's install truncates a copy's
+    time, which would make it look older than the objects that it was linked from.
     """
     modified = stamp[0] if stamp else 0
     return modified if modified % _SECOND_NS else modified + _SECOND_NS - 1

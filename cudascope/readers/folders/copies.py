@@ -1,7 +1,7 @@
-"""Lists a kernel once, though a build copies it from an object to an archive to a program.
+"""Lists each kernel once, though a build copies it from an object to an archive to a program.
 
-Copies with equal figures become one row, taken from the file of the latest build step. Where
-figures differ, the files' times show whether the program is waiting to be linked again.
+Copies with equal figures become one row, taken from the file of the latest build step. If the
+figures differ, the files' modification times show which copy is out of date.
 """
 
 from collections import defaultdict
@@ -25,7 +25,7 @@ class BinaryFile(Struct, frozen=True, eq=False):
 
     @property
     def step(self) -> tuple[bool, Stage]:
-        """Returns a sort key for build order: whether any kernel is linked, then the stage.
+        """Returns a key that sorts files in build order: unlinked first, and then by `stage`.
 
         A file may have been built from files with a lower key.
         """
@@ -33,7 +33,7 @@ class BinaryFile(Struct, frozen=True, eq=False):
 
 
 class _Copy(Struct, frozen=True, eq=False):
-    """A kernel as one binary has it."""
+    """One binary's copy of a kernel."""
 
     binary: BinaryFile
     kernel: Kernel
@@ -46,7 +46,7 @@ class _Copy(Struct, frozen=True, eq=False):
 
     @property
     def step(self) -> tuple[bool, Stage]:
-        """Returns a sort key for build order: whether this kernel is linked, then its stage."""
+        """Returns a key that sorts copies in build order: unlinked first, and then by stage."""
         return self.kernel.linked, self.binary.stage
 
 
@@ -73,9 +73,9 @@ def current_rows(binaries: list[BinaryFile]) -> tuple[Kernel, ...]:
 def _current(copies: list[_Copy]) -> list[_Copy]:
     """Picks which copies of one kernel to list.
 
-    It keeps the copies in programs, and any from an object or archive whose code has not reached a
-    program yet. A copy that is older than the object it was built from is dropped, unless its
-    figures still match some object file.
+    It keeps the copies in programs, and adds any from an object or archive that has not been linked
+    into a program yet. A copy that is older than the object it was built from is dropped as stale,
+    unless its figures still match some object file.
     """
     kept = [copy for copy in copies if copy.binary.stage is Stage.PROGRAM]
     parts = [copy for copy in copies if copy.binary.stage is not Stage.PROGRAM]
@@ -94,10 +94,10 @@ def _current(copies: list[_Copy]) -> list[_Copy]:
 
 
 def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Copy | None:
-    """Guesses which kept copy, from a later build step, was linked from `part`.
+    """Guesses which of the `kept` copies was built from the copy `part`, or returns None.
 
-    It prefers one whose figures match no object file, then the closest path. Returns None if there
-    is none. This is a guess because no binary records what it was linked from.
+    It has to guess, since no binary records what it was linked from. Among the copies from a later
+    build step, it prefers one whose figures match no object file, and then the closest path.
     """
     return max(
         (copy for copy in kept if copy.step > part.step),
@@ -109,8 +109,8 @@ def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Cop
 def _closeness(part: BinaryFile, whole: BinaryFile) -> tuple[bool, int, int]:
     """Returns a sort key for how likely it is that `whole` was built from `part`.
 
-    The key is whether `part`'s path contains `whole`'s name (as CMakeFiles/app.dir/a.o does for
-    app), then how many leading folders they share, then `whole`'s modification time.
+    The key has three items: (1) whether `part`'s path has `whole`'s name, as CMakeFiles/app.dir/a.o
+    has app; (2) how many leading folders they share; (3) `whole`'s modification time.
     """
     target = whole.path.name.partition(".")[0]
     shared = sum(takewhile(bool, map(eq, part.path.parts, whole.path.parent.parts)))

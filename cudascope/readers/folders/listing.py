@@ -1,4 +1,4 @@
-"""What the searches for binaries and for sources share: file suffixes, and what to skip."""
+"""Helpers for searching folders for binaries or sources: file suffixes, and what to skip."""
 
 import os
 import time

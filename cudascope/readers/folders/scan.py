@@ -47,9 +47,8 @@ class BinaryFinder:
     def scan(self, *, only_changed: bool = False) -> None:
         """Searches the roots, and updates `binaries` and `watched`.
 
-        A root that is a file always counts as a binary. So does any file that the last scan
-        counted. With `only_changed`, a folder is listed again only if an entry was added or
-        removed.
+        A root that is a file always counts as a binary, and so does a file that was one in the last
+        scan. With `only_changed`, a folder is listed again only if an entry was added or removed.
         """
         folders: dict[Path, _Folder] = {}
         binaries: watch.Stamps = {}
@@ -73,7 +72,11 @@ class BinaryFinder:
         self.watched |= unwritten | self.binaries
 
     def _walk(self, root: Path, *, only_changed: bool) -> dict[Path, _Folder]:
-        """Lists every folder under `root`. Links come last, so that real names are found first."""
+        """Lists every folder under `root`, once each.
+
+        Symbolic links are followed last, so that a folder is listed under its real name if
+        possible.
+        """
         found: dict[Path, _Folder] = {}
         waiting, visited = deque([root]), set()
         while waiting:
@@ -125,7 +128,7 @@ class BinaryFinder:
 
 
 def binaries_among(files: Iterable[Path]) -> list[Path]:
-    """The binaries among these files, except a build system's tests of the compiler."""
+    """Returns the files that are binaries, except those made only to test the compiler."""
     return sorted(
         file
         for file in files
@@ -147,9 +150,10 @@ def _is_ruled_out(name: str) -> bool:
 
 
 def _is_entered(folder: Path) -> bool:
-    """Whether to search this folder.
+    """Whether to search this folder for binaries.
 
-    A link could lead to a toolkit or a data set, so it is followed only to a build folder.
+    Hidden folders and tools' folders are skipped. A symbolic link could lead to a toolkit or a data
+    set, so it is followed only if it seems to be a build folder.
     """
     if belongs_to_a_tool(folder.name) or _CHECK_FOLDER.fullmatch(folder.name):
         return False

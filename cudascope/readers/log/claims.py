@@ -1,4 +1,7 @@
-"""Matches lines of figures, which name no function, to functions in a parallel build's log."""
+"""Works out which function a line such as "Used 32 registers" belongs to.
+
+Such lines name no function, and a parallel build interleaves them.
+"""
 
 from typing import Generic, TypeVar
 
@@ -6,10 +9,10 @@ Owner = TypeVar("Owner")
 
 
 class Claims(Generic[Owner]):
-    """A queue of the functions that each wait for one line of figures.
+    """Tracks the functions that a log has named, but whose line of figures has not come yet.
 
-    While several functions wait, a line could belong to any of them. They then get figures only if
-    all their lines turn out to be equal.
+    While several are waiting, a line could belong to any of them. They are then given figures only
+    if all of their lines turn out to be equal.
     """
 
     def __init__(self) -> None:

@@ -1,6 +1,6 @@
 """Reads the text of `cuobjdump -res-usage`.
 
-The text doesn't say whether a cubin is relocatable, so every one is taken to be finished.
+The text doesn't say whether a cubin is relocatable, so none is assumed to be.
 """
 
 import re

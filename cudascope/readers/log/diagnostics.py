@@ -95,7 +95,7 @@ class DiagnosticList:
             self._keep(_source_diagnostic(line, found))
 
     def listed(self, unfinished: Diagnostic | None) -> list[Diagnostic]:
-        """All the messages so far. `unfinished` is the latest, which the next line may continue."""
+        """Returns the messages so far, plus `unfinished`, which the next line may still extend."""
         diagnostics = list(self._kept.values())
         if unfinished is not None and unfinished.message not in self._kept:
             diagnostics.append(unfinished)
@@ -106,7 +106,10 @@ class DiagnosticList:
         return diagnostics
 
     def _admits(self, message: str, level: str) -> bool:
-        """Whether a message is new and within the limits. One over them is counted as left out."""
+        """Whether to keep a message: it must be new, and its severity must be under the limits.
+
+        A message that is over the limits is counted as left out.
+        """
         if message in self._kept:
             return False
         severity = _severity(level)

@@ -26,7 +26,10 @@ class Message(Struct, gc=False):
 
 
 def split_messages(line: str) -> tuple[str, list[Message]]:
-    """The text before the first header, and the messages. A reflowed line may hold several."""
+    """Splits a line into the text before its first header, and the messages that follow.
+
+    A line has several messages if the log's lines were joined or reflowed.
+    """
     header = _TOOL_HEADER.search(line)
     if header is None:
         return _split_bare(line)
@@ -42,7 +45,10 @@ def split_messages(line: str) -> tuple[str, list[Message]]:
 
 
 def split_cut_header(line: str) -> tuple[str, str]:
-    """Splits off the start of a header that rewrapping has left at the end of a line."""
+    """Splits a line that ends in part of a header, such as "ptxas info", after wrapping.
+
+    Returns the text before that part, and the part, which is "" if there is none.
+    """
     if line.endswith(("ptxas", "nvlink", "info")) and (cut := _CUT_HEADER.search(line)):
         return line[: cut.start()], cut[1]
     return line, ""

@@ -29,7 +29,7 @@ def without_prefix(line: str) -> str:
 
 
 class LineBuffer:
-    """Holds back a chunk's unfinished line, and drops lines over the limit."""
+    """Splits a stream of text into whole lines, and drops any line over MAX_LINE_LENGTH."""
 
     def __init__(self) -> None:
         self.dropped = 0
@@ -37,9 +37,10 @@ class LineBuffer:
         self._length = 0
 
     def blocks(self, text: str) -> Iterator[str]:
-        """Takes the next chunk, and yields the lines that it completes, many to a string.
+        """Takes the next chunk of text, and yields strings that each hold many whole lines.
 
-        A CRLF gives an extra empty line, which the readers ignore.
+        An unfinished last line is kept for the next call. A CRLF gives an extra empty line, which
+        the readers ignore.
         """
         for start in range(0, len(text), _BLOCK_LENGTH):
             # Logs from NVRTC and nvJitLink end in a NUL.

@@ -43,8 +43,8 @@ class LinkerReader:
     def _linked_arch(self, rows: dict[str | None, int]) -> str | None:
         """Guesses the architecture of a link whose log names none.
 
-        If the kernel's earlier `rows` offer just one, returns that, and otherwise the assumed one.
-        Rows that are not linked yet take precedence.
+        `rows` are the kernel's earlier rows, by architecture. If just one is not linked yet, or
+        there is only one, its architecture is returned. Otherwise the assumed architecture is.
         """
         unlinked = [arch for arch, row in rows.items() if not self._table.kernels[row].linked]
         candidates = unlinked or list(rows)

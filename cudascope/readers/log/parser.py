@@ -60,7 +60,7 @@ class LogParser:
 
     @classmethod
     def of(cls, text: str, arch: str | None = None) -> "LogParser":
-        """A parser that has read this whole log."""
+        """Parses a whole log, and returns the parser that holds the results."""
         parser = cls(arch)
         parser.feed(text)
         parser.finish()
@@ -76,9 +76,10 @@ class LogParser:
 
     @property
     def may_need_a_link(self) -> bool:
-        """Whether the log has an nvcc command with -rdc, or separately compiled functions.
+        """Whether the log suggests -rdc code, whose figures the device link may still change.
 
-        ptxas reports functions separately under -G too, so this may be true with no -rdc.
+        The signs are an nvcc command with -rdc, or device functions that ptxas compiled separately.
+        -G causes the second too, so this may be true with no -rdc.
         """
         return self._echoes_rdc or self._ptxas.has_separate_functions
 
@@ -99,7 +100,10 @@ class LogParser:
         self._end_message()
 
     def report(self) -> Report:
-        """What has been read so far, with a row for each set of figures that a kernel has."""
+        """Returns the kernels and diagnostics read so far.
+
+        A kernel that was logged with several different sets of figures gets a row for each.
+        """
         unfinished = tool_diagnostic(self._message) if self._message else None
         unsized = {*self._unsized_stacks, unsized_stack(self._message)} - {None}
         kernels = [
@@ -226,8 +230,8 @@ def _has_rdc_command(block: str) -> bool:
 
 
 def _is_indented_under(message: Message, line: str) -> bool:
-    """Whether `line` continues the message, by being indented as far as its text.
+    """Whether `line` is indented to where the message's text starts, and so continues it.
 
-    It allows one character more or less, because prefixes vary in width.
+    The indent may be off by one character, because line prefixes vary in width.
     """
     return line[message.column + 1 : message.column + len(message.header) - 1].isspace()

@@ -55,7 +55,7 @@ class PtxasReader:
         return self._functions | {(symbol, arch): each for symbol, each in recent.items()}
 
     def kernels(self) -> list[Kernel]:
-        """Returns the kernels so far. The last one includes the callees logged after it so far."""
+        """Returns the kernels read so far, including any callees listed after the last one."""
         kernels = list(self._table.kernels)
         if self._caller is not None:
             latest = self._latest
@@ -143,9 +143,10 @@ class PtxasReader:
             self._file_latest()
 
     def _start_announced(self) -> list[int]:
-        """Queues every announced kernel for a usage line, and returns their rows.
+        """Marks each kernel with a "Compiling entry" line as waiting for its usage line.
 
-        This is for logs that lack the "Function properties" lines, which normally queue them.
+        Returns their rows. This is for logs that lack the "Function properties" lines, which
+        normally do that.
         """
         rows = [row for rows in self._announced.values() for row in rows]
         self._announced = {}
@@ -166,7 +167,10 @@ class PtxasReader:
         return self._table.put(Kernel(function.symbol, self._assumed_arch, log=log, **frame))
 
     def _file_latest(self) -> None:
-        """Records the last function as a device function, now that no usage line followed it."""
+        """Records the function that was named last as a device function.
+
+        Call it once it is clear that no "Used N registers" line follows, as one would for a kernel.
+        """
         function, self._latest = self._latest, None
         if function is None or function.symbol is None:
             return

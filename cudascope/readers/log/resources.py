@@ -1,4 +1,8 @@
-"""Recognises the statements of a resource report, and passes each to its tool's reader."""
+"""Recognises the lines in which ptxas and the linkers report a function's resources.
+
+Each is passed to that tool's reader. A "statement" is one such line, which a terminal may have
+wrapped over several.
+"""
 
 import re
 

@@ -15,7 +15,7 @@ _MOST_SYMBOLS_AHEAD = 50_000  # of one run of ptxas, which warns first and repor
 
 
 def quote(line: str, symbol: str) -> str:
-    """A tool's line as `Kernel.log` keeps it, with a very long symbol shortened."""
+    """Prepares a tool's line for `Kernel.log`, by shortening `symbol` in it if that is long."""
     if len(symbol) > _LONGEST_QUOTED_SYMBOL:
         return line.replace(symbol, symbol[: _LONGEST_QUOTED_SYMBOL // 2] + "...")
     return line
@@ -28,7 +28,7 @@ class LoggedKernels:
         self._replaced: dict[int, dict[object, Kernel]] = {}
 
     def rows_of(self, symbol: str) -> dict[str | None, int]:
-        """The symbol's row for each architecture."""
+        """Maps each architecture that the symbol was logged for to its index in `kernels`."""
         return self._rows.get(symbol, {})
 
     def put(self, kernel: Kernel) -> int:
@@ -43,9 +43,9 @@ class LoggedKernels:
         return row
 
     def with_replaced(self, latest: list[Kernel]) -> Iterator[Kernel]:
-        """Yields each kernel in `latest`, preceded by earlier reports of it with other figures.
+        """Yields each kernel in `latest`, after any earlier reports of it with other figures.
 
-        `latest` has one kernel for each row of this table, in the same order.
+        `latest` has one kernel for each entry of `self.kernels`, in the same order.
         """
         for row, kernel in enumerate(latest):
             replaced = self._replaced.get(row)
@@ -58,10 +58,10 @@ class LoggedKernels:
 
 
 class SymbolsAhead:
-    """The symbols of kernels that a warning has named, usually before their figures are logged.
+    """A set of the kernel symbols that warnings have named.
 
-    Without -v no figures ever follow. To bound memory, old symbols that still have no row in the
-    table are dropped.
+    A warning usually comes before the kernel's figures, and without -v no figures follow at all.
+    So, to bound memory, old symbols that are still not in the table are dropped.
     """
 
     def __init__(self, table: LoggedKernels) -> None:
@@ -92,8 +92,8 @@ def figures_of(kernel: Kernel) -> tuple[object, ...]:
 def rows_for(reports: list[Kernel]) -> list[Kernel]:
     """Merges the reports of one symbol and architecture into a row per distinct set of figures.
 
-    A log doesn't say whether such reports are kernels of several files, or one kernel that was
-    recompiled. The rows don't depend on the order of the reports, which varies under -j.
+    All distinct sets are kept, since a log doesn't say whether they are kernels of several files or
+    one kernel that was recompiled. The order of the reports, which varies under -j, has no effect.
     """
     if compiles := [each for each in reports if not each.linked and not _lacks_only_spills(each)]:
         # The linker reports no spills, so a linked kernel takes those of the worst compile.

@@ -1,7 +1,7 @@
-"""Rejoins the statements of a resource report that a terminal has wrapped.
+"""Rejoins the lines of ptxas, nvlink and cuobjdump that a terminal has wrapped.
 
-A terminal breaks a line anywhere, and a copy of its screen may drop or add spaces at the break. The
-tools' wording is fixed, which shows which lines belong together and where the spaces were.
+A terminal breaks a line anywhere, and a copy of its screen may drop or add spaces at the break.
+Since the tools' wording is fixed, it shows which lines belong together and where spaces go.
 """
 
 import re
@@ -56,9 +56,9 @@ def _end_of(text: str, statement: int) -> int:
 
 
 def _mended(text: str) -> str:
-    """The text with each wrapped statement joined into one line.
+    """Returns the text with each wrapped statement joined into one line.
 
-    The search is slow, so it covers only the part with the tools' lines.
+    The search is slow, so it covers only the stretch from the tools' first line to their last.
     """
     start, end = 0, len(text)
     if firsts := [at for at in map(text.find, _STARTS) if at >= 0]:
@@ -72,7 +72,7 @@ def _mended(text: str) -> str:
 
 
 def _mend(found: re.Match[str]) -> str:
-    """One matched statement, rewritten as the tool printed it."""
+    """Returns one matched statement without its line breaks, as the tool printed it."""
     statement = found[0].rstrip(f" \n{_MARKS}")
     after = found[0][len(statement) :]
     if "\n" not in statement:
@@ -92,7 +92,10 @@ def _mend(found: re.Match[str]) -> str:
 
 
 def _spaced(text: str) -> str:
-    """Drops the spaces and line breaks in `text`, and returns its known words one space apart."""
+    """Restores the spacing of a wrapped statement.
+
+    It removes all whitespace, and then puts one space between the words that `_WORD` recognises.
+    """
     return " ".join(_WORD.findall(re.sub(rf"[\s{_MARKS}]", "", text)))
 
 
