@@ -1,4 +1,4 @@
-"""The user's on-disk cache. If its folder can't be used, every look-up is simply a miss.
+"""The user's on-disk cache. If its folder can't be used, every look-up is a miss.
 
 An entry's file name holds a digest of its key and a checksum of its contents, so a damaged file is
 noticed.

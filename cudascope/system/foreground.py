@@ -100,7 +100,8 @@ def run_in_foreground(
 ) -> int | None:
     """Runs a program. Returns its exit code, -n for signal n, or None after the timeout.
 
-    `on_signal` is called for each signal that we get, and with 0 when the time is up.
+    Signals sent to cudascope are passed on to the program. `on_signal` is called with the number of
+    each, and with 0 when the time is up.
     """
     prctl, received = ctypes.CDLL(None).prctl, list[int]()
     at_start = inherited()

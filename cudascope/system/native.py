@@ -43,8 +43,7 @@ def native_library(
 def _compiler(name: str, ignore_cc: bool) -> list[str]:
     """Returns the C compiler's command: $CC if set, or else cc, gcc or clang from PATH.
 
-    With `ignore_cc`, $CC is used only if PATH has no compiler. Raises if there is no compiler at
-    all.
+    With `ignore_cc`, $CC is used only if PATH has no compiler. Raises if none is found.
     """
     found = [*filter(None, map(shutil.which, ("cc", "gcc", "clang")))][:1]
     try:

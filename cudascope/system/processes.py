@@ -155,8 +155,8 @@ def _guarded(
 ) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
     """Starts the command, and yields its process and the descriptor to read its output from.
 
-    A guardian.sh starts beside it. After the `with` body, or if cudascope dies, the guardian ends
-    the command and the processes that it started.
+    It also starts the script guardian.sh. That script kills the command and its descendants when
+    the `with` body ends, or if cudascope dies.
     """
     with ExitStack() as cleanup:
         output, writing_end = os.pipe()

@@ -23,7 +23,7 @@ _LONGEST_SETTLE = 0.5
 CLOCK_TICK_NS = 10_000_000  # file times lag the clock by up to a tick
 _OUTDATED = (0, 0, 0, 0)
 _WAKE_CHECK = 0.05
-_REST_AFTER_NOISE = 0.1  # a job may write files beside the sources without end
+_REST_AFTER_NOISE = 0.1  # after irrelevant events, since a job may write files nonstop
 
 
 def stamp(path: Path) -> Stamp:
@@ -48,9 +48,9 @@ def stamps(paths: Iterable[Path]) -> Stamps:
 
 
 def stamps_as_of(paths: Iterable[Path], moment_ns: int) -> Stamps:
-    """Returns the stamps of files that were read by work that began at `moment_ns`.
+    """Returns the files' stamps, for work that started reading them at `moment_ns`.
 
-    A file saved since that moment gets a special stamp, so that it always counts as changed.
+    A file saved since then gets a placeholder stamp, so that it always counts as changed.
     """
     now = time.time_ns()
     return {
@@ -88,14 +88,16 @@ def wait_at_most(
     matters: Callable[[str, bool], bool] = lambda *_: False,
     search: Callable[[], set[Path]] = set,
 ) -> set[Path]:
-    """Like `wait_for_change`, but returns an empty set after `seconds`.
+    """Blocks until files differ from their stamps in `before`, and returns those files.
+
+    Returns an empty set after `seconds`, or if `wake` is set.
 
     It listens to inotify, and also polls, since some file systems send no events. The most recently
-    saved files are polled most often. The `likely` files are polled as a separate group, so that a
-    slow scan of all files doesn't make their polls rarer.
+    saved files are polled most often. The `likely` files are polled on their own schedule, so that
+    a slow scan of all the files doesn't delay them.
 
-    A new file also ends the wait, if it is in `folders` and `matters(name, is_folder)` is true, or
-    if polling `search` returns it.
+    A new file also ends the wait if it appears in `folders` and `matters(name, is_folder)` is true,
+    or if `search`, which is polled too, returns it.
     """
     end = time.monotonic() + seconds
     newest = sorted(before, key=lambda path: before[path] or _OUTDATED)[-_NEWEST_FILES:]
@@ -150,7 +152,7 @@ def _poll(look: Callable[[], set[Path]]) -> tuple[set[Path], float]:
 
 
 class Events:
-    """inotify events for the files in some folders. Without inotify, `pause` only sleeps."""
+    """Receives inotify events for the files in some folders. Without inotify, `pause` sleeps."""
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ _CUDA_13_FOLDER = "cu13"  # CUDA 12 has a folder for each wheel, such as cuda_nv
 class IncompleteSetError(UnavailableError):
     """Raised when one of NVIDIA's wheels is missing. Its message gives the install command.
 
-    This happens with CUDA 12 unless the cu12 extra is used, since only that installs the crt
+    It happens if CUDA 12 was installed without cudascope's cu12 extra, which brings the crt
     headers.
     """
 
@@ -64,8 +64,7 @@ def device_include_folders() -> list[Path]:
 def load_compilers() -> None:
     """Preloads CUDA 12's NVRTC and nvJitLink, if CUDA 12 is the installed toolkit.
 
-    Otherwise cuda-bindings would load the newest versions on disk, which may be left over from CUDA
-    13.
+    Without this, cuda-bindings would load the newest on disk, which may be left over from CUDA 13.
     """
     if toolkit_major() == 12:
         for name in ("libnvrtc.so.12", "libnvJitLink.so.12"):
