@@ -50,7 +50,11 @@ def driver_check(machine: Machine, release: str | None) -> Check:
 
 
 def gpu_checks(machine: Machine, in_mig_mode: int | None) -> Iterator[Check]:
-    """`in_mig_mode` counts the machine's cards, whether visible or not."""
+    """Yields a check for each GPU, and checks of the compute mode, MIG, MPS and the watchdog.
+
+    `in_mig_mode` is how many of the machine's cards have MIG on, including cards that CUDA can't
+    see.
+    """
     for gpu in machine.gpus:
         memory = format_size(gpu.memory) if gpu.memory else "unknown memory"
         summary = f"{gpu.ordinal}: {gpu.name}, {gpu.arch.name}, {gpu.sm_count} SMs, {memory}"
@@ -131,7 +135,10 @@ def _watchdog(gpus: Sequence[Gpu]) -> Check:
 def compiler_check(
     title: str, version: Version, targets: Sequence[int], machine: Machine, *, bundled: bool
 ) -> Check:
-    """The bundled compiler builds the examples; nvcc, the user's files."""
+    """Checks that a compiler's code can run with the machine's driver and GPUs.
+
+    `bundled` is true for NVRTC, which builds the examples, and false for the user's nvcc.
+    """
     topic, driver = "nvrtc" if bundled else "nvcc", machine.cuda_driver
     summary = f"{title}, for sm_{targets[0]} to sm_{targets[-1]}"
     lacking = [gpu for gpu in machine.gpus if gpu.arch.number not in targets]

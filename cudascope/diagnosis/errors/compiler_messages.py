@@ -53,7 +53,10 @@ def meaning_of(message: str, symbol: str | None = None) -> Meaning | None:
 
 
 def quoted_messages(text: str) -> Iterator[str]:
-    """Yields the words around each known message, even if it lacks its heading or spans lines."""
+    """Finds known compiler messages anywhere in `text`, and yields each with nearby words.
+
+    It finds them even if they span lines or lack a heading such as "ptxas error :".
+    """
     text = " ".join(text.split())
     for each in meanings():
         if each.anywhere and (match := re.search(each.pattern, text)):

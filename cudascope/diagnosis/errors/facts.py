@@ -38,7 +38,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def values(self) -> dict[str, str]:
-        """The values for the {field} placeholders in a step's or a rule's text, by name."""
+        """Returns the values, by name, for the {field} placeholders in the TOML tables' text."""
         values = {"program": _SAMPLE_PROGRAM, **self.figures}
         if used := self._used():
             outermost = next((each for each in used if each.application), used[0])
@@ -65,7 +65,8 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
     def hold(self, condition: str) -> bool:
         """Whether a condition such as `1|9 pytorch !windows sm<80` is true of these facts.
 
-        Every word must hold. `a|b` is either, `!a` is not, and `<` and `>` compare figures.
+        Each space-separated term must be true. `a|b` means a or b, `!a` means not a, and `<` and
+        `>` compare numbers from `values`.
         """
         return all(any(map(self._holds, word.split("|"))) for word in condition.split())
 

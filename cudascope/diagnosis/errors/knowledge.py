@@ -1,4 +1,4 @@
-"""Loads the tables in this folder, whose comments explain their fields."""
+"""Loads the TOML tables in this folder. The comments in those files explain the fields."""
 
 from functools import cache
 from importlib.resources import files

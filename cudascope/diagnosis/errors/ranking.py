@@ -1,4 +1,4 @@
-"""Turns the facts of a failure into its likely causes, each with the steps that suit the reader."""
+"""Turns the facts of a failure into its likely causes, each with the steps to take."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ CAUSE_KEYS = {
 
 
 def known_cause(key: str) -> Finding:
-    """The entry of causes.toml with this key, as a possible finding with no steps yet."""
+    """Makes a finding from the entry `key` of causes.toml, marked "possible" and with no fixes."""
     entry = causes()[key]
     return Finding(entry.kind, "possible", entry.summary, entry.evidence)
 
@@ -61,9 +61,9 @@ def likely_causes(facts: Facts, settled: Iterable[str] = ()) -> list[Finding]:
 
 
 def advised(finding: Finding, key: str | None, facts: Facts) -> Finding:
-    """Adds the steps and evidence of the cause `key` to a finding.
+    """Returns the finding with the steps and evidence that the cause `key` has for these facts.
 
-    For a reader without the kernel's source, the steps that need it come last.
+    If the user seems not to have the kernel's source, the steps that need it come last.
     """
     own = [
         each if isinstance(each, Step) else Step(each.summary, each.code) for each in finding.fixes
@@ -83,7 +83,7 @@ def advised(finding: Finding, key: str | None, facts: Facts) -> Finding:
 
 
 def decider(facts: Facts) -> Step | None:
-    """The command that would best tell the remaining causes apart, if any applies."""
+    """Returns a command for the user to run that would tell the possible causes apart, or None."""
     return next(_steps(ranking().deciders, facts), None) if facts.phase == "run" else None
 
 
@@ -94,10 +94,10 @@ def _advice_for(key: str | None) -> Iterator[Advice]:
 
 
 def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
-    """Yields the advice whose conditions hold.
+    """Yields a Step for each piece of advice whose `when` condition is true of the facts.
 
-    The word `author` by itself (not `author|writer`) is not tested. It only marks the step as
-    needing the kernel's source.
+    The term `author` in a condition is not tested, unless it is part of an `a|b`. It only marks the
+    step as needing the kernel's source.
     """
     for each in advice:
         if facts.phase == "build" and "{program}" in each.code:
@@ -111,7 +111,7 @@ def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
 
 
 def example_in(fix: Fix) -> str | None:
-    """The bundled example that a fix launches, if it does."""
+    """Returns NAME if the fix's command is `cudascope launch NAME`, a bundled example."""
     launch = re.fullmatch(r"cudascope launch ([a-z-]+)", fix.code or "")
     return launch[1] if launch else None
 

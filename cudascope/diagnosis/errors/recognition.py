@@ -32,7 +32,10 @@ _LONGEST_MISSPELLING = 80
 
 
 def recognise(text: str) -> list[Reading]:
-    """The errors that `text` may mean, likeliest first, if it is only a code, name or message."""
+    """Looks up a text that is only an error's code, name or message.
+
+    Returns the errors that it may mean, likeliest first. The list is empty for any other text.
+    """
     text = text.strip()
     if len(text) > _LONGEST_MESSAGE:
         return []
@@ -45,7 +48,10 @@ def recognise(text: str) -> list[Reading]:
 
 
 def recognise_part(text: str) -> list[Reading]:
-    """The error whose message or name contains `text`, if there is just one."""
+    """Finds the error whose message or name contains `text`.
+
+    The list is empty if several errors match, unless they all have the same message.
+    """
     codes = _codes_with_part(text)
     if len(codes) > 1 and codes not in codes_by_message().values():
         return []
@@ -54,7 +60,7 @@ def recognise_part(text: str) -> list[Reading]:
 
 
 def near_miss(text: str) -> str | None:
-    """A hint for a text that names no error: what the user may have meant."""
+    """Returns a hint for a text that names no error, such as the closest names, or None."""
     text = text.strip()
     if number := _ONLY_A_NUMBER.fullmatch(text):
         return f"{parse_number(number[1])} is not a CUDA runtime or driver error code"
@@ -65,7 +71,10 @@ def near_miss(text: str) -> str | None:
 
 
 def _codes_with_part(text: str) -> list[int]:
-    """The errors whose message or name contains `text`, if it has at least two non-filler words."""
+    """Returns the codes of the errors whose message or name contains `text`.
+
+    The list is empty unless `text` has at least two words that are not in FILLER.
+    """
     if len(text) > _LONGEST_MESSAGE:
         return []
     phrase = _HEADING.sub("", words(text))
@@ -73,7 +82,10 @@ def _codes_with_part(text: str) -> list[int]:
 
 
 def _nearest_names(text: str) -> list[str]:
-    """Names that are close to the text, in its style: cudaErrorNotReady or CUDA_ERROR_NOT_READY."""
+    """Returns the error names that are spelt most like the text.
+
+    They follow the text's style, which is either cudaErrorNotReady or CUDA_ERROR_NOT_READY.
+    """
     prefixed = _PREFIXED_NAME.search(text)
     attempt = prefixed[0] if prefixed else text
     if len(attempt) > _LONGEST_MISSPELLING or attempt in codes_by_name():

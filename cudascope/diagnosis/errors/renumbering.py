@@ -31,7 +31,10 @@ def parse_number(digits: str) -> int:
 
 
 def codes_of_number(number: int) -> tuple[int, ...]:
-    """Today's codes that a number may mean, likeliest first; empty if it was never an error."""
+    """Returns the current error codes that a printed number may stand for, likeliest first.
+
+    There may be two, since the number may come from a runtime older than CUDA 10.1.
+    """
     today = (number,) if is_known(number) else ()
     old = (RENUMBERED[number],) if number in RENUMBERED else ()
     return old + today if number in _OLD_MEANING_IS_LIKELIER else today + old
@@ -49,9 +52,10 @@ def number_readings(number: int) -> list[Reading]:
 
 
 def worded_reading(code: int, number_beside: int | None) -> Reading:
-    """Returns the `Reading` for an error whose code is known, as from its name or message.
+    """Returns the `Reading` for an error that the text gave by its name or message.
 
-    It adds a note if `number_beside`, the number in the text, is its code from before CUDA 10.1.
+    `number_beside` is any number printed with it. If that was the error's code before CUDA 10.1,
+    the reading has a note that says so.
     """
     entry = error_entry(code)
     if number_beside is not None and RENUMBERED.get(number_beside) == code:

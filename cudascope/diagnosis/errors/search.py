@@ -27,9 +27,10 @@ class Match(Struct, frozen=True):
 
 
 def closest_causes(text: str) -> list[Match]:
-    """The causes that share words with the text, the closest first.
+    """Returns the causes in causes.toml that share words with the text, the closest first.
 
-    A cause's title is its summary, what people ask about it, and its compiler messages.
+    A match in a cause's title counts most. The title is made of its summary, the questions that
+    people ask about it, and its compiler messages.
     """
     sequence = _telling_words(text)[:_MOST_WORDS]
     distinct = [f'"{word}"' for word in dict.fromkeys(sequence) if word not in _COMMON]

@@ -55,13 +55,16 @@ def codes_by_bare_name() -> dict[str, list[int]]:
 
 @cache
 def codes_by_message() -> dict[str, list[int]]:
-    """The error codes for each message, keyed by its `words`. Two codes can share one."""
+    """Maps each error message, normalised by `words`, to its codes. A few have two codes."""
     current = [(entry.message, entry.error.code) for entry in all_errors() if entry.message]
     return _grouped((words(text), code) for text, code in [*current, *_OTHER_MESSAGES.items()])
 
 
 def codes_with_phrase(phrase: str) -> list[int]:
-    """The errors whose message or name contains `phrase`. Normalise it with `words` first."""
+    """Returns the codes of the errors whose message or name contains `phrase`.
+
+    Pass `phrase` through `words` first.
+    """
     names = [(" ".join(words_in(name)), [code]) for name, code in codes_by_name().items()]
     wordings = [*codes_by_message().items(), *names]
     return sorted(

@@ -28,13 +28,13 @@ Role = Literal["first", "echo", "separate", "routine"]
 _ROUTINE = frozenset({4, 201, 600, 704})
 _A_TRACEBACK = 50  # lines
 _ECHOES = frozenset({53, 901})  # their messages say that an earlier error is to blame
-# A lost context repeats its own code, or gives one of these: it is gone, or the reason is unknown.
+# Besides repeating its own code, a context that has faulted may give any of these.
 _AFTERMATH = frozenset({4, 46, 201, 709, 719, 999})
 _DOUBT = "This may be no error: the line could be a test's name or a measurement."
 
 
 class Occurrence(Struct, frozen=True):
-    """Where an error, or a report with no code, first shows in the text."""
+    """The first line of the text that shows an error, or a tool's report that has no code."""
 
     error: CudaError | None
     role: Role
@@ -137,10 +137,11 @@ def account(scanner: TextScanner, build: Report, given: Given) -> Explanation | 
 def _first_error(
     scanner: TextScanner, failures: list[Symptom]
 ) -> tuple[Sighting | None, list[Sighting]]:
-    """Returns the error to explain, and the other errors.
+    """Returns the error to explain, and a list of the other errors.
 
-    The first is None if the text has none, or if one of the `failures` that tools reported matters
-    more: a routine error gives way to any, and a handled one to any that doesn't explain it.
+    `failures` are the failures that tools reported. The error to explain is None if the text has
+    none, or if those failures matter more. They do if the error is one that healthy programs get,
+    or if the program handled the error and no failure explains it.
     """
     errors = sorted(scanner.sightings.values(), key=lambda s: (s.code in _ROUTINE, s.handled))
     real = [each for each in errors if not (each.doubtful and each.handled)]
@@ -153,9 +154,11 @@ def _first_error(
 
 
 def _answer(context: Context, symptoms: list[Symptom], *, conclusive: bool = False) -> Explanation:
-    """Lists the causes: those stated, those that the figures show, then those still possible.
+    """Builds the explanation, which lists three groups of causes in order.
 
-    The last are left out if the stated ones are `conclusive`, or the figures prove one.
+    First come the causes that tools stated (`symptoms`), then those computed from the text's
+    numbers, then the other likely ones. The third group is left out if the symptoms are
+    `conclusive` or the numbers prove a cause, unless the first symptom is only an effect.
     """
     facts, stated = context.facts, {each.finding.cause for each in symptoms}
     computed = [each for each in findings_from_figures(context) if each.cause not in stated]
@@ -188,7 +191,7 @@ def _lines_apart(place: TextPosition, sighting: Sighting) -> int:
 
 
 def _role(sighting: Sighting, scanner: TextScanner) -> Role:
-    """Whether a later error is an echo of an earlier one, routine, or a separate failure."""
+    """Classifies a later error as an "echo" of an earlier one, "routine" or "separate"."""
     code, offset = sighting.code, sighting.place.offset
     faults = [s for place, s in scanner.symptoms if s.fatal and place.offset < offset]
     context_lost = faults or any(

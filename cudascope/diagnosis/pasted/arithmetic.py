@@ -1,4 +1,4 @@
-"""Findings from an error together with the kernels, the launch and the GPU in the same text."""
+"""Works out an error's cause from the kernel figures, launch shape and GPU in the same text."""
 
 import re
 from collections.abc import Iterator
@@ -54,7 +54,10 @@ def _gpu_for(context: Context, kernel: Kernel) -> Gpu:
 
 
 def findings_from_figures(context: Context) -> list[Finding]:
-    """Applies the launch rules to the numbers in a paste. Its fixes assume CUDA C++."""
+    """Returns the causes that the pasted text's numbers show, as by breaking a launch rule.
+
+    Their fixes are marked as needing the kernel's CUDA C++ source.
+    """
     by_code = {
         2: _large_frames,
         **dict.fromkeys(_CAUSES_OF, _refusals),
@@ -69,14 +72,14 @@ def findings_from_figures(context: Context) -> list[Finding]:
 
 
 def key_of(finding: Finding, context: Context) -> str:
-    """The entry of causes.toml that has the steps for a finding from the figures."""
+    """Returns the key in causes.toml for a finding that `findings_from_figures` returned."""
     most = (context.facts.gpu or _ANY_GPU).arch.shared_opt_in
     can_opt_in = finding.cause == "shared-memory" and 0 < (context.launch.shared or 0) <= most
     return "no-opt-in" if can_opt_in else CAUSE_KEYS[finding.cause]
 
 
 def cleared_causes(context: Context) -> list[str]:
-    """The keys of the causes that the failing launch's own block and grid rule out."""
+    """Returns the keys of causes that are ruled out because the block or the grid is valid."""
     launch = context.launch
     shape = Shape(grid=launch.grid or (1, 1, 1), block=launch.block or (1, 1, 1))
     broken = {each.cause for each in judge(Kernel(None), _ANY_GPU, shape, "").findings}
@@ -85,7 +88,7 @@ def cleared_causes(context: Context) -> list[str]:
 
 
 def registers_cleared(context: Context) -> str | None:
-    """For error 701, a remark if the compiler's register counts rule registers out."""
+    """For error 701, returns a remark if the logged register counts are too low to cause it."""
     suspects = _suspects(context)
     is_known = context.kernels and all(each.registers is not None for each in suspects)
     if context.facts.code != 701 or not is_known or findings_from_figures(context):
@@ -107,7 +110,10 @@ def _gpu_words(gpu: Gpu) -> str:
 
 
 def _refusals(context: Context) -> Iterator[Finding]:
-    """Applies the launch rules to the suspects with the most registers, for a few findings."""
+    """Yields up to three findings for launch rules that the text's kernels would break.
+
+    The kernels with the most registers are tried first.
+    """
     if context.facts.hold("1 call !launch !wait !set-attribute"):
         return
     launch, suspects = context.launch, _suspects(context)
@@ -136,14 +142,17 @@ def _refusals(context: Context) -> Iterator[Finding]:
 
 
 def _broken_rules(context: Context, kernel: Kernel, shape: Shape) -> list[Finding]:
-    """The findings of the launch rules that can give the text's error code."""
+    """Judges the launch, and returns the findings that could explain the text's error code."""
     gpu, grid_is_known = _gpu_for(context, kernel), context.launch.grid is not None
     verdict = judge(kernel, gpu, shape, _name(kernel), grid_is_known=grid_is_known)
     return [each for each in verdict.findings if each.cause in _CAUSES_OF[context.facts.code or 0]]
 
 
 def _breaches(context: Context, kernel: Kernel, shape: Shape) -> Iterator[Finding]:
-    """The rules that one kernel breaks at `shape`, each noting what had to be assumed."""
+    """Yields a finding for each rule that the kernel breaks when launched with `shape`.
+
+    The evidence notes anything that had to be assumed, such as the GPU or shared memory opt-in.
+    """
     gpu, findings = _gpu_for(context, kernel), _broken_rules(context, kernel, shape)
     if not findings and not context.facts.hold("set-attribute"):  # that call is the opt-in
         unknown = "The text doesn't say whether the kernel opted in."

@@ -22,9 +22,9 @@ _LOAD_ERRORS = frozenset({1, 98, 200, 209, 218, 222, 500})
 
 
 def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom]:
-    """A symptom for each distinct message, errors first, and then for the kernels that spill.
+    """Returns a Symptom for each distinct compiler message, and for kernels that spill.
 
-    The lines in `read` are left out, since they are symptoms already.
+    Errors come first. `read` has lines to skip, because the scanner has made symptoms of them.
     """
     explained = [each for each in build.diagnostics if each.explanation]
     explained = [each for each in explained if clipped(each.message) not in read]
@@ -51,7 +51,7 @@ def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom
 
 
 def _symptom(message: str, meaning: Meaning, *, is_error: bool | None) -> Symptom:
-    """Makes a message's symptom. `is_error` is None where the text doesn't give its severity."""
+    """Turns a compiler message into a Symptom. `is_error` is None if its severity is unknown."""
     quote = clipped(_MANGLED.sub(lambda symbol: _readable(symbol[0]), message))
     finding = Finding("compiler", "proved", meaning.sentence, (quote,))
     if meaning.cause:
@@ -66,7 +66,7 @@ def _readable(symbol: str) -> str:
 
 
 def _spills(build: Report) -> Iterator[Symptom]:
-    """The kernels that have used up a thread's registers, and have a stack frame to spill to."""
+    """Yields a Symptom for the first few kernels that use all 255 registers and may spill."""
     most = ROOMIEST.registers_per_thread
     full = [
         each

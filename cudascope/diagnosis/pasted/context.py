@@ -1,4 +1,4 @@
-"""Reads the facts of a failure from the text around it: the call, whose code, the GPU, versions."""
+"""Reads a failure's facts from the text around it: the call, framework, GPU and versions."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -30,14 +30,14 @@ _FRAME = re.compile(r"^[\s|=]*(?:\[[0-9]+\] |#[0-9]+ |Host Frame: ?|\S.*\.pyx\b)
 
 
 class Given(Struct, frozen=True):
-    """What the user says with options. It overrides the text."""
+    """The GPU and block size that the user gave as options. They override the pasted text."""
 
     gpu: Gpu | None = None
     block: Dim3 | None = None
 
 
 class Surroundings(Struct, frozen=True):
-    """What a whole text says, wherever its failure is."""
+    """Information from the whole pasted text, and not only from the lines near the failure."""
 
     excerpt: str = ""  # its start and its end
     kernels: Sequence[Kernel] = ()
@@ -46,7 +46,7 @@ class Surroundings(Struct, frozen=True):
 
 
 class Context(Struct, frozen=True):
-    """A failure's facts, with the figures that arithmetic can use."""
+    """A failure's facts, plus the kernels and launch figures that arithmetic.py works on."""
 
     facts: Facts
     vicinity: str  # the error's line and those next to it
@@ -60,7 +60,10 @@ def read_context(
     symptoms: Sequence[Symptom],
     around: Surroundings,
 ) -> Context:
-    """Gathers the facts about a failure. `places` are where the error and its reports are."""
+    """Gathers the facts about a failure from the text.
+
+    `places` are the positions in the text of the error, and of any tool's report about it.
+    """
     vicinity = "\n".join(_lines_at(each, before=1, after=2) for each in places)
     near = "\n".join(p.preceding[-_FRAMES_BEFORE:] + p.following[:_FRAMES_AFTER] for p in places)
     whole = "\n".join([*(each.preceding + each.following for each in places), around.excerpt])
@@ -112,7 +115,10 @@ def _lines_at(place: TextPosition, before: int, after: int) -> str:
 
 
 def _failing_call(place: TextPosition) -> str | None:
-    """The CUDA function in the error's line, or else beside it, or else in its nearest frame."""
+    """Finds the CUDA function that returned the error, or None.
+
+    It looks in the error's line, then in the lines next to it, then in nearby stack frames.
+    """
     frames = [
         *_FRAME.findall(place.following[:_FRAMES_AFTER]),
         *reversed(_FRAME.findall(place.preceding[-_FRAMES_BEFORE:])),
@@ -126,7 +132,7 @@ def _failing_call(place: TextPosition) -> str | None:
 
 
 def _as_cuda_names_it(wrapper: re.Match[str]) -> str:
-    """Starts the real name of a CuPy wrapper, such as cudaDeviceSetLimit for deviceSetLimit."""
+    """Rewrites CuPy's prefix as CUDA's, so `.runtime.deviceSetLimit` is `cudaDeviceSetLimit`."""
     return f" {'cuda' if wrapper[1] == 'runtime' else 'cu'}{wrapper[2].upper()}"
 
 
@@ -140,7 +146,10 @@ def _figures(text: str) -> dict[str, str]:
 
 
 def _whose_code(near: str, whole: str) -> tuple[str, ...]:
-    """The frameworks behind the failure. A long log can show many, so those `near` it win."""
+    """Returns the keys of the frameworks involved in the failure.
+
+    A long log can show many, so it prefers those in `near`, the text around the failure.
+    """
     named = frameworks_in(whole)
     # With none near, take the most general, which comes last: PyTorch, and not its extensions.
     close = (frameworks_in(near) or named[-1:]) if near else named

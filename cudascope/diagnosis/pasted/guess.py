@@ -35,9 +35,9 @@ _TROUBLE = re.compile(
 
 
 def guessed_causes(text: str) -> list[str]:
-    """The keys of the causes that are closest to a question, or to a log's complaints.
+    """Returns the keys of the causes that best match a question, or a log's error lines.
 
-    There are none for a log in which nothing fails, or for a text that is not about GPUs.
+    The list is empty for a log in which nothing fails, or for a text that is not about GPUs.
     """
     text = text.strip()
     if len(text) <= _LONGEST_QUESTION and _is_by_a_person(text):
@@ -62,7 +62,7 @@ def _is_by_a_person(text: str) -> bool:
 
 
 def _is_close(match: Match, query: str) -> bool:
-    """Whether a match is worth showing."""
+    """Whether a search result shares enough words with the query to be worth showing."""
     fewest = 1 if _A_TOPIC.fullmatch(query) else 2
     if match.has_every_word and match.shared_words >= fewest:
         return True

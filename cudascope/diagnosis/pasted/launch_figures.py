@@ -1,7 +1,8 @@
-"""The launch that a program or a tool printed near an error.
+"""Finds the block, grid and other launch figures that a program printed near an error.
 
 Only labelled figures count, as in "block=(32, 8)". A number in a sentence, such as "fails with more
-than 512 threads", may not be the launch's. A count of registers is read anyway, and proves nothing.
+than 512 threads", may not be the launch's. A register count in a sentence is read, but is never
+treated as proof.
 """
 
 import re

@@ -1,6 +1,7 @@
-"""Reads the messages in which a framework or the driver says a limit was passed.
+"""Reads the messages in which a framework or the driver says that a limit was exceeded.
 
-Each reader takes a wording from reports.toml and its match, and returns None for a false alarm.
+Each function in READERS takes an entry of reports.toml and the place where it matched. It returns a
+Symptom, or None for a false alarm.
 """
 
 from collections.abc import Iterable

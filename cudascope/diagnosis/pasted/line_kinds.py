@@ -44,7 +44,10 @@ def is_doubtful(spot: Spot) -> bool:
 
 
 def is_handled(spot: Spot) -> bool:
-    """Whether the program logged the error as information, or says that it carries on."""
+    """Whether the program seems to have carried on after the error.
+
+    The signs are a log level such as INFO or DEBUG, or words such as "retrying" in the line.
+    """
     before = spot.before
     # A scheduler relays all of its job's output as information, the last traceback too.
     if (level := _LEVEL.search(before)) and level.lastgroup and not _RAISED.search(before):

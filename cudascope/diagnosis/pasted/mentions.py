@@ -159,7 +159,7 @@ def _name_as_the_reason(spot: Spot) -> Mention | None:
 
 
 def _name_before_a_call(spot: Spot) -> Mention | None:
-    """Reads `Invalid value in cuMemFree(p)`. The clause before "in" must be just an error name."""
+    """Reads an error name that comes before a call, as in `Invalid value in cuMemFree(p)`."""
     if not _OPENING.match(spot.text, spot.match.start() + len(" in ")):
         return None
     phrase = _LAST_WORDS.search(spot.before[-80:])
@@ -173,7 +173,10 @@ def _named(phrase: str) -> Mention | None:
 
 
 def _message(message: str, codes: tuple[int, ...], spot: Spot) -> Mention | None:
-    """Returns a Mention for an error's message. A short or common one must be clearly CUDA's."""
+    """Returns a Mention for an error's message, or None if other software may have printed it.
+
+    A short or common message, such as "out of memory", needs a sign that it came from CUDA.
+    """
     start = spot.match.start()
     lead = spot.text[max(0, start - 40) : start].replace("\\n", "\n")
     if lead[-1:].isalpha() or (lead.endswith("_") and not lead.endswith("__")):  # __global__
@@ -195,7 +198,10 @@ def _message(message: str, codes: tuple[int, ...], spot: Spot) -> Mention | None
 
 
 def _cuda_speaks(spot: Spot) -> bool:
-    """Whether the line has a CUDA call, a phrase such as "CUDA error", or a .cu file's line."""
+    """Whether the match's line seems to come from CUDA.
+
+    The signs are a CUDA call, a phrase such as "CUDA error", or a line number in a .cu file.
+    """
     before = spot.before
     if before.strip() in ("", "->") or "what():" in before:
         before = f"{spot.previous_line} {before}"

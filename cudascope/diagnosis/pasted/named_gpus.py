@@ -9,7 +9,7 @@ from cudascope.model.problems import BadInputError
 
 
 def gpu_named(text: str) -> Gpu | None:
-    """The GPU that `text` starts with, taking as many of its words as name one."""
+    """Returns the GPU whose name starts `text`, preferring the longest name, or None."""
     words = text.replace("-", " ").split()
     for count in range(len(words), 0, -1):
         with suppress(BadInputError):

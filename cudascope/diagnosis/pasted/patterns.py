@@ -29,7 +29,7 @@ _LETTERS_ONLY = bytes(
 
 
 def vocabulary(folded: str) -> frozenset[bytes]:
-    """The distinct words in a text that `fold` has returned."""
+    """Returns the set of words in a text, which must already be in lower case (see `fold`)."""
     return frozenset(folded.encode().translate(_LETTERS_ONLY).split())
 
 
@@ -42,7 +42,10 @@ def fold(text: str) -> str:
 
 
 class Spot(Struct, frozen=True):
-    """A pattern's match in the folded text, giving access to the original text around it."""
+    """A pattern's match, with access to the original text around it.
+
+    `match` was found in `fold(text)`, which has the same positions as `text`.
+    """
 
     match: re.Match[str]
     text: str
@@ -74,12 +77,12 @@ class Spot(Struct, frozen=True):
 
     @property
     def following(self) -> str:
-        """The text from the start of the match."""
+        """The text from the start of the match on, up to MARGIN characters."""
         return self.text[self.match.start() : self.match.start() + MARGIN]
 
     @property
     def quote(self) -> str:
-        """The line, cut down around the match where it is long."""
+        """The match's line, for showing to the user. A long line is trimmed around the match."""
         before, rest = self.before, self[0] + self.after
         room = max(_QUOTE_LENGTH // 3, _QUOTE_LENGTH - len(rest))
         return clipped(before if len(before) <= room else "…" + before[-room:], rest)
@@ -91,17 +94,19 @@ class Spot(Struct, frozen=True):
 
 
 def clipped(*parts: str) -> str:
-    """Joins the parts into one line, cut to the length of a quotation."""
+    """Joins the parts into one line, and cuts it with "…" if it is too long to quote."""
     line = " ".join("".join(parts).split())
     return line if len(line) <= _QUOTE_LENGTH + 1 else line[:_QUOTE_LENGTH] + "…"
 
 
 class Pattern(Generic[T_co]):
-    """A regular expression, the words that a text needs to match it, and a reader for matches.
+    """A regular expression to search a log for, with a function that interprets its matches.
 
-    `source` is matched against folded text, and is quickest when it starts with plain letters.
-    `needs` is either words that must all appear, or fragments of which one must, as in `err|fail`.
-    `read` returns None for a false alarm.
+    `source` is the expression. It runs on the output of `fold`, and is quickest if it starts with
+    plain letters. `read` turns a match into a value, or into None for a false alarm.
+
+    `needs` lets the scanner skip text that can't match. It is either words that must all appear, or
+    fragments of which one must, as in `err|fail`.
 
     The scanner reads a limited number of matches. If `source` has a group named `key`, each value
     of that group gets its own limit, so that a flood of one error doesn't hide another.

@@ -7,7 +7,7 @@ from cudascope.diagnosis.errors.knowledge import Record, load
 
 
 class Wording(Record, frozen=True):
-    """How one tool words one kind of failure."""
+    """An entry of reports.toml: a pattern for one tool's message, and what that message means."""
 
     needs: str
     pattern: str

@@ -117,15 +117,16 @@ class TextScanner:
         self.gpus |= {gpu.name: gpu for _, gpu in found(named_gpus.PATTERNS, 1)}
 
     def _is_news(self, symptom: Symptom) -> bool:
-        """Whether to keep a symptom: its summary is new, and its cause has under three so far."""
+        """Whether to keep a symptom. It skips repeats, and keeps at most three for one cause."""
         kind = symptom.finding.cause, symptom.weak
         alike = [s.finding for _, s in self.symptoms if (s.finding.cause, s.weak) == kind]
         return len(alike) < 3 and all(each.summary != symptom.finding.summary for each in alike)
 
     def _hits(self, pattern: Pattern[T], folded: str, most: int) -> Iterator[tuple[Spot, T]]:
-        """Yields the pattern's matches in the window, up to `most` of a kind in the whole text.
+        """Yields the pattern's matches in the current window of text, each with its value.
 
-        It includes matches in the window's margins, which are context for those being recorded.
+        It stops once the whole text has given `most` matches, counted for each `key` if the pattern
+        has one. Matches in the window's margins are yielded as context, but are not counted.
         """
         keyed = "key" in pattern.regex.groupindex
         for match in pattern.regex.finditer(folded):

@@ -1,4 +1,4 @@
-"""Text that names the cause of a failure, often with no error code beside it."""
+"""Defines `Symptom`: a tool's statement of why something failed, often with no error code."""
 
 from collections.abc import Iterable
 

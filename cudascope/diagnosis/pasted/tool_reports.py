@@ -106,7 +106,7 @@ def _assertion(spot: Spot) -> Symptom:
 
 
 def _quoted_assertion(spot: Spot) -> Symptom | None:
-    """Reads an assert that is quoted without its thread, if it is one of the well-known ones."""
+    """Reads a failed assert that names no block or thread, if ranking.toml lists its condition."""
     if not Facts(assertion=spot["condition"]).hold("|".join(ranking().asserts)):
         return None
     finding = proved("assertion", f"An assert failed: {clipped(spot['condition'])}")

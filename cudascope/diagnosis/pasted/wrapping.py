@@ -16,8 +16,8 @@ _REST_OF_A_FIGURE = re.compile(r"[0-9]+(?:[,.] [A-Za-z]|\)|[,.]? *$| bytes)")
 def unwrapped(text: str, *, on_trust: bool = False) -> str:
     """Joins the lines that a terminal has wrapped, adding empty ones to keep line numbers.
 
-    The longest line is taken as the terminal's width. Lines are joined only if a full-width one
-    ends inside a number or a known word. `on_trust` skips that check.
+    The longest line is taken as the terminal's width. The text is left as it is unless some line of
+    that width ends in the middle of a number or a known word. `on_trust` skips that check.
     """
     lines = text.split("\n")
     width = max(map(len, lines))
@@ -54,7 +54,8 @@ def _halves(line: str, following: str) -> tuple[str, str]:
 def _just_fits(line: str, following: str, known: frozenset[str]) -> bool:
     """Whether a full-width line really ends there, and was not wrapped.
 
-    True if `following` is indented, or if `line` ends in a known word that joining would spoil.
+    It does if `following` is indented. It also does if its last word is a known one, and would no
+    longer be one with the start of `following` added.
     """
     start, end = _halves(line, following)
     if len(end) > 1 and _REST_OF_A_FIGURE.match(following):  # a lone digit may number a list

@@ -28,12 +28,12 @@ from cudascope.model.launches.shape import Dim3
 from cudascope.model.sizes import ceil_div
 
 ANY_BLOCK_SIZE = "but only if the kernel works with any block size"
-BLOCK_OF_ONE = "required-block"  # the driver may not take a block of 1 for the required one
+BLOCK_OF_ONE = "required-block"  # a driver this old may not support REQUIRED_BLOCK
 _BLOCK_OF_ONE_FROM_CUDA = (12, 9)  # the first whose cuda.h declares it
 
 
 def block_size(case: Case) -> Results:
-    """The block must have threads, and fit the GPU's limits on each axis and in all."""
+    """Checks that the block has threads, and fits the GPU's limits per axis and in total."""
     arch, block, threads = case.gpu.arch, case.shape.block, case.shape.block_threads
     too_long = axes_over(block, arch.max_block)
     if threads == 0:
@@ -53,7 +53,7 @@ def block_size(case: Case) -> Results:
 
 
 def launch_bounds(case: Case) -> Results:
-    """The block must fit the kernel's __launch_bounds__, or equal its required block size."""
+    """Checks that the block fits the kernel's __launch_bounds__, or is its required size."""
     bounds, threads = case.kernel.bounds, case.shape.block_threads
     if bounds is None:
         yield Unchecked("launch-bounds")
@@ -85,7 +85,7 @@ def launch_bounds(case: Case) -> Results:
 
 
 def registers(case: Case) -> Results:
-    """The registers of all the block's threads must fit the GPU's limit per block."""
+    """Checks that the registers of all the block's threads fit the GPU's limit per block."""
     arch, used = case.gpu.arch, case.kernel.registers
     # block_size reports a block over the GPU's own limit, so don't blame the registers for it.
     threads = min(case.shape.block_threads, arch.threads_per_block)
@@ -115,7 +115,7 @@ def over_block_limit(most: int, asked: str) -> str:
 def register_shortage(
     name: str, arch: Architecture, used: int, block: Dim3
 ) -> tuple[str, list[str]]:
-    """The summary and the arithmetic for a block that needs more registers than it can have."""
+    """Explains why a block needs too many registers. Returns a summary and lines of evidence."""
     summary = (
         f"{name} uses {used} registers per thread, so a block holds at most "
         f"{max_threads(arch, used):,} threads; you asked for {_asked(block)}."

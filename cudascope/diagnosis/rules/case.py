@@ -30,7 +30,7 @@ class Case(Struct, frozen=True):
 
     @property
     def inner_name(self) -> str:
-        """The name to use in mid-sentence: "the kernel" for one given only as figures."""
+        """The kernel's name for use in mid-sentence, or "the kernel" if it has no symbol."""
         return self.name if self.kernel.symbol else "the kernel"
 
     @property

@@ -23,7 +23,11 @@ _FEWEST_SMS_FOR_NON_PORTABLE = 114  # an H100 PCIe; a cluster must fit one group
 
 
 def cluster_size(case: Case) -> Results:
-    """A cluster must be supported, match the kernel's, be small enough and divide the grid."""
+    """Checks the launch's cluster size.
+
+    The GPU must support clusters. The size must match any that the kernel was compiled for, be
+    within the limits, and divide the grid.
+    """
     cluster, asked = case.cluster, case.shape.cluster
     if cluster is None:
         if case.kernel.explicit_cluster:
@@ -71,7 +75,7 @@ def cluster_size(case: Case) -> Results:
 
 
 def _takes_non_portable(case: Case) -> bool:
-    """Whether the GPU is known to run clusters of 16: full Hopper, data-centre Blackwell."""
+    """Whether the GPU is known to run clusters of 16 blocks, as an H100 or a B200 does."""
     gpu = case.gpu
     return gpu.arch.major in (9, 10) and (gpu.sm_count or 0) >= _FEWEST_SMS_FOR_NON_PORTABLE
 

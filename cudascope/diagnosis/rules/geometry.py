@@ -52,7 +52,7 @@ def shrink(dim: Dim3, limits: Dim3, most: int) -> Dim3:
 
 
 def with_block(case: Case, block: Dim3) -> Shape:
-    """The launch with another block, and a grid that covers as many threads on every axis."""
+    """Returns the launch's shape with a new block, and a grid resized to cover the same threads."""
     old = case.shape
     x, y, z = (ceil_div(old.grid[axis] * old.block[axis], block[axis]) for axis in range(3))
     return replace(old, block=block, grid=whole_clusters((x, y, z), case.cluster or (1, 1, 1)))

@@ -14,7 +14,7 @@ _CLUSTERED_BLOCKS_PER_SM = 8  # the most that has been seen to launch
 
 
 def grid_size(case: Case) -> Results:
-    """The grid must have blocks, and fit the GPU's limit on each axis."""
+    """Checks that the grid has blocks, and fits the GPU's limit on each axis."""
     arch, grid = case.gpu.arch, case.shape.grid
     limits = f"On {arch.name} a grid can be up to {describe(arch.max_grid)} in x, y and z."
     if case.shape.blocks == 0:
@@ -48,7 +48,7 @@ def _shorter_grid(case: Case) -> Fix:
 
 
 def cooperative_grid(case: Case) -> Results:
-    """All the blocks of a cooperative launch must fit on the GPU at once."""
+    """Checks that all the blocks of a cooperative launch fit on the GPU at once."""
     if not case.shape.cooperative:
         return
     resident, sm_count = case.occupancy, case.gpu.sm_count

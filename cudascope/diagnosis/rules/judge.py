@@ -97,10 +97,11 @@ def judge(
 
 
 def rules_ignore_shared(kernel: Kernel, gpu: Gpu, shape: Shape) -> bool:
-    """Whether the kernel's shared memory affects only its occupancy, and no launch rule.
+    """Whether the kernel's shared memory is too small to affect any launch rule.
 
     That is so if static plus dynamic shared memory fits the default limit, and the launch is not
-    cooperative. Such kernels, if they differ in nothing else, can share a verdict.
+    cooperative. Callers use this to reuse one verdict for kernels that differ only in shared
+    memory.
     """
     return (
         kernel.shared is not None
@@ -115,10 +116,10 @@ def error_of(code: int | None) -> CudaError | None:
 
 
 def _codes(breaches: list[Breach], case: Case) -> tuple[int | None, int | None]:
-    """Returns the launch's error code, and the different code that older runtimes would give.
+    """Returns the launch's error code, and an alternative code for runtimes before CUDA 13.
 
-    Before CUDA 13, a bad block or grid gave cudaErrorInvalidConfiguration. The second code is set
-    only for such a launch when the runtime's version is unknown, and is otherwise None.
+    Those runtimes gave cudaErrorInvalidConfiguration for a bad block or grid. The alternative is
+    set only if the block or grid is bad and the runtime's version is unknown.
     """
     first = min(breaches, key=lambda each: each.code is not None)  # the compiler refuses earlier
     cause, shape = first.finding.cause, case.shape

@@ -33,7 +33,7 @@ _BY_POINTER = Fix("Copy the large arguments to global or __constant__ memory, an
 
 
 def toolkit_version(case: Case) -> Results:
-    """The driver must support the major CUDA version that the binary was built with.
+    """Checks that the driver supports the major CUDA version that the binary was built with.
 
     Within one major version, a newer toolkit's runtime and cubins run on an older driver.
     """
@@ -63,7 +63,7 @@ def toolkit_version(case: Case) -> Results:
 
 
 def device_code(case: Case) -> Results:
-    """The binary must have a cubin or PTX with the kernel that this GPU and driver can load."""
+    """Checks that the binary has the kernel as a cubin or PTX that this GPU and driver can load."""
     binary, driver = case.conditions.binary, case.conditions.driver
     if binary is None:
         # The figures may be for code that can't run here, yet the binary may have code that can.
@@ -162,7 +162,7 @@ def _listing(code: list[Code]) -> str:
 
 
 def parameter_size(case: Case) -> Results:
-    """The kernel's parameters must fit the limit of this GPU and driver."""
+    """Checks that the kernel's parameters fit the size limit of this GPU and driver."""
     size, driver, arch = case.conditions.parameter_bytes or 0, case.conditions.driver, case.gpu.arch
     if size <= PORTABLE_BYTES:
         return

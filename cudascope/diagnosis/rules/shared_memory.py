@@ -9,7 +9,7 @@ from cudascope.model.sizes import exact_size
 
 
 def shared_memory(case: Case) -> Results:
-    """Static and dynamic shared memory must fit the block's limit, which opt-in raises."""
+    """Checks that static plus dynamic shared memory fits the limit, with or without opt-in."""
     arch, dynamic = case.gpu.arch, case.shape.dynamic_shared
     static = case.kernel.shared or 0
     allowed = arch.shared_opt_in if case.shape.opt_in else arch.shared_per_block

@@ -36,14 +36,14 @@ def stack_memory(case: Case) -> int | None:
 
 
 def stack_limit(case: Case) -> Results:
-    """The stack limit that was set must fit a thread's local memory and the GPU's memory."""
+    """Checks that the requested stack limit fits a thread's local memory and the GPU's memory."""
     if (size := case.conditions.stack_limit) is not None:
         advice = "Lower the limit; `cudascope tune` finds what the code needs."
         yield from _judge(case, size, f"The stack limit is {exact_size(size)}", advice)
 
 
 def stack_frame(case: Case) -> Results:
-    """The kernel's own frame must fit a thread's local memory and the GPU's memory."""
+    """Checks that the kernel's stack frame fits a thread's local memory and the GPU's memory."""
     if (size := frame_of(case.kernel)) > _DEFAULT:
         advice = "Move the large local arrays to global memory, sized for the threads you launch."
         subject = f"{case.name} has a stack frame of {exact_size(size)}"
