@@ -29,6 +29,7 @@ _ALLOCA = re.compile(
     r"\*/\s+(?:@!?\w+\s+)?(?!ST)[A-Z\d.]+ R1,[^;]*\b(?:UR\d+|R(?!1\b)\d+|R1,[^;]*c\[)"
 )
 _CALL_BY_REGISTER = re.compile(r"CALL\.REL\S* U?R\d")
+_TEXTURE_ACCESS = re.compile(r"\*/[\s{]*(?:@!?\w+\s+)?(?:TEX|TLD4?|TXD|SULD|SUST|SUATOM|SURED)\b")
 _SPILL_MARK = '"SpillRefill"'
 
 # Cached, since nvdisasm takes up to 0.5 s to start, and each rank and rerun asks the same.
@@ -69,6 +70,14 @@ def behaviour_of(cubin: Path, kernel: Kernel) -> Behaviour:
     if key not in _behaviours:
         _behaviours[key] = _read_behaviour(cubin, data, kernel)
     return _behaviours[key]
+
+
+def uses_textures(cubin: Path, symbol: str) -> bool:
+    """Returns whether a kernel, or a function that it calls, uses a texture or a surface."""
+    data = cubin.read_bytes()
+    indices, reached = _function_indices(data), {symbol, *Cubin(data).reach(symbol)[0]}
+    listing = _disassemble(cubin, [indices[each] for each in reached if each in indices])
+    return _TEXTURE_ACCESS.search(listing) is not None
 
 
 def _read_behaviour(path: Path, data: bytes, kernel: Kernel) -> Behaviour:

@@ -11,8 +11,6 @@ from cudascope.model.kernels.parameters import Parameter, from_symbol
 from cudascope.model.problems import ProblemError
 from cudascope.readers.binaries import parameter_sizes
 
-_DEBUG_SECTION = b".debug_info\0"
-
 
 @lru_cache(maxsize=64)
 def parameters_of(built: Build, symbol: str) -> tuple[Parameter, ...]:
@@ -37,10 +35,14 @@ def sizes_of(built: Build, symbol: str) -> tuple[int, ...]:
     return parameter_sizes(built.cubin, symbol)
 
 
+def has_debug_information(cubin: bytes) -> bool:
+    return b".debug_info\0" in cubin
+
+
 @lru_cache(maxsize=8)
 def _with_debug_information(built: Build) -> bytes | None:
     """Returns a cubin with debug information, recompiling with -G if need be. None on failure."""
-    if built.cubin and _DEBUG_SECTION in built.cubin:
+    if built.cubin and has_debug_information(built.cubin):
         return built.cubin
     source = replace(built.source, flags=str(built.flags)) if built.from_cuda_source else None
     if source := source or built.source.compiled_from:

@@ -56,7 +56,6 @@ def origin_of(stack: HostStack, symbol: str | None = None) -> Origin:
         if "-packages/" in each.file and not _FRAMEWORKS_OWN.search(each.file)
     )
     called = list(takewhile(lambda each: each != in_cpp, native))[-1:] if in_cpp else []
-    is_from_a_template = short_name(symbol).startswith(_TEMPLATE_LIBRARIES)
     backward = _first_of_users(stack.backward)
     readable = (replace(each, function=short_name(each.function)) for each in native)
     return Origin(
@@ -64,8 +63,13 @@ def origin_of(stack: HostStack, symbol: str | None = None) -> Origin:
         users_lines=tuple(map(with_text, filter(None, [in_cpp, in_python]))),
         library_line=next(of_libraries, None),
         backward_line=backward and with_text(backward),
-        operation=bare_name(called[0].function) if called and is_from_a_template else None,
+        operation=bare_name(called[0].function) if called and is_from_a_template(symbol) else None,
     )
+
+
+def is_from_a_template(symbol: str | None) -> bool:
+    """Returns whether a kernel is one of Thrust's or CUB's, whose names say little."""
+    return short_name(symbol).startswith(_TEMPLATE_LIBRARIES)
 
 
 def _first_of_users(frames: Iterable[SourceLine]) -> SourceLine | None:

@@ -47,6 +47,21 @@ def test_a_thrust_kernel_is_named_by_its_algorithm_and_line(cli, program):
     )
 
 
+def test_the_table_names_it_so_too(cli, program):
+    said = report(cli, "--kernels", "--", program, "thrust")
+    assert re.search(r"for_each_n at bad_arguments\.cu:42 +1 ", said)
+
+
+def test_a_triton_kernel_has_its_line(cli):
+    said = report(cli, "--", *script("triton_store", "torch", "triton"))
+    assert re.search(r"scatter faulted.*launched at \S+ .*# the Triton launch", said)
+
+
+def test_an_error_that_only_triton_saw_is_explained(cli):
+    said = report(cli, "--", *script("triton_shared", "torch", "triton"))
+    assert "shared memory" in said.partition("✗")[2] and "the program's own output" in said
+
+
 def test_a_grid_that_cannot_be_resident_is_named_in_a_hang(cli, program):
     said = report(cli, "--timeout", "4", "--", program, "barrier")
     assert "// the barrier" in said and "of its 8,192 blocks at once" in said
@@ -63,6 +78,7 @@ def test_a_model_from_transformers_has_its_own_line_and_steps(cli):
     said = report(cli, "--", *script("positions", "torch", "transformers"))
     assert re.search(r"launched at \S+ .*# the forward pass through \S+ .*self\.wpe\(", said)
     assert "NDEBUG" not in said and "Likeliest" in said
+    assert said.partition("✗")[2].count("Assertion `") == 1
 
 
 def test_a_launch_from_autograd_names_its_backward(cli):

@@ -102,6 +102,21 @@ def triton_store():
     torch.cuda.synchronize()
 
 
+def triton_shared():
+    global tl
+    import torch
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def square(x, side: tl.constexpr):
+        places = x + tl.arange(0, 16)[:, None] * side + tl.arange(0, side)[None, :]
+        tile = tl.load(places)
+        tl.store(x + tl.arange(0, 16), tl.sum(tl.dot(tile, tl.trans(tile + 1)), 0))
+
+    square[(1,)](torch.zeros(16, 2048, device="cuda"), 2048, num_warps=16)
+
+
 def cupy_store():
     import cupy
 

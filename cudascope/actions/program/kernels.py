@@ -119,6 +119,7 @@ def _use(kernel: Kernel, seen: _Seen) -> Use:
         shapes=tuple(counts.most_common()),
         gpu_ms=sum(times) if times else None,
         timed_launches=sum(each.timed_launches for each in seen.launched),
+        title=next((each.title for each in seen.launched), None),
     )
 
 

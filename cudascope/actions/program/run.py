@@ -20,6 +20,7 @@ from cudascope.model.problems import BadInputError
 TUNE_IT = "Let tune find the value that fixes it. It reruns the program."
 LOCATE_IT = "Find the line inside the kernel. It reruns the program."
 SETTLE_IT = "Settle which of the suspects failed. It reruns the program."
+RACE_IT = "See whether it fails only when streams overlap. It reruns the program."
 _MOST_FROM_OUTPUT = 2
 
 
@@ -90,14 +91,15 @@ def _findings_in_output(run: Run) -> tuple[Finding, ...]:
 
     Triton, for one, checks a kernel's shared memory itself, and never launches it.
     """
-    if not (run.exit_code and run.output.text):
+    output = run.output.text or (run.leader.error_output if run.leader else "")
+    if not (run.exit_code and output):
         return ()
     # These are slow to import, and most runs don't need them.
     from cudascope.actions.explain import explain
     from cudascope.diagnosis.pasted.context import Given
 
     try:
-        said = explain(run.output.text, Given(next((each.gpu for each in run.on_gpu), None)))
+        said = explain(output, Given(next((each.gpu for each in run.on_gpu), None)))
     except BadInputError:
         return ()
     source = "This is from the program's own output."
@@ -112,6 +114,7 @@ def next_steps(program: Program, run: Run) -> Background:
     was_stopped = run.leader is not None and run.leader.stopped
     patience = ["--timeout", f"{max(1, round(run.seconds))}"] if was_stopped else []
     aim = LOCATE_IT if run.leader and run.leader.sole_suspect else SETTLE_IT
+    aim = RACE_IT if run.leader and run.leader.has_faulting_line else aim
     return Background(
         tune=Fix(TUNE_IT, program.command_line("tune", accepted)),
         locate=Fix(aim, program.command_line("run", accepted, "--locate", *patience)),

@@ -95,7 +95,7 @@ def _bug_findings(
     assert process.fault is not None
     code = process.fault.code
     if code == ASSERTION:
-        return [_assertion_finding(process, run.output.text)]
+        return [_assertion_finding(process, process.error_output or run.output.text)]
     evidence = tuple(_why_not_a_limit(process, search)) if proved else ()
     if code not in _BAD_ACCESSES:
         others = [
@@ -143,7 +143,7 @@ def _why_not_a_limit(process: ProcessRecord, search: Search | None) -> list[str]
     kernels, trials = process.suspect_kernels, search.trials if search else ()
     counters = trials[-1].counters if trials else process.counters
     if all(kernel.unbounded_stack is False for kernel in kernels):
-        has, whose = ("They have", "their") if kernels[1:] else ("It has", "its")
+        has, whose = ("The kernels have", "their") if kernels[1:] else ("The kernel has", "its")
         said = [f"{has} no recursion, indirect call or alloca, so {whose} stack can't overflow."]
     elif passing := [trial for trial in trials if trial.passed and "stack" in trial.enough]:
         said = [
@@ -225,7 +225,8 @@ def _with_next_step(finding: Finding, process: ProcessRecord, background: Backgr
     if background.locate is None:
         return finding
     others = tuple(fix for fix in finding.fixes if "sanitizer" not in (fix.code or ""))
-    return replace(finding, fixes=others if process.located else (*others, background.locate))
+    is_done = process.located or (process.has_faulting_line and not process.can_be_located)
+    return replace(finding, fixes=others if is_done else (*others, background.locate))
 
 
 def _with_limits_ruled_out(finding: Finding) -> Finding:

@@ -1,6 +1,5 @@
 """How findings and reports name a launch, a copy and a line of source."""
 
-from pathlib import PurePath
 
 from cudascope.model.kernels.names import NAME_WIDTH, fit_name
 from cudascope.model.launches.origin import SourceLine
@@ -14,9 +13,8 @@ def name_of(seen: SeenLaunch, width: int = NAME_WIDTH) -> str:
     if seen.transfer:
         size = f" of {format_size(seen.transfer.size)}" if seen.transfer.size else ""
         return f"A {seen.transfer.kind}{size}"
-    if seen.origin.operation:  # Thrust's and CUB's own names run to hundreds of characters
-        place = seen.origin.users_lines[0]
-        return f"{seen.origin.operation} at {PurePath(place.file).name}:{place.line}"
+    if title := seen.origin.title:  # Thrust's and CUB's own names run to hundreds of characters
+        return title
     return fit_name(seen.kernel.symbol, width) if seen.kernel.symbol else "A kernel"
 
 

@@ -24,7 +24,7 @@ class Passed(Struct, frozen=True):
     places: tuple[tuple[int, int], ...]  # each parameter's offset and size
     data: bytes
     # Maps a pointer's offset in `data` to its memory kind, the allocation's size, the offset into
-    # the allocation, and the number of the host stack that allocated or freed it.
+    # the allocation, and the number of the host stack that freed it.
     targets: dict[int, tuple[str, int, int, int]]
 
     @classmethod

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudascope.compiler.loaded_kernels import LoadedKernels
+from cudascope.compiler.signatures import has_debug_information
 from cudascope.gpu.hook.files import LoadedKernel, Log, unless_empty
 from cudascope.gpu.hook.swaps import Swaps
 from cudascope.model.hardware.occupancy import max_threads
@@ -66,7 +67,7 @@ class ProcessCode:
     def debug_cubins(self, loaded: LoadedKernel, log: Log) -> list[Path]:
         """Returns the kernel's cubin if it was built with -G, and otherwise an empty list."""
         cubin = self._read(log).cubin_of(self.as_loaded(loaded, log), loaded.cubins_before)
-        return [cubin] if cubin and b".debug_info\0" in cubin.read_bytes() else []
+        return [cubin] if cubin and has_debug_information(cubin.read_bytes()) else []
 
     def _read(self, log: Log) -> LoadedKernels:
         self._cubins.add([self._swaps.original_of(cubin) for cubin in log.cubins])

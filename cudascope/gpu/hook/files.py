@@ -77,10 +77,16 @@ class Totals:
             shapes[each.kernel].append((_shape(each.shape), each.launches))
         return shapes
 
-    def use_of(self, kernel: int) -> tuple[int, int, int]:
-        """Returns a kernel's launches, how many of those were timed, and their nanoseconds."""
-        use = self._file.kernels[kernel]
-        return use.launches, use.timed_launches, use.gpu_nanoseconds
+    @property
+    def error_output(self) -> str:
+        """Returns the last whole lines that the driver and Python wrote to stderr."""
+        ring, size = bytes(self._file.stderr_ring), self._file.stderr_bytes
+        end = size % len(ring)
+        kept = ring[:size] if size <= len(ring) else (ring[end:] + ring[:end]).partition(b"\n")[2]
+        return kept.decode("utf-8", "replace")
+
+    def use_of(self, kernel: int) -> layout.KernelTotals:
+        return cast(layout.KernelTotals, self._file.kernels[kernel])
 
 
 class Figures(Struct, frozen=True):

@@ -3,13 +3,14 @@
 The hook's C types are made from these classes as it is compiled, with the same names.
 """
 
-from ctypes import Array, Structure, c_uint32, c_uint64
+from ctypes import Array, Structure, c_uint8, c_uint32, c_uint64
 from enum import IntEnum
 
 from cudascope.model.launches.counters import Counters
 
 MOST_REFUSALS, MOST_CONTEXTS, MOST_RUNNING = 256, 64, 2048
 MOST_KERNELS, MOST_SHAPES = 8192, 16384
+STDERR_KEPT = 65536
 
 
 class WorkKind(IntEnum):
@@ -61,7 +62,12 @@ class Running(Structure):
 
 
 class KernelTotals(Structure):
-    _fields_ = (("launches", c_uint64), ("timed_launches", c_uint64), ("gpu_nanoseconds", c_uint64))
+    _fields_ = (
+        ("launches", c_uint64),
+        ("timed_launches", c_uint64),
+        ("gpu_nanoseconds", c_uint64),
+        ("first_stack", c_uint64),
+    )
 
 
 class ShapeTotals(Structure):
@@ -86,6 +92,8 @@ class Totals(Structure):
         ("running", Running * MOST_RUNNING),
         ("kernels", KernelTotals * MOST_KERNELS),  # by the kernel's number
         ("shapes", ShapeTotals * MOST_SHAPES),
+        ("stderr_bytes", c_uint64),  # that the driver and Python have written there
+        ("stderr_ring", c_uint8 * STDERR_KEPT),  # the last of them
     )
 
 
@@ -97,6 +105,7 @@ def c_declarations() -> str:
         "MOST_RUNNING": MOST_RUNNING,
         "MOST_KERNELS": MOST_KERNELS,
         "MOST_SHAPES": MOST_SHAPES,
+        "STDERR_KEPT": STDERR_KEPT,
     }
     constants |= {f"{kind.name}_WORK": kind.value for kind in WorkKind}
     enums = (f"enum {{ {name} = {value} }};" for name, value in constants.items())
@@ -113,5 +122,5 @@ def _c_field(name: str, kind: type) -> str:
     if issubclass(kind, Array):
         array = kind()
         return _c_field(f"{name}[{len(array)}]", array._type_)
-    integers: dict[type, str] = {c_uint32: "uint32_t", c_uint64: "uint64_t"}
+    integers: dict[type, str] = {c_uint8: "uint8_t", c_uint32: "uint32_t", c_uint64: "uint64_t"}
     return f"{integers.get(kind, kind.__name__)} {name};"

@@ -33,6 +33,7 @@ from cudascope.model.launches.run import (
 )
 from cudascope.readers.call_sites import (
     has_line_table,
+    is_from_a_template,
     is_users,
     origin_of,
     source_lines,
@@ -127,6 +128,7 @@ class _Process(Struct, frozen=True):
         if "persisting_l2" not in self.run.asked | log.own_limits:
             granted.pop("persisting_l2", None)  # a new context reports 0, not the default
         lacks_stack_probe = built is not None and _lacks_stack_probe(built)
+        error_output = self.totals.error_output
         first_refusal = log.refusals[0].moment if log.refusals else None
         return ProcessRecord(
             pid=log.pid,
@@ -148,7 +150,8 @@ class _Process(Struct, frozen=True):
             fault=FailedCall(log.fault_code, log.fault_call) if log.fault_code else None,
             failed_at=log.fault_moment or first_refusal,
             stopped=self.at_stop is not None,
-            suspects=self._suspects(groups, output),
+            suspects=self._suspects(groups, error_output or output),
+            error_output=error_output,
             has_several_streams=log.has_several_streams,
             resting_at=self._resting_at(),
             counters=self.totals.counters if built or log.has_probes else None,
@@ -296,14 +299,19 @@ class _Process(Struct, frozen=True):
     def _launched(self) -> tuple[LaunchedKernel, ...]:
         shapes, launched = self.totals.shapes, []
         for number, loaded in self.log.kernels.items():
-            launches, timed, nanoseconds = self.totals.use_of(number)
-            if launches and self.run.watching.kernels:
-                kernel = self.code.as_compiled(loaded, self.log)
-                commonest_first = tuple(sorted(shapes[number], key=lambda each: -each[1]))
-                gpu_ms = nanoseconds / 1e6 if timed else None
-                gpu, _ = self._gpu_if_several(loaded.device)
+            use = self.totals.use_of(number)
+            if use.launches and self.run.watching.kernels:
+                stack = use.first_stack if is_from_a_template(loaded.symbol) else 0
                 launched.append(
-                    LaunchedKernel(kernel, launches, commonest_first, gpu_ms, timed, gpu)
+                    LaunchedKernel(
+                        self.code.as_compiled(loaded, self.log),
+                        use.launches,
+                        tuple(sorted(shapes[number], key=lambda each: -each[1])),
+                        use.gpu_nanoseconds / 1e6 if use.timed_launches else None,
+                        use.timed_launches,
+                        self._gpu_if_several(loaded.device)[0],
+                        self._origin(stack, loaded.symbol)[1].title if stack else None,
+                    )
                 )
         return tuple(launched)
 

@@ -88,6 +88,7 @@ class Use(Struct, frozen=True, kw_only=True):
     shapes: tuple[tuple[Shape, int], ...]
     gpu_ms: float | None  # of the timed launches
     timed_launches: int
+    title: str | None = None  # shown in place of a library kernel's name: "for_each at main.cu:48"
 
 
 class BuildFacts(Struct, frozen=True, cache_hash=True):
@@ -145,6 +146,10 @@ class Kernel(Struct, frozen=True, gc=False):
     def only_launched(self) -> bool:
         """Whether it is known from a run alone, with no file to compile or launch it from."""
         return self.use is not None and self.origin is None
+
+    @property
+    def title(self) -> str | None:
+        return self.use.title if self.use else None
 
     @property
     def stale(self) -> bool | None:

@@ -32,6 +32,14 @@ class Origin(Struct, frozen=True, kw_only=True):
     backward_line: SourceLine | None = None  # the user's backward() call, if autograd launched it
     operation: str | None = None  # the function of Thrust or CUB that the user's line calls
 
+    @property
+    def title(self) -> str | None:
+        """Returns a name such as "for_each at main.cu:48" for a kernel of Thrust or CUB."""
+        if self.operation is None:
+            return None
+        place = self.users_lines[0]
+        return f"{self.operation} at {place.file.rpartition('/')[2]}:{place.line}"
+
 
 class Pointee(Struct, frozen=True):
     """What a pointer pointed to when its kernel was launched."""

@@ -44,7 +44,7 @@ class SeenLaunch(Struct, frozen=True):
     host: HostStack = HostStack()  # where the host launched it, or added it to its graph
     origin: Origin = Origin()
     arguments: tuple[PassedArgument, ...] | None = None  # None if they are unknown
-    assertion: str | None = None  # the failed assert's message, if the output was captured
+    assertion: str | None = None  # the failed assert's message
     access: Access | None = None
     source: SourceLine | None = None  # where it faulted
     transfer: Transfer | None = None
@@ -60,6 +60,7 @@ class LaunchedKernel(Struct, frozen=True):
     gpu_ms: float | None
     timed_launches: int  # a fault or a kill loses the times of the last few
     gpu: Gpu | None = None  # given only where the process used several GPUs
+    title: str | None = None  # the `Origin.title` of its first launch
 
 
 class FailedCall(Struct, frozen=True):
@@ -126,6 +127,7 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     located: bool = False  # a rerun has tried to find which suspect failed, and on which line
     passed_one_at_a_time: bool = False  # that rerun waited for each suspect, and had no fault
     has_several_streams: bool = False
+    error_output: str = ""  # the end of what the driver and Python wrote to stderr
     resting_at: Origin = Origin()  # where its Python code was waiting when it was stopped
     counters: Counters | None = None  # None unless a module has probes
     most_printfs_between_syncs: int = 0
@@ -174,10 +176,16 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
         return seen if seen.kernel.symbol or seen.transfer else None
 
     @property
+    def has_faulting_line(self) -> bool:
+        """Whether the first run gave the line inside the kernel, as a failed assert does."""
+        return self.sole_suspect is not None and self.sole_suspect.assertion is not None
+
+    @property
     def can_be_located(self) -> bool:
-        """Whether a rerun could tell which suspect failed, or the line where it faulted."""
+        """Whether a rerun could tell which suspect failed, on which line, or that streams race."""
         is_unsettled = self.stopped and not self.sole_suspect
-        return bool(self.suspects and (self.fault or is_unsettled))
+        is_all_known = self.has_faulting_line and not self.has_several_streams
+        return bool(self.suspects and (self.fault or is_unsettled)) and not is_all_known
 
     @property
     def culprit(self) -> SeenLaunch | None:

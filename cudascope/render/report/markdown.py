@@ -116,5 +116,5 @@ def _kernels(review: Review) -> Iterator[list[str]]:
 
 def _kernel_row(row: Row, label: str | None) -> str:
     arch, *figures = (column.cell(row)[0] for column in COLUMNS if column.key in _TITLES)
-    name = label or fit_name(row.kernel.symbol)
+    name = label or row.kernel.title or fit_name(row.kernel.symbol)
     return _table_row([_code(name), _code(arch), *figures, verdict_mark(row.verdict.launchable)[0]])

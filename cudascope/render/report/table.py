@@ -52,7 +52,10 @@ def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
     if not rows:
         return
     changed = {figure for row in rows for figure in row.growth}
-    names = [review.labels.get(at) or name_of(row.kernel.symbol) for at, row in enumerate(rows)]
+    names = [
+        review.labels.get(at) or row.kernel.title or name_of(row.kernel.symbol)
+        for at, row in enumerate(rows)
+    ]
     longest = max(16, max(map(len, names)) + len(" new"))
     launched = rows[0].kernel.use is not None
     layout = Layout(
@@ -74,7 +77,7 @@ def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
             line = layout.line(row, label=" ")
             figures = painted[key] = paint(line[_NAME_STARTS + layout.name_width :])
         room = layout.name_width - len(" new") if row.is_new else layout.name_width
-        if at not in review.labels:
+        if at not in review.labels and not row.kernel.title:
             name = fitted.get(row.kernel.symbol, name)
         name = _cut(harmless(name), room)
         padding = " " * (room - (len(name) if name.isascii() else cell_len(name)))

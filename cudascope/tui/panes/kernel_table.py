@@ -170,6 +170,7 @@ class KernelTable(Vertical):
             new_mark = " new" if any_new else ""
             room = layout.name_width - len(new_mark)
             names = fit_names((each.symbol for each in kernels), room)
+            names |= {each.symbol: each.title for each in kernels if each.title}
             longest = max(map(len, [*names.values(), *labels.values()]), default=0)
             longest += len(" stale" if any(each.stale for each in kernels) else new_mark)
             names_a_file = any(each.build.only_found for each in kernels)  # as "name in file.o"
@@ -183,7 +184,7 @@ class KernelTable(Vertical):
 
         def line(row: int) -> Text:
             kernel = kernels[row]
-            label = labels.get(row) or names.get(kernel.symbol)
+            label = labels.get(row) or kernel.title or names.get(kernel.symbol)
             result = self._state.program_result
             failed = bool(result and result.failure_of(kernel))
             return layout.line(self.assess(kernel), label, failed=failed)

@@ -48,7 +48,9 @@ def key_for(fix: Fix) -> str | None:
     """Returns the keyboard key that carries out `fix`, or None if there is no such key."""
     from cudascope.actions.program import run  # would delay the first frame
 
-    return {run.TUNE_IT: "t", run.LOCATE_IT: "L", run.SETTLE_IT: "L"}.get(fix.summary)
+    return {run.TUNE_IT: "t", run.LOCATE_IT: "L", run.SETTLE_IT: "L", run.RACE_IT: "L"}.get(
+        fix.summary
+    )
 
 
 def lines_to_blame(state: State) -> dict[Place, str]:

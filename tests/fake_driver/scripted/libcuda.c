@@ -146,6 +146,14 @@ CUresult cuCtxSynchronize(void) {
 
 void fake_fault(void) { LOCKED(CURRENT->fault = CUDA_ERROR_ILLEGAL_ADDRESS); }
 
+// Like the real driver, it prints an assert in pieces.
+void fake_assert(const char* place, const char* condition) {
+    fprintf(stderr, "%s: void k(): block: [%d,0,0], thread: [0,0,0] ", place, 0);
+    fputs("Assertion `", stderr);
+    fprintf(stderr, "%s` failed.\n", condition);
+    LOCKED(CURRENT->fault = CUDA_ERROR_ASSERT);
+}
+
 // Memory
 
 static CUresult register_page(CUdeviceptr page) {

@@ -245,3 +245,27 @@ def test_an_unknown_interpreter_gives_no_frames_and_no_crash(cli, fake_driver, t
         "k",
         [],
     )
+
+
+def test_an_assert_is_quoted_once_and_still_reaches_stderr(run, python):
+    script = """from on_fake_gpu import *
+launch("k"); driver.fake_assert(b"/src/k.cu:7", b"i < n"); wait()"""
+    own, _, report = run(script, python=python).err.partition("✗")
+    assert (
+        own == "/src/k.cu:7: void k(): block: [0,0,0], thread: [0,0,0] Assertion `i < n` failed.\n"
+    )
+    assert " ".join(report.split()).count("Assertion `i < n` failed") == 1
+    assert "k.cu:7" in report and "--locate" not in report
+
+
+def test_an_error_that_only_python_saw_is_explained_after_much_other_output(run, python):
+    script = """from on_fake_gpu import *
+import sys
+launch("k"); wait()
+print("é noise\\n" * 20000, file=sys.stderr)
+class OutOfResources(Exception): __module__ = "triton.runtime.errors"
+raise OutOfResources("out of resource: shared memory, Required: 262144, Hardware limit: 232448. "
+    "Reducing block sizes or `num_stages` may help.")"""
+    done = run(script, "--json", python=python)
+    assert done.err.count("é noise\n") == 20000
+    assert "shared" in done.json["findings"][0]["cause"]

@@ -37,7 +37,7 @@ static void retire(Allocation* allocation, uint32_t stack) {
 // Records new memory. `owner` is the context whose end frees it, or NULL if it outlives contexts.
 void memory_allocated(uint64_t start, uint64_t size, const char* kind, CUcontext owner) {
     if (!size) return;
-    Allocation made = {start, size, kind, owner, launches_so_far(), UINT64_MAX, current_stack(0)};
+    Allocation made = {start, size, kind, owner, launches_so_far(), UINT64_MAX};
     pthread_mutex_lock(&lock);
     for (Allocation* stale; (stale = overlapping(start, size));) retire(stale, 0);
     Allocation* kept = live_count < MOST_LIVE ? malloc(sizeof made) : NULL;

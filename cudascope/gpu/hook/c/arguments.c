@@ -66,7 +66,7 @@ static void print_pointer(FILE* line, unsigned offset, uint64_t address, uint64_
     if (find_allocation(address, launch, &found)) {
         bool is_freed = found.freed_after < launch;
         fprintf(line, "%u:%s:%lu:%lu:%u ", offset, is_freed ? "freed" : found.kind, found.size,
-                address - found.start, is_freed ? found.freed_by : found.made_by);
+                address - found.start, is_freed ? found.freed_by : 0);
     } else if (read_safely(&byte, (void*)address, 1)) {
         fprintf(line, "%u:host:0:0:0 ", offset);
     } else if (!knows_every_allocation(launch)) {

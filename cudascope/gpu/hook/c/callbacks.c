@@ -211,6 +211,7 @@ int InitializeInjection(void) {
         return 1;
     }
     find_python();
+    copy_stderr();
     make_room_for_marks();
     listen_to_calls(CUPTI_CB_DOMAIN_DRIVER_API);
     if (!has_only_a_new_runtime()) listen_to_runtime();

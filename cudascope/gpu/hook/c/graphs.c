@@ -172,7 +172,8 @@ uint32_t graph_launched(CUgraphExec executable) {
     Graph* graph = graph_of(executable);
     uint32_t number = graph ? graph->number : 0;
     for (uint32_t at = 0; lists_kernels && graph && at < graph->count; ++at)
-        if (graph->nodes[at].kernel) count_launch(graph->nodes[at].kernel, &graph->nodes[at].shape);
+        if (graph->nodes[at].kernel)
+            count_launch(graph->nodes[at].kernel, &graph->nodes[at].shape, graph->nodes[at].stack);
     pthread_mutex_unlock(&lock);
     return number;
 }

@@ -124,6 +124,10 @@ typedef struct {
     void* replacement;
 } Redirection;
 void redirect(void* library, const Redirection* redirections, size_t count);
+void redirect_import(const void* in_library, Redirection redirection);
+
+// stderr.c
+void copy_stderr(void);
 
 // cupti.c
 // clang-format off
@@ -152,7 +156,7 @@ typedef struct {
     const char* kind;  // device, pinned or managed
     CUcontext owner;
     uint64_t made_after, freed_after;  // how many launches there had been
-    uint32_t made_by, freed_by;        // stacks
+    uint32_t freed_by;                 // a stack
 } Allocation;
 void memory_allocated(uint64_t start, uint64_t size, const char* kind, CUcontext owner);
 void memory_freed(uint64_t start, uint64_t size);
@@ -203,7 +207,7 @@ const Parameters* kernel_parameters(uint32_t kernel);
 extern bool is_locating;
 bool is_located(uint32_t kernel);  // whether --locate looks for it
 extern bool lists_kernels;         // --kernels: count and time each launch, and keep every cubin
-void count_launch(uint32_t kernel, const Shape* shape);
+void count_launch(uint32_t kernel, const Shape* shape, uint32_t stack);
 void launch_refused(const Launch* launch, const char* symbol, int code, CUdevice device);
 void code_unloaded(void);
 
@@ -258,7 +262,7 @@ void pause_queries(int by);
 CUresult query_streams(void);
 CUresult query_own_stream(Queue* queue);
 
-// captures.c
+// graph_captures.c
 void capture_beginning(CUstream stream);
 void capture_over(CUstream stream);
 

@@ -180,9 +180,9 @@ static ShapeTotals* totals_for(uint32_t number, const Shape* shape, uint32_t mos
     return &totals->shapes[totals->shapes_used++];
 }
 
-void count_launch(uint32_t kernel, const Shape* shape) {
+void count_launch(uint32_t kernel, const Shape* shape, uint32_t stack) {
     pthread_mutex_lock(&lock);
-    ++totals->kernels[kernel].launches;
+    if (!totals->kernels[kernel].launches++) totals->kernels[kernel].first_stack = stack;
     ShapeTotals* counted = totals_for(kernel, shape, GRIDS_KEPT);
     if (!counted) {
         Shape any_grid = *shape;

@@ -82,6 +82,7 @@ typedef struct {
     const Redirection* redirections;
     ElfW(Sym) * *exports;  // each function's entry in its own library's symbol table, or NULL
     size_t count;
+    const void* only_in;  // an address in the one library to change, or NULL for all
 } Request;
 
 // The protection of the page at an address, or 0 if the library does not hold it.
@@ -155,6 +156,7 @@ static void redirect_imports(const Library* library, const Request* request, int
 static int redirect_in(Library* library, size_t size, void* given) {
     (void)size;
     const Request* request = given;
+    if (request->only_in && !protection_at(library, (uintptr_t)request->only_in)) return 0;
     redirect_imports(library, request, DT_JMPREL, DT_PLTRELSZ);
     redirect_imports(library, request, DT_RELA, DT_RELASZ);
     // Changing the exported address covers dlsym, and the libraries that are loaded later.
@@ -175,6 +177,11 @@ void redirect(void* library, const Redirection* redirections, size_t count) {
             exports[at] = NULL;
     }
     dl_iterate_phdr(redirect_in, &(Request){redirections, exports, count});
+}
+
+// Replaces one imported function or variable, in the library that holds the address `in_library`.
+void redirect_import(const void* in_library, Redirection redirection) {
+    dl_iterate_phdr(redirect_in, &(Request){&redirection, &(ElfW(Sym)*){NULL}, 1, in_library});
 }
 
 // Copies the process's own memory. Returns false, where memcpy would crash, if it is not readable.

@@ -95,9 +95,11 @@ static void launch_accepted(Queue* queue, Api api, const CUpti_CallbackData* cal
     work.number = __atomic_add_fetch(&totals->launches, 1, __ATOMIC_RELAXED);
     if (api.kind == GRAPH) {
         work.kernel_or_graph = graph_launched(launch.function);
+        work.stack = current_stack(0);
     } else {
         work.kernel_or_graph = kernel_number(launch.function, call->symbolName ?: "", device);
-        if (lists_kernels) count_launch(work.kernel_or_graph, &launch.shape);
+        work.stack = current_stack(work.kernel_or_graph);
+        if (lists_kernels) count_launch(work.kernel_or_graph, &launch.shape, work.stack);
         if (lists_kernels) launch_to_time(call->correlationId, work.kernel_or_graph);
         if (has_probes) note_grown_stack(work.kernel_or_graph);
     }
@@ -107,7 +109,6 @@ static void launch_accepted(Queue* queue, Api api, const CUpti_CallbackData* cal
         return;
     }
     uint32_t kernel = api.kind == GRAPH ? 0 : work.kernel_or_graph;
-    work.stack = current_stack(kernel);
     push_work(queue, work, keep_arguments(kernel_parameters(kernel), &launch, false));
     queue->last_launch = queue->pushed;
     accept_work(current.place);
