@@ -21,7 +21,8 @@ from cudascope.system import processes
 _TOOLKIT_INCLUDE = re.compile(r"^.*/(?:targets/[\w-]+|cuda(?:-[\d.]+)?|nvidia/\w+)/include/")
 # Libraries, and the files that nvcc, Python and torch.compile generate.
 _NOT_USERS = re.compile(
-    r"^<|^/usr/(?:include|lib)|/lib/python3|-packages/|/tmpxft_|\.cudafe1\.|/torchinductor_"
+    r"^<|^/usr/(?:include|lib)|/include/c\+\+/|/lib/python3|-packages/"
+    r"|/tmpxft_|\.cudafe1\.|/torchinductor_"
 )
 _LARGEST_SOURCE = 64 << 20
 _LONGEST_LINE = 300

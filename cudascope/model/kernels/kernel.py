@@ -21,6 +21,21 @@ DiagnosticKind = Literal["untied-spills", "rdc-added", "undefined-reference"]
 _Node = TypeVar("_Node", bound=Hashable)
 
 
+class Place(Struct, frozen=True):
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def short(self) -> str:
+        """The place with a relative path, or just the file's name if outside the current folder."""
+        path = short_path(self.file)
+        is_outside = path.startswith(("../", "/"))
+        return str(Place(path.rpartition("/")[2] if is_outside else path, self.line))
+
+
 class Diagnostic(Struct, frozen=True):
     severity: Severity
     message: str  # as the tool printed it
@@ -30,6 +45,8 @@ class Diagnostic(Struct, frozen=True):
     line: int | None = None
     hides_kernels: bool = False  # some kernels may be missing from the report because of it
     kind: DiagnosticKind | None = None  # for those that cudascope itself acts on
+    # The user's lines that instantiated, expanded or included its place, innermost first.
+    reached_from: tuple[Place, ...] = ()
 
 
 class Callee(Struct, frozen=True):
@@ -58,21 +75,6 @@ class Behaviour(Struct, frozen=True):
     device_calls: tuple[DeviceCall, ...] = ()
     parameter_sizes: tuple[int, ...] = ()
     extern_shared: bool = False  # it uses dynamic shared memory; what its children do is left out
-
-
-class Place(Struct, frozen=True):
-    file: str
-    line: int | None = None
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}" if self.line else self.file
-
-    @property
-    def short(self) -> str:
-        """The place with a relative path, or just the file's name if outside the current folder."""
-        path = short_path(self.file)
-        is_outside = path.startswith(("../", "/"))
-        return str(Place(path.rpartition("/")[2] if is_outside else path, self.line))
 
 
 class Use(Struct, frozen=True, kw_only=True):

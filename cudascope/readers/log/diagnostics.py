@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 
+from msgspec.structs import replace
+
 from cudascope.diagnosis.errors.compiler_messages import meaning_of
 from cudascope.model.kernels.kernel import Diagnostic, Severity
 from cudascope.readers.log.headers import Message
+from cudascope.readers.log.trails import MOST_PLACES, Trails
 
 # For each severity, so that a flood of warnings can't crowd an error out.
 MAX_DIAGNOSTICS = 5000
@@ -83,6 +86,8 @@ class DiagnosticList:
         self._counts: Counter[Severity] = Counter()
         self._lengths: Counter[Severity] = Counter()
         self._left_out = 0
+        self._trails = Trails()
+        self._open: str | None = None  # the message that the next lines may say more about
 
     def add_from_tool(self, message: Message) -> None:
         if self._admits(message.header + message.text[:MAX_MESSAGE_LENGTH], message.level):
@@ -91,8 +96,17 @@ class DiagnosticList:
     def add_from_source(self, line: str, found: re.Match[str]) -> None:
         """Adds a line that `find_source_message` has matched as `found`."""
         line = line[:MAX_MESSAGE_LENGTH]
+        trail, self._open = self._trails.take(line[: found.start()]), None
         if self._admits(line, found["level"].lower()):
-            self._keep(_source_diagnostic(line, found))
+            self._keep(replace(_source_diagnostic(line, found), reached_from=trail))
+            self._open = line
+
+    def add_trail(self, line: str) -> None:
+        """Reads a line that may say how the compiler reached the last message, or the next."""
+        if (place := self._trails.read(line[:MAX_MESSAGE_LENGTH])) and self._open:
+            last = self._kept[self._open]
+            trail = (*last.reached_from[: MOST_PLACES - 1], place)
+            self._kept[self._open] = replace(last, reached_from=trail)
 
     def listed(self, unfinished: Diagnostic | None) -> list[Diagnostic]:
         """Returns the messages so far, plus `unfinished`, which the next line may still extend."""

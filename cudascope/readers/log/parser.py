@@ -20,6 +20,7 @@ from cudascope.readers.log.linker import LinkerReader
 from cudascope.readers.log.ptxas import FunctionKey, PtxasReader
 from cudascope.readers.log.resources import STATEMENT_START, ResourceReader
 from cudascope.readers.log.table import LoggedKernels, SymbolsAhead
+from cudascope.readers.log.trails import TRAIL_KEYWORDS
 from cudascope.readers.log.wrapping import Unwrapper
 from cudascope.readers.untied_spills import untied_spills
 
@@ -27,6 +28,7 @@ from cudascope.readers.untied_spills import untied_spills
 _KEYWORDS = (
     *("ptxas", "nvlink", "info ", "rror", "warn", "Warning", "fatal", " bytes ", " registers"),
     *("Function ", "Compiling entry", "Compile time", "arch = ", "REG:"),
+    *TRAIL_KEYWORDS,
 )
 _NVCC = re.compile(r"nvcc\b")
 _RDC_FLAG = re.compile(r" (?:-dc|--device-c|(?:-rdc|--relocatable-device-code)[= ]true)(?!\S)")
@@ -192,6 +194,7 @@ class LogParser:
             self._end_statement()
             self._statement = self._resources.read("", text[start.start() :], final=False)
         else:
+            self._diagnostics.add_trail(text)
             self._cuobjdump.read(text)
 
     def _continue_statement(self, rest: str) -> None:

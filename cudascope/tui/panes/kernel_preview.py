@@ -1,7 +1,5 @@
 """What the Kernels pane shows under its table: the selected kernel's verdict, and its source."""
 
-import os
-
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -74,27 +72,9 @@ class KernelPreview(Vertical):
 
 
 def compile_errors(report: Snapshot) -> dict[Place, str]:
-    """Maps each source line that has a build error to its first error message."""
-    places: dict[Place, str] = {}
-    for each in report.diagnostics if report.failed else ():
-        if each.severity == "error" and each.file and (file := _found(each.file, report)):
-            message = each.message.splitlines()[0].partition("error")[2].lstrip(": ")
-            places.setdefault(Place(file, each.line), message)
-    return places
+    """Maps each source line to edit for a failed build to its first error message."""
+    if not report.failed:
+        return {}
+    from cudascope.actions.report.error_places import error_places  # would delay the first frame
 
-
-def _found(file: str, report: Snapshot) -> str | None:
-    """Returns the path of the file that a compiler's message names, or None if it isn't found.
-
-    The compiler may have run in another folder. So a relative path is also matched against the ends
-    of the kernels' known source paths.
-    """
-    if os.path.isfile(file):  # noqa: PTH113
-        return file
-    ending = "/" + os.path.normpath(file).replace("../", "")
-    known = (row.build.defined_at.file for row in report.kernels if row.build.defined_at)
-    return next((each for each in (*known, f".{ending}") if _is_file_at(each, ending)), None)
-
-
-def _is_file_at(path: str, ending: str) -> bool:
-    return path.endswith(ending) and os.path.isfile(path)  # noqa: PTH113
+    return error_places(report)

@@ -1,0 +1,75 @@
+"""Reads the lines around a compiler's message that say how the compiler reached its place."""
+
+import os
+import re
+
+from cudascope.model.kernels.kernel import Place
+
+# Every line that `Trails` reads has one of these.
+TRAIL_KEYWORDS = ("from ", " at line ", "): here", ": note: ")
+MOST_PLACES = 200
+
+_GNU_PLACE = r"(?P<file>[^:]{1,4096}):(?P<line>[0-9]{1,9})(?::[0-9]{1,9})?"
+# gcc prints these before a message.
+_REQUIRED = re.compile(rf"{_GNU_PLACE}: +(?:recursively )?required from ")
+_INCLUDED = re.compile(rf"(?:In file included )?from {_GNU_PLACE}[,:]$")
+# These come after it: two from nvcc's front end, of which the second is CUDA 11's, then gcc's and
+# clang's.
+_AFTER = (
+    re.compile(
+        r"(?:detected during )?(?:instantiation|implicit \w+|processing) of .* "
+        r"at line (?P<line>[0-9]{1,9}) of (?P<file>.+)"
+    ),
+    re.compile(r"(?P<file>.{0,4096}?)\((?P<line>[0-9]{1,9})\): here$"),
+    re.compile(rf"{_GNU_PLACE}: note: in (?:instantiation|expansion) of "),
+)
+
+
+class Trails:
+    """Collects the user's own lines that instantiated, expanded or included a message's place."""
+
+    def __init__(self) -> None:
+        self._required: list[Place] = []
+        self._included: list[Place] = []
+
+    def read(self, line: str) -> Place | None:
+        """Reads a line that is not itself an error or a warning.
+
+        Returns the user's place that it adds to the previous message, if any. A line that belongs
+        to the next message is remembered for `take`.
+        """
+        if not any(word in line for word in TRAIL_KEYWORDS):
+            return None
+        line = line.strip()
+        for pattern, places in ((_REQUIRED, self._required), (_INCLUDED, self._included)):
+            if found := pattern.match(line):
+                if (place := _users_place(found)) and len(places) < MOST_PLACES:
+                    places.append(place)
+                return None
+        if ": note: " in line:  # what came before was about this note
+            self.take(None)
+        found = next(filter(None, (each.match(line) for each in _AFTER)), None)
+        return _users_place(found) if found else None
+
+    def take(self, file: str | None) -> tuple[Place, ...]:
+        """Returns the places read ahead of a message about `file`, innermost first, and resets.
+
+        An #include counts only if the message has no other line of the user's.
+        """
+        required, included = self._required, self._included
+        self._required, self._included = [], []
+        if required or not (file and included) or is_users_source(file):
+            return tuple(required)
+        return (included[0],)
+
+
+def is_users_source(file: str) -> bool:
+    """Whether a file that a compiler names is the user's, and not CUDA's or the system's."""
+    from cudascope.readers.call_sites import is_users  # a log with no errors doesn't need it
+
+    return is_users(os.path.normpath(file))
+
+
+def _users_place(found: re.Match[str]) -> Place | None:
+    file = found["file"]
+    return Place(file, int(found["line"])) if file and is_users_source(file) else None
