@@ -20,6 +20,7 @@ from cudascope.system import watch
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
 
+    from cudascope.actions.kernel.kept_builds import KeptBuilds
     from cudascope.compiler.build import Build
     from cudascope.gpu.client import Worker
 
@@ -73,6 +74,12 @@ class Workbench:
 
         return Worker()
 
+    @cached_property
+    def kept_builds(self) -> "KeptBuilds":
+        from cudascope.actions.kernel.kept_builds import KeptBuilds
+
+        return KeptBuilds(self)
+
     def architectures(self, source: Source, target: str | None) -> list[str]:
         """Returns the architectures to compile the source for.
 
@@ -87,6 +94,11 @@ class Workbench:
 
     def build(self, source: Source, arch: str) -> "Build":
         return self.build_and_stamps(source, arch)[0]
+
+    def last_build(self, source: Source, arch: str) -> tuple["Build", watch.Stamps] | None:
+        """Returns the source's cached build and its stamps, if any, without compiling."""
+        with self._building.setdefault(source, threading.Lock()):
+            return self._builds.get((source, arch))
 
     def build_and_stamps(self, source: Source, arch: str) -> tuple["Build", watch.Stamps]:
         """Returns the source's build, and the stamps that show whether its files have changed

@@ -19,6 +19,7 @@ from cudascope.builds.recorder import Stamp
 from cudascope.builds.tracing import Trace
 from cudascope.model.launches.launch import Source
 from cudascope.system.cache import Cache
+from cudascope.system.checkout import checkout_root
 
 _VERSIONS_KEPT = 4  # of one generated file, which several instances may write at once
 _LOCK_PAUSE = 0.1
@@ -34,10 +35,7 @@ class History:
     """The build history of one checkout, shared by all instances of cudascope that run in it."""
 
     def __init__(self, folder: Path) -> None:
-        root = next(
-            (each for each in (folder, *folder.parents) if (each / ".git").exists()), folder
-        )
-        self._cache, self._key = Cache(), f"build history 1 {root}"
+        self._cache, self._key = Cache(), f"build history 1 {checkout_root(folder)}"
         self._data: bytes | None = None
         self._saved = _Saved()
 

@@ -36,17 +36,17 @@ def _json_pieces(fields: dict[str, object]) -> Iterator[bytes]:
     """
     yield b'{"format":%d' % JSON_FORMAT
     for key, value in fields.items():
-        yield b",%b:" % _encoded(key)
+        yield b",%b:" % encoded(key)
         if isinstance(value, list) and value:
             for start in range(0, len(value), _ITEMS_AT_ONCE):
                 yield b"," if start else b"["
-                yield _encoded(value[start : start + _ITEMS_AT_ONCE])[1:-1]
+                yield encoded(value[start : start + _ITEMS_AT_ONCE])[1:-1]
             yield b"]"
         else:
-            yield _encoded(value)
+            yield encoded(value)
 
 
-def _encoded(value: object) -> bytes:
+def encoded(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # a file name or an argument is not UTF-8

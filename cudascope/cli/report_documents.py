@@ -1,4 +1,4 @@
-"""The JSON forms of a report: its kernels, changes, gate and what-if table."""
+"""The JSON forms of a report: its kernels, changes, gate, what-if table and SASS."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,6 +16,7 @@ from cudascope.model.kernels.names import full_name
 from cudascope.model.launches.shape import Dim3
 
 if TYPE_CHECKING:
+    from cudascope.actions.kernel.sass import Sass
     from cudascope.actions.kernel.what_if import WhatIf
     from cudascope.actions.report.comparison import Changes
     from cudascope.actions.report.gate import Gate
@@ -179,4 +180,25 @@ def _variant_figures(row: Row | None) -> Document:
         "max_threads": row and row.verdict.max_threads,
         "occupancy": row and row.verdict.occupancy and row.verdict.occupancy.fraction,
         "launchable": row and row.verdict.launchable,
+    }
+
+
+def sass_document(sass: "Sass") -> Document:
+    mix, old = sass.mix, sass.earlier.mix
+    return {
+        "instructions": mix.total,
+        "mix": mix.counts,
+        "change": old
+        and {
+            "since": sass.earlier.about,
+            "instructions_before": old.total,
+            "mix": mix.since(old),
+            "same_code": mix.digest == old.digest,
+        },
+        "why_not_compared": None if old else sass.earlier.about,
+        "notes": sass.notes,
+        "functions": [
+            {"symbol": each.symbol, "name": full_name(each.name), "code": each.instructions}
+            for each in sass.functions
+        ],
     }

@@ -1,5 +1,7 @@
-"""Prints a report as a table, as Markdown or as JSON, and one kernel's detail."""
+"""Prints a report as a table, as Markdown, JSON or SARIF, and one kernel's detail."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from cudascope.actions.report.once import KernelReport, TableReport
@@ -8,6 +10,7 @@ from cudascope.cli import output
 from cudascope.cli.report_documents import (
     Document,
     kernel_document,
+    sass_document,
     table_document,
     what_if_document,
 )
@@ -15,6 +18,8 @@ from cudascope.model.escapes import harmless
 
 if TYPE_CHECKING:
     from rich.text import Text
+
+    from cudascope.actions.kernel.sass import Sass
 
 
 def print_table(table: TableReport, *, as_json: bool, markdown: bool) -> None:
@@ -29,6 +34,18 @@ def print_table(table: TableReport, *, as_json: bool, markdown: bool) -> None:
         print_rows(review)
     if problem:
         output.note(f"cudascope: {problem}")
+
+
+def print_sarif(table: TableReport, targets: Sequence[str]) -> None:
+    """Prints the gate's result as SARIF, and says on stderr why the exit code is not 0."""
+    from cudascope.cli.sarif_document import sarif_document
+    from cudascope.render.report.table import render_footer
+
+    output.print_utf8(output.encoded(sarif_document(table, targets)))
+    if table.exit_code:
+        output.show(render_footer(table.review), stderr=True)
+    if table.problem:
+        output.note(f"cudascope: {table.problem}")
 
 
 def print_rows(review: Review, *, stderr: bool = False) -> None:
@@ -55,6 +72,8 @@ def print_kernel_json(result: KernelReport) -> None:
         asked["what_if"] = what_if_document(variants)
     if sites is not None:
         asked["spills"] = sites
+    if result.sass is not None:
+        asked["sass"] = sass_document(result.sass)
     output.print_json(
         kernels=[kernel_document(row)],
         diagnostics=report.diagnostics,
@@ -76,7 +95,28 @@ def print_kernel(result: KernelReport) -> None:
         if variants is not None:
             output.show("")
         output.show(render_spills(sites))
-    if variants is None and sites is None:
+    if result.sass is not None:
+        if variants is not None or sites is not None:
+            output.show("")
+        _print_sass(result.sass)
+    elif variants is None and sites is None:
         from cudascope.render.kernel.detail import render_detail
 
         output.show(render_detail(row, report.diagnostics))
+
+
+def _print_sass(sass: "Sass") -> None:
+    """Prints the listing, and then its summary, which stays on the screen."""
+    from rich.style import Style
+
+    from cudascope.render.kernel.sass import SassLines, render_sass_summary
+
+    lines, console, style_of = SassLines(sass), output.console(), cache(Style.parse)
+    width, has_colour = console.width, console.color_system and not console.no_color
+
+    def paint(text: str, style: str) -> str:
+        return style_of(style).render(harmless(text)) if style and has_colour else harmless(text)
+
+    rows = (lines.pieces(index, width) for index in range(len(lines.items)))
+    output.print_lines("".join(paint(*piece) for piece in row) for row in rows)
+    output.show("", render_sass_summary(sass))

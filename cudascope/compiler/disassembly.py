@@ -1,27 +1,26 @@
-"""Disassembles a kernel with nvdisasm, to find its local-memory accesses and its `Behaviour`."""
+"""Disassembles a kernel with nvdisasm, for its instructions or its `Behaviour`."""
 
 import hashlib
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from cudascope.compiler.listing import read_listing
 from cudascope.compiler.ptx.module import device_calls
+from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Behaviour, Kernel, StackHazard
+from cudascope.model.kernels.sass import Function
 from cudascope.model.problems import BadInputError, UnavailableError
 from cudascope.readers.binaries.cubin import Cubin
 from cudascope.readers.binaries.elf import Elf
 from cudascope.readers.binaries.span import Span
-from cudascope.readers.call_sites import is_toolkit_header
 from cudascope.system import processes
 from cudascope.system.scratch import scratch_folder
 
 _CODE_SECTION = b".text."
-_PLACE = re.compile(r'//## File "(?P<file>.*?)", line (?P<line>\d+)(?P<inlined> inlined at)?')
-_ACCESS = re.compile(r"\*/[\s{]*(?:@!?\w+\s+)?(?P<operation>STL|LDL)\b")
 _SHARED_ACCESS = re.compile(r"\b(?:LDS|STS|ATOMS)\b")
 _REFERENCE = re.compile(r"`\(([\w$]+)\)|32@lo\(([\w$]+)\)")
 # R1 is the stack pointer. Only alloca moves it by a register or a parameter.
@@ -30,24 +29,14 @@ _ALLOCA = re.compile(
 )
 _CALL_BY_REGISTER = re.compile(r"CALL\.REL\S* U?R\d")
 _TEXTURE_ACCESS = re.compile(r"\*/[\s{]*(?:@!?\w+\s+)?(?:TEX|TLD4?|TXD|SULD|SUST|SUATOM|SURED)\b")
-_SPILL_MARK = '"SpillRefill"'
 
 # Cached, since nvdisasm takes up to 0.5 s to start, and each rank and rerun asks the same.
 _behaviours: dict[tuple[bytes, str], Behaviour] = {}  # by the cubin's digest and the symbol
 
 
-class Access(Struct, frozen=True):
-    """One load from or store to local memory, with its source line if the cubin has lines."""
-
-    file: str | None
-    line: int | None
-    is_store: bool
-    marked_as_spill: bool
-
-
-def local_accesses(cubin: bytes, symbol: str) -> list[Access]:
-    """Lists the local-memory loads and stores of a kernel and the functions that it refers to."""
-    indices, accesses = _function_indices(cubin), list[Access]()
+def kernel_functions(cubin: bytes, kernel: Kernel) -> list[Function]:
+    """Disassembles a kernel, and then the functions that it refers to."""
+    symbol, indices, functions = kernel.symbol or "", _function_indices(cubin), list[Function]()
     if symbol not in indices:
         raise BadInputError(f"the cubin has no code for {symbol}")
     with scratch_folder() as scratch:
@@ -56,11 +45,30 @@ def local_accesses(cubin: bytes, symbol: str) -> list[Access]:
         waiting, seen = {symbol}, {symbol}
         while waiting:
             listing = _disassemble(path, sorted(indices[name] for name in waiting))
-            accesses += _read_accesses(listing)
+            functions += read_listing(listing)
             named = {call or address for call, address in _REFERENCE.findall(listing)}
             waiting = (named & indices.keys()) - seen
             seen |= waiting
-    return accesses
+    if not functions:
+        raise UnavailableError(f"nvdisasm listed no instructions for {symbol}")
+    if _can_tell_spills(functions, kernel, cubin):
+        return functions
+    return list(map(_with_unknown_spills, functions))
+
+
+def _can_tell_spills(functions: list[Function], kernel: Kernel, cubin: bytes) -> bool:
+    """Whether spills can be told apart from other uses of local memory in this kernel.
+
+    They can if the compiler marked its spill instructions, or if the kernel doesn't spill.
+    """
+    if any(each.local == "spill" for function in functions for each in function.instructions):
+        return True
+    return spilled(kernel) == (0, 0) or Cubin(cubin).marks_spills(kernel.symbol or "")
+
+
+def _with_unknown_spills(function: Function) -> Function:
+    marked = (replace(e, local="either") if e.local else e for e in function.instructions)
+    return replace(function, instructions=tuple(marked))
 
 
 def behaviour_of(cubin: Path, kernel: Kernel) -> Behaviour:
@@ -113,25 +121,6 @@ def _own_behaviour(
         device_calls(sorted(reached)),
         extern_shared=kernels[0].shared == 0 and bool(_SHARED_ACCESS.search(listing)),
     )
-
-
-def _read_accesses(listing: str) -> Iterator[Access]:
-    """Yields the local-memory loads and stores in an nvdisasm listing.
-
-    An access inlined from a toolkit header is given the line of the code that called it.
-    """
-    place: tuple[str | None, int | None] = (None, None)
-    settled = False  # an inlined place comes first, and then each of its callers
-    for text in listing.splitlines():
-        if text.lstrip().startswith(".section"):
-            place, settled = (None, None), False
-        elif found := _PLACE.search(text):
-            if not settled:
-                place = found["file"], int(found["line"])
-                settled = not is_toolkit_header(found["file"])
-            settled = settled and bool(found["inlined"])
-        elif access := _ACCESS.search(text):
-            yield Access(*place, access["operation"] == "STL", _SPILL_MARK in text)
 
 
 def _function_indices(cubin: bytes) -> dict[str, int]:

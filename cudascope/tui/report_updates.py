@@ -50,7 +50,7 @@ class ReportUpdates:
     ) -> None:
         self._owner, self._state, self._show = owner, state, show
         self.live = LiveReport(bench, targets, self._prepare, partial(crash, owner))
-        self._closed = False
+        self._bench, self._closed = bench, False
         self._builds = self._build_started_ns = 0
         self._build_seconds: float | None = None
         self._last_build: tuple[Kernel, ...] = ()
@@ -78,6 +78,7 @@ class ReportUpdates:
 
     def close(self) -> None:
         self._closed = True
+        self._bench.kept_builds.clear()
         self.live.close()
 
     def _prepare(self, snapshot: Snapshot) -> None:
@@ -87,8 +88,10 @@ class ReportUpdates:
         rows would freeze the UI.
         """
         kernels, newest = snapshot.kernels, self._newest
-        self._count_build(newest.snapshot, snapshot)
-        if not (snapshot.activity or snapshot.failed):
+        is_good = not (snapshot.activity or snapshot.failed or self._closed)
+        has_new_code = is_good and self._bench.kept_builds.note(kernels)
+        self._count_build(newest.snapshot, snapshot, has_new_code=has_new_code)
+        if is_good:
             self._note_build(snapshot)
         baseline = self._state.baseline or self._build_before
         if newest.snapshot.kernels == kernels and self._compared_with is baseline:
@@ -102,17 +105,21 @@ class ReportUpdates:
             )
         self._newest = update = replace(update, builds=self._builds)
         self._owner.call_later(self._deliver, update)
+        if is_good:
+            self._bench.kept_builds.copy_binaries()
 
-    def _count_build(self, last: Snapshot, snapshot: Snapshot) -> None:
+    def _count_build(self, last: Snapshot, snapshot: Snapshot, *, has_new_code: bool) -> None:
         """Compares `snapshot` with the `last` one, to count a build's start or time its end.
 
-        A change in a watched binary or log also counts as a build.
+        A change in a watched binary or log also counts as a build, even if no figure changed.
         """
         if not self._state.has_own_code:
             return
         if last.activity and not snapshot.activity:
             self._build_seconds = (time.time_ns() - self._build_started_ns) / 1e9
-        elif not last.activity and (snapshot.activity or snapshot.kernels != last.kernels):
+        elif not last.activity and (
+            has_new_code or snapshot.activity or snapshot.kernels != last.kernels
+        ):
             self._builds += 1
             self._build_started_ns = time.time_ns()
 

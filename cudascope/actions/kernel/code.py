@@ -1,11 +1,13 @@
 """Finds and recompiles a reported kernel's code: its source, or the PTX and cubin in its binary."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from cudascope.actions.kernel.versions import version_of_binary, version_of_build
 from cudascope.actions.launch.code import only_figures, require_built
 from cudascope.actions.workbench import Workbench
 from cudascope.compiler.build import Build, choose_compiler, nearest_supported, with_ptx_facts
@@ -21,6 +23,14 @@ from cudascope.model.kernels.selection import matching_kernels
 from cudascope.model.launches.launch import Source
 from cudascope.model.problems import BadInputError, ProblemError
 from cudascope.readers.binaries import Image, images, is_binary, read_cubin
+
+
+class MachineCode(Struct, frozen=True):
+    cubin: bytes
+    kernel: Kernel  # as it is in that cubin
+    version: str  # differs between any two builds of its file
+    binary: str | None = None  # the file that held the cubin
+    compiled_from: str | None = None  # what was compiled, if the build's own cubin is missing
 
 
 def source_of(kernel: Kernel, sources: Sequence[Source]) -> Source | None:
@@ -52,14 +62,55 @@ def require_kernel(built: Build, kernel: Kernel) -> Kernel:
     return found
 
 
+def machine_code(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> MachineCode:
+    """Returns the cubin that the kernel's figures came from: a source file's, or a binary's own.
+
+    If a binary has only PTX, or the build deleted its output, the kernel is compiled instead.
+    """
+    source = source_of(kernel, sources)
+    if source and kernel.origin in (source.path, None):
+        arch = kernel.arch or bench.architectures(source, None)[0]
+        built, stamps = bench.build_and_stamps(source, arch)
+        version, what = version_of_build(built, stamps), None if kernel.origin else "its source"
+    else:
+        binary = _binary_of(kernel)
+        version, what = version_of_binary(str(binary)), "the binary's PTX"
+        if cubin := cubin_among(images(binary), kernel):
+            return MachineCode(cubin, kernel, version, binary=str(binary))
+        if _has_a_cubin(kernel):
+            raise _gone(kernel)
+        built = _compile_for(bench, kernel, _embedded_ptx(kernel), kernel.arch)
+    found = replace(require_kernel(built, kernel), build=kernel.build)
+    if (cubin := built.cubin or built.unlinked) is None:
+        raise BadInputError(
+            f"{built.source.path} calls into other files, so it can't be linked alone. "
+            "Give the program that it is linked into."
+        )
+    return MachineCode(cubin, found, version, compiled_from=what)
+
+
+def _has_a_cubin(kernel: Kernel) -> bool:
+    """Whether the kernel's binary had a cubin for its architecture when it was read."""
+    offered = kernel.binary.code if kernel.binary else ()
+    arch = plain_arch(kernel.arch or "")
+    return not offered or any(c.kind == "cubin" and plain_arch(c.arch) == arch for c in offered)
+
+
 def embedded_cubin(kernel: Kernel) -> bytes:
-    """Finds the kernel's cubin inside its binary, and returns the bytes. Raises if there is none.
+    """Returns the bytes of the kernel's cubin, from its binary. Raises if there is none."""
+    if cubin := cubin_among(images(_binary_of(kernel)), kernel):
+        return cubin
+    raise _gone(kernel)
+
+
+def cubin_among(candidates: Iterable[Image], kernel: Kernel) -> bytes | None:
+    """Returns the bytes of the cubin that holds the kernel, or None.
 
     A program may hold the kernel both before and after linking. So the cubin must have the same
     registers and stack as `kernel`, and not only the same symbol.
     """
     wanted = kernel.symbol, kernel.registers, kernel.stack_frame, kernel.cumulative_stack
-    for image in images(_binary_of(kernel)):
+    for image in candidates:
         if image.kind != "cubin" or plain_arch(image.arch) != plain_arch(kernel.arch or ""):
             continue
         if (kernel.symbol or "").encode() in (data := image.read()) and any(
@@ -67,9 +118,12 @@ def embedded_cubin(kernel: Kernel) -> bytes:
             for each in read_cubin(data)
         ):
             return data
-    raise BadInputError(
-        f"{kernel.origin} no longer has {fit_name(kernel.symbol)} for {kernel.arch}"
-    )
+    return None
+
+
+def _gone(kernel: Kernel) -> BadInputError:
+    name = fit_name(kernel.symbol)
+    return BadInputError(f"{kernel.origin} no longer has {name} for {kernel.arch}")
 
 
 def _binary_of(kernel: Kernel) -> Path:

@@ -13,14 +13,12 @@ from cudascope.actions.kernel.code import (
     source_of,
 )
 from cudascope.actions.workbench import Workbench
-from cudascope.compiler.disassembly import Access, local_accesses
+from cudascope.compiler.disassembly import kernel_functions
 from cudascope.compiler.ptx.variants import with_line_information
-from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.kernels.names import fit_name
 from cudascope.model.launches.launch import Source
 from cudascope.model.problems import BadInputError
-from cudascope.readers.binaries.cubin import Cubin
 from cudascope.readers.call_sites import source_lines
 
 _LONGEST_LINE = 300
@@ -41,18 +39,19 @@ def spill_sites(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> 
     Spills come first, and then the lines with the most loads and stores.
     """
     cubin, kernel = _code_with_lines(bench, kernel, sources)
-    accesses = local_accesses(cubin, kernel.symbol or "")
-    if accesses and not any(access.file for access in accesses):
+    functions = kernel_functions(cubin, kernel)
+    accesses = [each for function in functions for each in function.instructions if each.local]
+    if accesses and not any(access.source for access in accesses):
         raise BadInputError(
             f"{fit_name(kernel.symbol)} has {len(accesses):,} loads and stores of local memory, "
             f"but {kernel.origin} has no line information. Build with -lineinfo, or give the "
             ".cu file."
         )
-    can_tell = _can_tell_spills(accesses, kernel, cubin)
     counts: dict[tuple[str | None, int | None, bool | None], Counter[bool]] = {}
     for each in accesses:
-        place = each.file, each.line, each.marked_as_spill if can_tell else None
-        counts.setdefault(place, Counter())[each.is_store] += 1
+        file, line = (each.source.file, each.source.line) if each.source else (None, None)
+        is_spill = None if each.local == "either" else each.local == "spill"
+        counts.setdefault((file, line, is_spill), Counter())[each.opcode == "STL"] += 1
 
     lines_of = cache(source_lines)
     sites = []
@@ -61,16 +60,6 @@ def spill_sites(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> 
         text = lines[line - 1].strip()[:_LONGEST_LINE] if line and line <= len(lines) else None
         sites.append(SpillSite(file, line, count[True], count[False], text, is_spill))
     return sorted(sites, key=lambda site: (not site.is_spill, -site.stores - site.loads))
-
-
-def _can_tell_spills(accesses: list[Access], kernel: Kernel, cubin: bytes) -> bool:
-    """Whether spills can be told apart from other uses of local memory in this kernel.
-
-    They can if the compiler marked its spill instructions, or if the kernel doesn't spill.
-    """
-    if any(access.marked_as_spill for access in accesses):
-        return True
-    return spilled(kernel) == (0, 0) or Cubin(cubin).marks_spills(kernel.symbol or "")
 
 
 def _code_with_lines(

@@ -18,6 +18,7 @@ from cudascope.model.kernels.snapshot import Snapshot
 from cudascope.model.problems import BadInputError, ProblemError
 
 if TYPE_CHECKING:  # they load the compilers, which a table of a binary or a log doesn't need
+    from cudascope.actions.kernel.sass import Sass
     from cudascope.actions.kernel.spills import SpillSite
     from cudascope.actions.kernel.what_if import WhatIf
 
@@ -38,10 +39,11 @@ class ReportOptions(Struct, frozen=True, kw_only=True):
     kernel: str | None = None
     what_if: bool = False
     spills: bool = False
+    sass: bool = False
 
     @property
     def is_about_one_kernel(self) -> bool:
-        return self.kernel is not None or self.what_if or self.spills
+        return self.kernel is not None or self.what_if or self.spills or self.sass
 
 
 class TableReport(Struct, frozen=True):
@@ -55,6 +57,7 @@ class KernelReport(Struct, frozen=True):
     snapshot: Snapshot
     what_if: "WhatIf | None"
     spills: "list[SpillSite] | None"
+    sass: "Sass | None"
 
 
 class TableRequest:
@@ -131,7 +134,7 @@ def report_kernel(bench: Workbench, targets: Targets, options: ReportOptions) ->
     found = locate(bench, report, targets, options.kernel, gpu)
     kernel = found.kernel
     gpu = TableAssessor(gpu, shape, named=bool(named)).gpu_of(kernel)
-    variants = sites = None
+    variants = sites = sass = None
     if options.what_if:
         from cudascope.actions.kernel.what_if import what_if
 
@@ -140,5 +143,10 @@ def report_kernel(bench: Workbench, targets: Targets, options: ReportOptions) ->
         from cudascope.actions.kernel.spills import spill_sites
 
         sites = spill_sites(bench, kernel, found.sources)
+    if options.sass:
+        from cudascope.actions.kernel.sass import kernel_sass
+        from cudascope.actions.kernel.seen_builds import SeenBuilds
+
+        sass = kernel_sass(bench, kernel, found.sources, SeenBuilds())
     row = report_row(kernel, gpu, shape, baseline and baseline.facing(report.kernels))
-    return KernelReport(row, report, variants, sites)
+    return KernelReport(row, report, variants, sites, sass)

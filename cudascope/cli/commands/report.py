@@ -30,9 +30,15 @@ _FILE = click.Path(readable=False)
     help="Compare the kernel's registers and spills under other launch bounds.",
 )
 @click.option("--spills", is_flag=True, help="List the source lines where the kernel spills.")
+@click.option(
+    "--sass",
+    is_flag=True,
+    help="Show the kernel's SASS beside its source, and what changed since the last --sass.",
+)
 @options.target_gpu
 @options.compiler
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
+@click.option("--sarif", is_flag=True, help="Print --fail-on's violations as SARIF 2.1.0.")
 @options.save("the targets, build command and flags")
 @options.trust
 @options.as_json
@@ -40,6 +46,7 @@ def command(
     paths: tuple[str, ...],
     nvcc: str | None,
     markdown: bool,
+    sarif: bool,
     save: bool,
     as_json: bool,
     **given: Any,
@@ -54,9 +61,14 @@ def command(
       cudascope report --save-baseline kernels.json -- make -j8
       cudascope report build.log --baseline kernels.json --fail-on spills --fail-on registers:10%
       cudascope report blur.cu --kernel blur --what-if
+      cudascope report --kernel blur --sass -- make
+      cudascope report --fail-on spills --sarif -- make > cudascope.sarif
     """
-    if markdown and as_json:
-        raise BadInputError("give --markdown or --json, not both")
+    formats = {"--markdown": markdown, "--sarif": sarif, "--json": as_json}
+    if len(chosen := [flag for flag, is_given in formats.items() if is_given]) > 1:
+        raise BadInputError(f"give {chosen[0]} or {chosen[1]}, not both")
+    if sarif and not given["fail_on"]:
+        raise BadInputError("--sarif prints the gate's violations; give --fail-on RULE")
     asked = options.record(ReportOptions, given, shape=options.record(ShapeOptions, given))
     project, build = options.project_options(given), options.trailing_command()
     targets, _ = resolve_targets(paths, build, project, output.note)
@@ -68,12 +80,15 @@ def command(
     with Workbench(nvcc) as bench:
         if not asked.is_about_one_kernel:
             table = report_table(bench, targets, asked)
-            report_output.print_table(table, as_json=as_json, markdown=markdown)
+            if sarif:
+                report_output.print_sarif(table, targets.paths)
+            else:
+                report_output.print_table(table, as_json=as_json, markdown=markdown)
             return table.exit_code
         if misplaced := next(filter(given.get, _FOR_THE_TABLE), "markdown" if markdown else None):
             flag = f"--{misplaced.replace('_', '-')}"
             raise BadInputError(
-                f"{flag} is for the whole table, not --kernel, --what-if or --spills"
+                f"{flag} is for the whole table, not --kernel, --what-if, --spills or --sass"
             )
         show = report_output.print_kernel_json if as_json else report_output.print_kernel
         show(report_kernel(bench, targets, asked))

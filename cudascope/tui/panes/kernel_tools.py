@@ -30,6 +30,7 @@ from cudascope.tui.dialogs.measuring import (
 )
 from cudascope.tui.dialogs.picker import Choice, Picker
 from cudascope.tui.dialogs.prompt import Prompt
+from cudascope.tui.dialogs.sass import SassDialog
 from cudascope.tui.dialogs.task import Task
 from cudascope.tui.editor import edit_one_of
 from cudascope.tui.panes.launch_form import KERNEL_HINT
@@ -106,6 +107,10 @@ def find_spills(pane: Pane, row: Row) -> None:
             lambda sites: any(site.text is not None for site in sites),
         )
     )
+
+
+def show_sass(pane: Pane, row: Row) -> None:
+    pane.app.push_screen(SassDialog(pane, row.kernel))
 
 
 def compare_gpus(pane: Pane, row: Row) -> None:

@@ -1,0 +1,158 @@
+"""Gets a kernel's SASS with its source lines, and compares it with an earlier build's."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cudascope.actions.kernel.code import MachineCode, machine_code, rebuild, source_of
+from cudascope.actions.workbench import Workbench
+from cudascope.compiler.disassembly import kernel_functions
+from cudascope.compiler.ptx.variants import with_line_information
+from cudascope.model.kernels.kernel import Kernel, Place
+from cudascope.model.kernels.sass import Function, Mix, has_lines
+from cudascope.model.launches.launch import Source
+from cudascope.model.paths import short_path
+from cudascope.model.problems import ProblemError, stop_if_cancelled
+from cudascope.readers.call_sites import source_lines
+
+_LONGEST_LINE = 300
+
+
+class Earlier(Struct, frozen=True):
+    """What is known of the build to compare with."""
+
+    mix: Mix | None
+    about: str  # names that build, as in "the last build", or says why there is no `mix`
+
+
+class EarlierBuilds(Protocol):
+    def before(self, code: MachineCode, mix: Mix) -> Earlier:
+        """Returns the kernel's mix in the build before `code`, and remembers `mix` for the next."""
+
+
+class Sass(Struct, frozen=True):
+    kernel: Kernel
+    functions: Sequence[Function]  # the kernel's own comes first
+    mix: Mix
+    earlier: Earlier
+    texts: dict[Place, str] = {}  # of the source lines that are on this machine and unchanged
+    notes: tuple[str, ...] = ()  # what is missing or out of date, and what to do about it
+
+
+def kernel_sass(
+    bench: Workbench,
+    kernel: Kernel,
+    sources: Sequence[Source],
+    builds: EarlierBuilds,
+    progress: Callable[[Sass], object] = lambda _: None,
+) -> Sass:
+    """Disassembles the code that the kernel's figures came from, and its callees.
+
+    Finding the source lines may take a compile, so `progress` gets the result so far before that.
+    """
+    code = machine_code(bench, kernel, sources)
+    functions = kernel_functions(code.cubin, code.kernel)
+    mix = Mix.of(functions)
+    notes = tuple(_caveats(kernel, code))
+    sass = Sass(code.kernel, functions, mix, builds.before(code, mix), notes=notes)
+    if has_lines(functions):
+        return _with_texts(sass, None if kernel.stale is False else code.binary)
+    if source_of(kernel, sources) is None:
+        return _noting(sass, "No source lines. Build with -lineinfo, or give the .cu file.")
+    progress(_noting(sass, "Compiling with -lineinfo, for the source lines…"))
+    return _with_texts(_with_lines(bench, sass, kernel, sources), None)
+
+
+def _caveats(kernel: Kernel, code: MachineCode) -> Iterator[str]:
+    if code.binary and kernel.build.changed_input:
+        yield f"Old code: it was built before {short_path(kernel.build.changed_input)} changed."
+    if code.compiled_from:
+        yield f"There is no cubin to read, so this was compiled from {code.compiled_from}."
+    if code.kernel.awaits_link:
+        yield "It is not linked yet, so its callees in other files are left out."
+
+
+def _noting(sass: Sass, note: str) -> Sass:
+    return replace(sass, notes=(*sass.notes, note))
+
+
+def _with_lines(bench: Workbench, sass: Sass, kernel: Kernel, sources: Sequence[Source]) -> Sass:
+    """Compiles the source with -lineinfo, and takes the lines of each function that is unchanged.
+
+    That flag can change the code, so the instructions are compared first.
+    """
+    source, lined = source_of(kernel, sources), list[Function]()
+    assert source is not None
+    with suppress(ProblemError):
+        built = with_line_information(rebuild(bench, kernel, sources)[0])
+        if (cubin := built.cubin or built.unlinked) and (found := built.kernel(kernel.symbol)):
+            lined = kernel_functions(cubin, found)
+    stop_if_cancelled()
+    if not has_lines(lined):
+        if source.path.endswith(".ptx"):
+            return _noting(sass, "No source lines. Generate the PTX with -lineinfo.")
+        why = f"compiling {short_path(source.path)} again gave none"
+        return _noting(sass, f"No source lines: {why}. Build with -lineinfo.")
+    twins = [next(_twins(each, lined), None) for each in sass.functions]
+    functions = [
+        _with_places(own, twin) if twin else own
+        for own, twin in zip(sass.functions, twins, strict=True)
+    ]
+    sass = replace(sass, functions=functions)
+    if all(twins):
+        return sass
+    lack = "Some functions have no" if any(twins) else "No"
+    why = "a compile with -lineinfo gave other instructions"
+    return _noting(sass, f"{lack} source lines: {why}. Add -lineinfo to your flags.")
+
+
+def _twins(function: Function, others: Sequence[Function]) -> Iterator[Function]:
+    """Yields those of `others` that have the function's name and its instructions."""
+    return (each for each in others if each.name == function.name and each.code == function.code)
+
+
+def _with_places(function: Function, twin: Function) -> Function:
+    pairs = zip(function.instructions, twin.instructions, strict=True)
+    placed = tuple(replace(own, source=other.source) for own, other in pairs)
+    return replace(function, instructions=placed)
+
+
+def _with_texts(sass: Sass, binary: str | None) -> Sass:
+    """Adds the text of each source line.
+
+    `binary` is the file that the line numbers came from, unless they are known to be current. A
+    source that is newer than it is left out, as its lines may have moved.
+    """
+    places = {each.source for f in sass.functions for each in f.instructions if each.source}
+    files, lines_of = sorted({place.file for place in places}), cache(source_lines)
+    missing = [file for file in files if not lines_of(file)]
+    changed = [file for file in files if binary and _is_newer(file, binary)]
+    texts = {
+        place: lines_of(place.file)[place.line - 1].strip().expandtabs(1)[:_LONGEST_LINE]
+        for place in places
+        if place.file not in changed and place.line and place.line <= len(lines_of(place.file))
+    }
+    if missing:
+        sass = _noting(sass, f"{_some_of(missing)} not on this machine.")
+    if changed:
+        why = "newer than the binary, so only line numbers are shown. Build again"
+        sass = _noting(sass, f"{_some_of(changed)} {why}.")
+    return replace(sass, texts=texts)
+
+
+def _is_newer(file: str, than: str) -> bool:
+    try:
+        return os.stat(file).st_mtime_ns > os.stat(than).st_mtime_ns  # noqa: PTH116
+    except OSError:
+        return False
+
+
+def _some_of(files: Sequence[str]) -> str:
+    """Returns a sentence's subject and verb, as in "a.cu is" or "a.cu and 2 more are"."""
+    first = Place(files[0]).short
+    return f"{first} and {len(files) - 1:,} more are" if files[1:] else f"{first} is"
