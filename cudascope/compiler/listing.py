@@ -48,9 +48,10 @@ def read_listing(listing: str) -> Iterator[Function]:
         elif text.startswith(".L"):
             unplaced.append(text.removesuffix(":"))
         elif text.startswith(".section"):
-            place, settled, unplaced = None, False, []
+            unplaced.clear()
         elif found := _FUNCTION.match(text):
             lines = functions.setdefault(found["symbol"], [])
+            place, settled = None, False
     for symbol, lines in functions.items():
         instructions = [_instruction(line, labels) for line in lines]
         while instructions and instructions[-1].text == "NOP":
