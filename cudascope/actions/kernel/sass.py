@@ -106,9 +106,11 @@ def _with_lines(bench: Workbench, sass: Sass, kernel: Kernel, sources: Sequence[
     sass = replace(sass, functions=functions)
     if all(twins):
         return sass
-    lack = "Some functions have no" if any(twins) else "No"
-    why = "a compile with -lineinfo gave other instructions"
-    return _noting(sass, f"{lack} source lines: {why}. Add -lineinfo to your flags.")
+    if any(twins):
+        why = "Some functions have no source lines: they are from another file, or compiled"
+    else:
+        why = "No source lines: the source compiled"
+    return _noting(sass, f"{why} to other instructions with -lineinfo. Add that to your flags.")
 
 
 def _twins(function: Function, others: Sequence[Function]) -> Iterator[Function]:

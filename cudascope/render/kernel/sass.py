@@ -20,8 +20,8 @@ _MARKS = {
     "local": ("local", "magenta"),
     "either": ("spill?", "yellow"),
 }
-_MOST_OPCODES = 8
-_NARROWEST_CODE = 36  # a longer instruction pushes its source line to the right
+_MOST_OPCODES = 6
+_WIDEST_CODE = 60  # a longer instruction pushes its source line to the right
 
 
 class SassLines:
@@ -58,7 +58,7 @@ class SassLines:
         if isinstance(item, Function):
             return [(f"── {fit_name(item.name)} ──", "bold")]
         mark, style = _MARKS[item.local] if item.local else ("", "")
-        code_width = min(self._longest, max(_NARROWEST_CODE, width * 2 // 5))
+        code_width = min(self._longest, _WIDEST_CODE, width // 2)
         pieces = [
             (f"{item.address:0{self._address_width}x} ", "dim"),
             (f"{mark:<{self._mark_width}}{item.text:<{code_width}}", style),

@@ -140,6 +140,8 @@ class SassDialog(Dialog):
                 self._show_foot(Text("No instruction is a spill.", "yellow"))
             else:
                 self._rows.go_to(row)
+                top = row - self._rows.size.height // 2
+                self._rows.scroll_to(y=top, animate=False, immediate=True)
 
     def action_edit(self) -> None:
         if not self._lines:

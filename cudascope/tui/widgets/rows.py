@@ -66,6 +66,7 @@ class Rows(ScrollView, can_focus=False):
 
     def on_resize(self) -> None:
         self._strips.clear()
+        self.refresh()  # or Textual keeps the lines that it drew from the old strips
         self._place(self.cursor)
         self.post_message(self.Resized())
 
