@@ -5,9 +5,11 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -232,11 +234,35 @@ def _training(*arguments):
     return [sys.executable, ROOT / "benchmarks/training.py", *arguments]
 
 
+@contextmanager
+def taking_turns(*command, **variables):
+    """Starts a program that waits for its turn. Gives a rival that times one turn."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(list(map(str, command)), env=os.environ | variables, **pipes) as process:
+
+        def turn():
+            process.stdin.write(b"\n")
+            process.stdin.flush()
+            return float(process.stdout.readline())
+
+        yield turn
+
+
 def training():
-    step, steps = partial(_printed, "us a step"), _training(200)
-    ours, bare, blocking = medians(
-        step(*HOOK, *steps), step(*steps), step(*steps, CUDA_LAUNCH_BLOCKING="1"), runs=4
-    )
+    """Three processes of each kind take short turns, since a host's speed drifts within seconds."""
+    steps = _training(5, "turns")
+    with ExitStack() as running:
+        rivals = [
+            running.enter_context(each)
+            for _ in range(3)
+            for each in (
+                taking_turns(*HOOK, *steps),
+                taking_turns(*steps),
+                taking_turns(*steps, CUDA_LAUNCH_BLOCKING="1"),
+            )
+        ]
+        times = medians(*rivals, runs=21)
+    ours, bare, blocking = (statistics.median(times[kind::3]) for kind in range(3))
     yield Row("A launch-bound PyTorch step under `run`", ours, "the bare program", bare, 1.2)
     yield Row(
         "The time that it adds", ours - bare, "`CUDA_LAUNCH_BLOCKING=1`", blocking - bare, 0.5

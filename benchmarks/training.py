@@ -1,4 +1,8 @@
-"""A small transformer whose steps are bound by launches. Arguments: STEPS [fault | profile]."""
+"""A small transformer whose steps are bound by launches.
+
+Arguments: STEPS [fault | profile | turns].
+With `turns`, it times STEPS steps for each line of its input.
+"""
 
 import sys
 import time
@@ -26,6 +30,12 @@ if ending == "profile":
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         train(20 + steps)
     print(profile.key_averages().table())
+elif ending == "turns":
+    train(30)
+    for _ in sys.stdin:
+        started = time.perf_counter()
+        train(steps)
+        print((time.perf_counter() - started) / steps, flush=True)
 else:
     train(20)
     times = []

@@ -39,6 +39,7 @@ class LaunchOptions(Struct, frozen=True, kw_only=True):
     project: ProjectOptions = ProjectOptions()
     shape: ShapeOptions = ShapeOptions()
     kernel: str | None = None
+    code: str | None = None  # for a capture, the file to take the kernel from
     args: tuple[str, ...] = ()  # each is NAME=VALUE
     launch_bounds: int | None = None
     timeout: float | None = None
@@ -46,4 +47,6 @@ class LaunchOptions(Struct, frozen=True, kw_only=True):
 
     @property
     def describes_a_kernel(self) -> bool:
-        return any([self.kernel, self.args, self.launch_bounds, *asdict(self.shape).values()])
+        return any(
+            [self.kernel, self.code, self.args, self.launch_bounds, *asdict(self.shape).values()]
+        )

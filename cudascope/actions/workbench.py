@@ -20,6 +20,7 @@ from cudascope.system import watch
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
 
+    from cudascope.actions.launch.replay import Replay
     from cudascope.compiler.build import Build
     from cudascope.gpu.client import Worker
 
@@ -31,6 +32,7 @@ class Workbench:
     def __init__(self, nvcc: str | None = None) -> None:
         self.nvcc = nvcc
         self._builds: dict[tuple[Source, str], tuple[Build, watch.Stamps]] = {}
+        self.replays: dict[object, Replay] = {}  # by capture and GPU
         self._building: dict[Source, threading.Lock] = {}
 
     def __enter__(self) -> "Workbench":

@@ -9,7 +9,9 @@ from cudascope.model.launches.origin import Origin, PassedArgument, SourceLine
 from cudascope.model.launches.run import FailedCall, SeenLaunch
 
 if TYPE_CHECKING:
+    from cudascope.actions.launch.contents import Contents
     from cudascope.actions.launch.diagnose import LaunchResult
+    from cudascope.actions.program.capture import Taken
     from cudascope.actions.program.run import RunResult
     from cudascope.actions.report.once import TableReport
     from cudascope.actions.tune import TuneResult
@@ -26,7 +28,18 @@ def limits_document(granted: Limits) -> Document:
 def launch_document(result: "LaunchResult") -> Document:
     outcome = result.outcome
     verdict = result.prediction.verdict
-    return {
+    of_a_capture: Document = {}
+    if replay := result.replay:
+        of_a_capture = {
+            "replay": {
+                "faithful": replay.faithful,
+                "reason": replay.reason,
+                "timing": replay.timing,
+            },
+            "check": result.check or ("unknown" if result.ok else "failed"),
+            "difference": result.difference,
+        }
+    return of_a_capture | {
         "ok": result.ok,
         "error": result.error and result.error.error,
         "stage": result.stage,
@@ -44,6 +57,35 @@ def launch_document(result: "LaunchResult") -> Document:
             for each in outcome.buffers
         ],
         "probes": _probes(result.counters),
+    }
+
+
+def capture_document(contents: "Contents") -> Document:
+    capture = contents.capture
+    return {
+        "symbol": capture.symbol,
+        "gpu": capture.gpu,
+        "program": capture.program,
+        "launch": capture.launch,
+        "call_site": _line(capture.call_site),
+        "grid": capture.shape.grid,
+        "block": capture.shape.block,
+        "limits": capture.limits,
+        "code": capture.code,
+        "bytes": contents.file_size,
+        "numbers": dict(contents.numbers),
+        "buffers": contents.buffers,
+    }
+
+
+def taken_document(taken: "Taken") -> Document:
+    capture = taken.capture
+    return {
+        "path": str(taken.path) if capture else None,
+        "symbol": capture and capture.symbol,
+        "launch": capture and capture.launch,
+        "bytes": taken.size if capture else None,
+        "why_none": taken.why_none,
     }
 
 
@@ -76,7 +118,7 @@ def run_document(result: "RunResult", table: "TableReport | None" = None) -> Doc
         "why_unobserved": result.run.why_unobserved,
         "culprit": _culprit(result.culprit),
         "processes": list(map(_process, result.processes)),
-    }
+    } | ({"capture": taken_document(result.taken)} if result.taken else {})
 
 
 def _process(process: "ProcessReport") -> Document:

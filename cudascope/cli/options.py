@@ -84,6 +84,11 @@ device = click.option(
 )
 kernel = click.option("--kernel", metavar="NAME", help="Which kernel, if there are several.")
 trust = click.option("--trust", is_flag=True, help="Allow the commands saved in cudascope.toml.")
+sanitizer_tool = click.option(
+    "--tool",
+    type=click.Choice(["memcheck", "racecheck", "initcheck", "synccheck"]),
+    help="With --sanitize, what to check.  [default: memcheck]",
+)
 block = click.option("--block", type=DIM3, help="Threads per block.")
 
 
@@ -136,6 +141,11 @@ def limits(function: F) -> F:
 def launch(function: F) -> F:
     return together(
         kernel,
+        click.option(
+            "--code",
+            metavar="FILE",
+            help="Run a capture with the kernel from this source or binary.",
+        ),
         shape,
         click.option(
             "--arg",

@@ -1,24 +1,27 @@
 """Hands jobs to a worker process, and replaces it after a fault or a timeout."""
 
 import os
+import pickle
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Pipe
+from pathlib import Path
 
-from cudascope.gpu.messages import JobDone, KernelEnded, Launching, Rejected
+from cudascope.gpu.messages import AddressesTakenError, JobDone, KernelEnded, Launching, Rejected
 from cudascope.model.launches.job import Job, Outcome
 from cudascope.model.problems import BadInputError, CancelledError, UnavailableError, is_cancelled
-from cudascope.system.scratch import memory_file
+from cudascope.system.scratch import memory_file, scratch_folder
 
 WORKER_COMMAND = [sys.executable, "-P", "-m", "cudascope.gpu.worker"]
 
 IDLE_SECONDS = 180.0
 
 _CANCEL_CHECK_SECONDS = 0.05
+TRIES_FOR_ADDRESSES = 4  # each process gets other random addresses for its own use
 
 
 class _Process:
@@ -36,6 +39,7 @@ class _Process:
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy starts a thread per core
             )
         self.pid = self._child.pid
+        self.reserved: object = None  # `Job.addresses` of the capture that it was started for
 
     @property
     def alive(self) -> bool:
@@ -57,6 +61,40 @@ class _Process:
         self._child.communicate()
         self.channel.close()
         os.close(self._stderr)
+
+
+def run_once_under(
+    start: Callable[[list[str]], object], job: Job
+) -> tuple[dict[int, int], Outcome | None]:
+    """Runs one job in a process of its own, which `start` runs from its command, under some tool.
+
+    Returns where a capture's blocks lay, and the outcome if the process got that far.
+    """
+    for tries_left in reversed(range(TRIES_FOR_ADDRESSES)):
+        addresses: dict[int, int] = {}
+        with scratch_folder() as folder:
+            (path := folder / "job").write_bytes(pickle.dumps(job))
+            start([*WORKER_COMMAND[:-1], f"{WORKER_COMMAND[-1]}.once", str(path)])
+            replies = _pickles_in(path)[1:]
+        for reply in replies:
+            match reply:
+                case Launching():
+                    addresses = reply.addresses
+                case JobDone(outcome):
+                    return addresses, outcome
+                case Rejected(error) if not (isinstance(error, AddressesTakenError) and tries_left):
+                    raise error
+        if not any(isinstance(reply, Rejected) for reply in replies):
+            break
+    return addresses, None
+
+
+def _pickles_in(path: Path) -> list[object]:
+    found = []
+    with path.open("rb") as file, suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            found.append(pickle.load(file))
+    return found
 
 
 class Worker:
@@ -89,17 +127,23 @@ class Worker:
                 self._spare = _Process()
 
     def run(self, job: Job, timeout: float) -> Outcome:
+        for _ in range(TRIES_FOR_ADDRESSES - 1):
+            with suppress(AddressesTakenError):
+                return self._run(job, timeout)
+        return self._run(job, timeout)
+
+    def _run(self, job: Job, timeout: float) -> Outcome:
         with self._busy:
             if self._closed or is_cancelled():
                 raise CancelledError("Stopped.")
-            process = self._ready_process()
+            process = self._ready_process(job.addresses)
             spent = True
             try:
                 outcome = self._await_outcome(process, job, timeout)
                 abandoned = outcome.timed_out or outcome.cut_short
                 spent = abandoned or outcome.stage in ("context", "synchronize")
-            except BadInputError:
-                spent = False
+            except BadInputError as error:
+                spent = isinstance(error, AddressesTakenError)
                 raise
             except (EOFError, OSError):
                 raise UnavailableError(
@@ -151,11 +195,15 @@ class Worker:
         timer.daemon = True
         timer.start()
 
-    def _ready_process(self) -> _Process:
+    def _ready_process(self, addresses: object) -> _Process:
+        """Returns a live worker. Only one with no context yet can reserve new `addresses`."""
         if self._dying:
             # Wait for the killed worker to free its memory, and in exclusive mode the GPU.
             self._dying.reap()
             self._dying = None
+        if self._active and addresses not in (None, self._active.reserved):
+            self._active.reap()
+            self._active = None
         while not (self._active and self._active.alive):
             if self._active:
                 self._active.reap()
@@ -163,6 +211,7 @@ class Worker:
                 self._active = _Process()
                 break
             self._active, self._spare = self._spare, None
+        self._active.reserved = addresses or self._active.reserved
         return self._active
 
     def _await_outcome(self, process: _Process, job: Job, timeout: float) -> Outcome:
@@ -188,5 +237,5 @@ class Worker:
                     deadline = None
                 case JobDone(outcome):
                     return outcome
-                case Rejected(reason):
-                    raise BadInputError(reason)
+                case Rejected(error):
+                    raise error

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from cudascope.model.launches.job import Outcome
 from cudascope.model.launches.limits import LimitReading
+from cudascope.model.problems import BadInputError
 
 
 class Launching(Struct):
@@ -11,6 +12,7 @@ class Launching(Struct):
 
     limits: dict[str, LimitReading]
     free_memory: int | None = None
+    addresses: dict[int, int] = {}  # where each block of a capture lies, by its index
 
 
 class KernelEnded(Struct):
@@ -24,7 +26,11 @@ class JobDone(Struct):
 class Rejected(Struct):
     """The job's input is bad in a way that only the worker can see."""
 
-    reason: str
+    error: BadInputError
+
+
+class AddressesTakenError(BadInputError):
+    """The worker already uses an address that a capture needs. A new worker may not."""
 
 
 Reply = Launching | KernelEnded | JobDone | Rejected

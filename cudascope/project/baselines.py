@@ -13,7 +13,7 @@ from cudascope.model.kernels.kernel import Callee, Kernel, LaunchBounds
 from cudascope.model.kernels.names import stable_symbol
 from cudascope.model.problems import BadInputError
 from cudascope.model.sizes import MIB
-from cudascope.project.storage import check_writable, read_at_most, write_atomically
+from cudascope.system.storage import check_writable, read_at_most, write_atomically
 
 FORMAT = 1
 KIND = "cudascope baseline"

@@ -17,7 +17,7 @@ from cudascope.model.problems import BadInputError
 from cudascope.model.settings import SETTINGS_FILE, Settings
 from cudascope.model.sizes import MIB
 from cudascope.project.launches import SavedLaunch, read_limits, written_limits
-from cudascope.project.storage import read_at_most, write_atomically
+from cudascope.system.storage import read_at_most, write_atomically
 
 FORMAT = 1
 LARGEST_FILE = MIB

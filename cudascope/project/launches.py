@@ -47,6 +47,7 @@ class SavedLaunch(Struct, forbid_unknown_fields=True, omit_defaults=True):
     arguments: dict[str, _Value] = {}
     expect: dict[str, _Value] = {}
     limits: dict[str, object] = {}
+    capture: str | None = None
 
     @classmethod
     def of(cls, launch: Launch, folder: Path) -> "SavedLaunch":
@@ -76,6 +77,7 @@ class SavedLaunch(Struct, forbid_unknown_fields=True, omit_defaults=True):
             {**_with_files(launch.arguments, inside)},
             {**launch.expect},
             {**written_limits(launch.limits)},
+            launch.capture and inside(launch.capture),
         )
 
     def to_launch(self, name: str, folder: Path, *, bundled: bool = False) -> Launch:
@@ -98,6 +100,7 @@ class SavedLaunch(Struct, forbid_unknown_fields=True, omit_defaults=True):
             read_limits(self.limits),
             self.launch_bounds,
             self.timeout,
+            capture=self.capture and str(folder / os.path.expanduser(self.capture)),  # noqa: PTH111
         )
 
 

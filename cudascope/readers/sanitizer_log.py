@@ -7,7 +7,9 @@ from msgspec import Struct
 from cudascope.diagnosis.errors.codes import STICKY_CODES
 
 _MARK = "========="
-_SUMMARY = re.compile(r"ERROR SUMMARY: (\d+) errors?( were not printed)?")
+END_OF_MESSAGE = f"{_MARK} \n"
+_SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+) (?:error|hazard)s?( were not printed)?")
+_RACE = re.compile(r"(?:Error|Warning): (?:Race reported|Potential \w+ hazard)", re.I)
 _NOT_ABOUT_CUDA = (
     "COMPUTE-SANITIZER",
     "Target application returned an error",
@@ -36,7 +38,7 @@ def read_sanitizer_log(log: str) -> SanitizerLog:
             unprinted += int(summary[1]) if summary[2] else 0
         elif heading.startswith((*_NOT_ABOUT_CUDA, _DRIVERS_REASON)):
             continue
-        elif heading.startswith(_OWN_FAILURES):
+        elif heading.startswith(_OWN_FAILURES) and not _RACE.match(heading):
             failures.append(heading.removeprefix("Error: "))
         elif (call := _FAILED_CALL.match(heading)) and not _lost_work(int(call[1]), call[2] or ""):
             calls.append(heading)

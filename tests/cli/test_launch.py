@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from cudascope.gpu.worker.capture import Capture
+from cudascope.gpu.worker.printed import Printed
 
 
 @pytest.mark.usefixtures("any_gpu")
@@ -76,6 +76,6 @@ def test_an_argument_of_the_wrong_size_is_refused(cli):
 def test_a_launch_works_in_a_python_built_without_memfd(cli, replayed_gpu, monkeypatch):
     monkeypatch.delattr("os.memfd_create", raising=False)
     assert cli("launch", "saxpy").code == 0
-    with Capture() as capture:
+    with Printed() as capture:
         os.write(1, b"from the device\n")
     assert capture.output.text == "from the device\n"

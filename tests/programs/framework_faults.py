@@ -179,6 +179,28 @@ def torch_steps():
     print("sum", round(float(model.weight.grad.sum())))
 
 
+def to_capture():
+    """A healthy program, with kernels from PyTorch, cuBLAS, FlashAttention and Triton."""
+    global tl
+    import torch
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def shifted(x, out, n, size: tl.constexpr):
+        at = tl.program_id(0) * size + tl.arange(0, size)
+        tl.store(out + at, tl.load(x + at, at < n) + 1.0, at < n)
+
+    torch.manual_seed(0)
+    x = torch.randn(4096, 2048, device="cuda")
+    out, half = torch.zeros_like(x), x.half()
+    shifted[(x.numel() // 1024,)](x, out, x.numel(), 1024)
+    heads = half.view(8, 8, 2048, 64)
+    attended = torch.nn.functional.scaled_dot_product_attention(heads, heads, heads)
+    results = out, x.softmax(1), half.T @ half, attended
+    print([round(float(each.float().sum()), 1) for each in results])
+
+
 def extension():
     import torch
     from torch.utils.cpp_extension import load

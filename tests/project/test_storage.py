@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cudascope.model.problems import BadInputError
-from cudascope.project.storage import write_atomically
+from cudascope.system.storage import write_atomically
 
 
 def test_a_link_stays_a_link_and_the_mode_is_kept(tmp_path):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cudascope.actions.program.sanitize import read_fault
+from cudascope.actions.sanitizer import read_fault
 from cudascope.model.launches.origin import Access, HostStack, SourceLine
 from cudascope.readers.call_sites import is_users, origin_of
 

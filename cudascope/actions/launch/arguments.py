@@ -7,9 +7,10 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cudascope.model.kernels.parameters import POINTER_SIZE, Parameter
+from cudascope.model.kernels.parameters import POINTER_SIZE, TYPES_BY_SIZE, Parameter
 from cudascope.model.launches import defaults
 from cudascope.model.launches.arguments import (
+    CAPTURED,
     TYPES,
     Argument,
     Buffer,
@@ -25,7 +26,6 @@ from cudascope.model.launches.launch import Launch
 from cudascope.model.problems import BadInputError
 
 _NULL = Spec("u64", None, "0")
-_TYPES_BY_SIZE = {1: "i8", 2: "i16", 4: "i32", 8: "i64"}
 
 
 class Binding(Struct, frozen=True):
@@ -71,7 +71,7 @@ def bind(launch: Launch, parameters: tuple[Parameter, ...]) -> Binding:
     specs = {name: spec for name, spec in typed.items() if spec is not None}
     usable = [each for each in parameters if each.name in specs]
     count = _shortest(usable, specs) or "threads"
-    assumed = {name for name in specs if not given.get(name)}
+    assumed = {each.name for each in usable if not (given.get(each.name) or each.captured)}
     for each in usable:
         if (spec := specs[each.name]).length is None and not spec.value:
             specs[each.name] = replace(spec, value=defaults.default_value(each, parameters, count))
@@ -138,6 +138,10 @@ def _typed(parameter: Parameter, text: str) -> Spec | None:
     if text in ("null", "nullptr", "NULL") and parameter.size == POINTER_SIZE:
         return _NULL
     spec = Spec.parse(text)
+    if parameter.captured:
+        return _as_captured(parameter.name, Spec.parse(parameter.captured), spec)
+    if spec.value == CAPTURED:
+        raise BadInputError(f"argument {parameter.name}: this launch has no capture")
     if spec.value.endswith(".npy") and parameter.pointer is not False:
         kind, length = _stored_in(spec.value, parameter)
         kind = spec.type or parameter.type or kind
@@ -153,6 +157,22 @@ def _typed(parameter: Parameter, text: str) -> Spec | None:
             f"argument {parameter.name}: {spec.value} is not one of {', '.join(known)}"
         )
     return replace(spec, value=str(known.get(spec.value, spec.value)))
+
+
+def _as_captured(name: str, own: Spec, given: Spec) -> Spec:
+    """Applies the user's edit to a captured argument. Only a buffer's type can be changed."""
+    kind = given.type or own.type or ""
+    if own.length is None and given.length is None:
+        return Spec(kind, None, given.value or own.value)
+    if own.length is None or given.value not in ("", CAPTURED) or kind not in TYPES:
+        raise BadInputError(
+            f"argument {name}: a capture's memory can't be changed. You can change a number, or "
+            "say how to read a buffer, as in f32[]"
+        )
+    length, left = divmod(int(own.length) * size_of(own.type or ""), size_of(kind))
+    if left:
+        raise BadInputError(f"argument {name}: its bytes are not a whole number of {kind}")
+    return Spec(kind, str(length), CAPTURED)
 
 
 def _stored_in(path: str, parameter: Parameter) -> tuple[str, int]:
@@ -222,9 +242,9 @@ def examples_for(parameter: Parameter) -> list[str]:
     buffer = ["f32[1024]:zeros"] if parameter.size == POINTER_SIZE else []
     if parameter.pointer:
         return buffer
-    if parameter.size not in _TYPES_BY_SIZE:
+    if parameter.size not in TYPES_BY_SIZE:
         return ["{TYPE,TYPE,...}:VALUE,VALUE,..."]
-    examples = [*buffer, f"{_TYPES_BY_SIZE[parameter.size]}:1"]
+    examples = [*buffer, f"{TYPES_BY_SIZE[parameter.size]}:1"]
     if parameter.size == 4:
         examples.append("f32:1")
     return examples

@@ -6,16 +6,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudascope.actions.investigate import investigate
+from cudascope.actions.launch.captured import capture_of
 from cudascope.actions.launch.execute import Launcher, other_processes
 from cudascope.actions.launch.predict import Prediction
+from cudascope.actions.launch.replay import Replay, repeats_for, replay_of
 from cudascope.actions.launch.subject import KernelSubject
 from cudascope.actions.workbench import Workbench
 from cudascope.compiler.ptx.probes import can_measure_stack
 from cudascope.diagnosis.errors.codes import ErrorEntry, error_entry
 from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES
 from cudascope.model.finding import Finding
+from cudascope.model.launches.agreement import Check, worst_of
 from cudascope.model.launches.counters import NO_STACK_PROBE, Counters
-from cudascope.model.launches.job import Outcome, Stage, Timing
+from cudascope.model.launches.job import Difference, Outcome, Stage, Timing
 from cudascope.model.launches.trial import Search
 from cudascope.tuning.budget import TO_DIAGNOSE
 
@@ -29,6 +32,17 @@ class LaunchResult(Struct, frozen=True):
     activity: str | None = None  # what is still being tried; None once the result is final
     other_processes: int | None = None  # on the GPU when the launch ended
     repeated: Outcome | None = None  # of the warm launches, if timing was asked for
+    # For a capture: how its own code replayed, and how this output compares with the program's.
+    replay: Replay | None = None
+    check: Check | None = None  # None if there is nothing to compare with
+    difference: Difference | None = None  # the one that decided `check`
+
+    @property
+    def is_as_captured(self) -> bool:
+        """Whether it ran a capture's own code, shape and arguments."""
+        launch, capture = self.prediction.launch, capture_of(self.prediction.launch)
+        is_own_code = launch.source.path == launch.capture and not launch.launch_bounds
+        return bool(capture and is_own_code and launch.shape == capture.shape and self.check)
 
     @property
     def timing(self) -> Timing | None:
@@ -56,6 +70,8 @@ class LaunchResult(Struct, frozen=True):
 
     @property
     def ok(self) -> bool:
+        if self.check == "wrong" or (self.replay and not self.replay.faithful):
+            return False
         proved = any(finding.confidence == "proved" for finding in self.findings)
         return self.outcome.completed and not proved and not (self.repeated and not self.timing)
 
@@ -81,20 +97,41 @@ def launch(
 
     Before each rerun, `progress` gets the result so far, with `activity` naming that rerun.
     """
+    replay = replay_of(bench, prediction)
+    if replay and not replay.faithful:
+        return LaunchResult(prediction, Outcome(), replay=replay)
     subject = KernelSubject(
         bench, prediction, lambda activity: progress(replace(result, activity=activity))
     )
     outcome = subject.launch_as_built()
     others = other_processes(bench, prediction.gpu) if outcome.completed else None
-    result = LaunchResult(prediction, outcome, other_processes=others)
+    result = LaunchResult(prediction, outcome, other_processes=others, replay=replay)
     done = investigate(subject, TO_DIAGNOSE)
     findings, unchecked = done.judgement.findings, done.judgement.unchecked
-    return replace(result, search=done.search, findings=findings, unchecked=unchecked)
+    result = replace(result, search=done.search, findings=findings, unchecked=unchecked)
+    return _compared(bench, result, replay) if replay and result.ok else result
+
+
+def _compared(bench: Workbench, result: LaunchResult, replay: Replay) -> LaunchResult:
+    """Times a capture's launch, and judges its output against the program's."""
+    launcher = Launcher(bench, result.prediction)
+    warm = timed(bench, result, repeats_for(result.outcome))
+    if warm.timing or not launcher.allocates:  # one that leaks can't be repeated, and is not wrong
+        result = warm
+    captured = launcher.call(False).captured
+    if not (captured and captured.is_comparable):
+        return result
+    # Differences between its own launches count too: a race may spare the first.
+    differences = (*result.outcome.differences, *(result.timing.drift if result.timing else ()))
+    noise = replay.timing.drift if replay.timing else ()
+    has_output = any(block.after for block in captured.capture.blocks)
+    check, difference = worst_of(differences, noise, has_output=has_output)
+    return replace(result, check=check, difference=difference)
 
 
 def timed(bench: Workbench, result: LaunchResult, count: int) -> LaunchResult:
     """Adds the timing of `count` warm launches to `result`, unless its launch failed."""
-    if not result.ok:
+    if not (result.ok or result.check):
         return result
     repeated = Launcher(bench, result.prediction).repeat(count)
     counts = result.other_processes, other_processes(bench, result.prediction.gpu)

@@ -1,9 +1,11 @@
 """Runs one compiled launch in the worker, with any limits, and with or without the probes."""
 
 import re
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from cudascope.actions.launch.captured import capture_of, captured_memory
 from cudascope.actions.launch.predict import Prediction
 from cudascope.actions.limits import apply_limits
 from cudascope.actions.workbench import Workbench
@@ -17,6 +19,7 @@ from cudascope.model.launches.limits import LIMITS, Limits
 from cudascope.model.launches.shape import Shape
 from cudascope.model.launches.trial import LOST_CAUSE_SECONDS
 from cudascope.model.problems import BadInputError
+from cudascope.readers.binaries.captures import read_blob
 from cudascope.tuning.budget import Patience
 
 _PROBED_SLOWDOWN = 4
@@ -60,13 +63,23 @@ class Launcher:
 
     @property
     def probed_build(self) -> Build | None:
+        launch, capture = self._prediction.launch, capture_of(self._prediction.launch)
+        if capture and capture.probed and launch.source.path == launch.capture:
+            return replace(
+                self._prediction.build, cubin=read_blob(Path(launch.capture), capture.probed)
+            )
         if not (self.behaviour.device_calls or self.behaviour.stack_hazards):
             return None
         probed = with_probes(self._prediction.build, self._prediction.gpu.arch)
         return probed if probed.cubin else None
 
-    def __call__(self, limits: Limits, probed: bool, shape: Shape | None = None) -> Outcome:
-        ready, call = self._prediction, self._call(probed)
+    def __call__(
+        self, limits: Limits, probed: bool, shape: Shape | None = None, *, compare: bool = False
+    ) -> Outcome:
+        """Launches once. With `compare`, a capture's output is compared with the program's."""
+        ready, call = self._prediction, self.call(probed)
+        if compare and call.captured and call.captured.is_comparable:
+            call = replace(call, captured=replace(call.captured, compare=True))
         assert ready.gpu.ordinal is not None
         is_trial = call.image.probed and (
             self._only_trials or self._timed_out or limits != ready.launch.limits
@@ -91,11 +104,14 @@ class Launcher:
         ready, module = self._prediction, self._prediction.build.module
         assert ready.gpu.ordinal is not None
         variables = tuple(_PTX_GLOBAL.findall(module.text)) if module else ()
-        call = replace(self._call(False), repeat=count, variables=variables, reference=reference)
+        call = self.call(False)
+        if call.captured:  # its own variables are restored with the rest of its memory
+            variables = tuple(set(variables) - set(call.captured.variables.values()))
+        call = replace(call, repeat=count, variables=variables, reference=reference)
         job = Job(ready.gpu.ordinal, ready.launch.limits, call)
         return self._bench.worker.run(job, ready.launch.timeout)
 
-    def _call(self, probed: bool) -> Call:
+    def call(self, probed: bool) -> Call:
         ready, plain = self._prediction, self._prediction.build
         built = (probed and self.probed_build) or plain
         assert built.cubin and ready.kernel.symbol
@@ -105,7 +121,11 @@ class Launcher:
             keeps_state=plain.module is None or plain.module.has_variables,
             allocates=self.allocates,
         )
-        return Call(image, ready.kernel.symbol, ready.launch.shape, ready.arguments)
+        call = Call(image, ready.kernel.symbol, ready.launch.shape, ready.arguments)
+        if path := ready.launch.capture:
+            memory = captured_memory(path, ready.binding.specs, ready.arguments, built.cubin)
+            call = replace(call, captured=memory)
+        return call
 
     def give_back_memory(self) -> None:
         """Frees GPU memory by lowering the limits that a trial left above the user's own."""

@@ -113,10 +113,11 @@ def _trial(
     # Bind again, since buffer lengths and expected contents may depend on this argument.
     launch = ready.launch.with_argument(name, str(value))
     try:
-        arguments = bind(launch, ready.binding.parameters).arguments(launch)
+        binding = bind(launch, ready.binding.parameters)
+        arguments = binding.arguments(launch)
     except BadInputError as error:
         return Trial(asked=limits, granted={}, passed=False, summary=str(error))
-    changed = replace(ready, launch=launch, arguments=arguments)
+    changed = replace(ready, launch=launch, binding=binding, arguments=arguments)
     return Trials(KernelSubject(bench, changed, only_trials=True).rerun, budget)(limits)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cudascope.actions.launch.captured import launch_of_capture
 from cudascope.compiler.flags import Flags
 from cudascope.model.hardware.occupancy import own_block
 from cudascope.model.kernels.kernel import Kernel
@@ -17,6 +18,7 @@ from cudascope.model.launches.shape import Shape
 from cudascope.model.problems import BadInputError
 from cudascope.project.launches import example_launches
 from cudascope.readers.binaries import is_binary
+from cudascope.readers.binaries.captures import is_capture
 
 MOST_ROWS_TO_NAME = 300  # demangling more would hold up the cursor
 
@@ -42,11 +44,26 @@ def find_launch(name: str, flags: str = "") -> Launch:
         if path.suffix or "/" in name:
             raise BadInputError(f"{name}: no such file")
         raise BadInputError(f"{name!r} is not a file or an example. Examples: {', '.join(known)}")
+    if is_capture(path):
+        return launch_of_capture(name)
     if not (is_binary(path) or (path.is_file() and name.endswith(SOURCE_SUFFIXES))):
         raise BadInputError(
             f"{name} holds no code to launch. Give a .cu or .ptx file, a cubin or another binary."
         )
     return Launch(name, Source(name, check_flags(flags)))
+
+
+def with_code(launch: Launch, target: str, flags: str) -> Launch:
+    """Returns a captured launch that takes its kernel from the source or binary `target`.
+
+    Code from another capture brings its shape too, since a JIT compiler makes the two together.
+    """
+    if launch.capture is None:
+        raise BadInputError("--code is for a capture. To launch another file, name that file")
+    other = find_launch(f"./{target}" if target in known_launches() else target, flags)
+    return replace(
+        launch, source=other.source, shape=other.shape if other.capture else launch.shape
+    )
 
 
 def launch_of(source: Source, kernel: str) -> Launch:
@@ -80,6 +97,8 @@ def launch_of_row(row: Kernel, rows: Sequence[Kernel], sources: Sequence[Source]
     If possible, the launch names the kernel without its parameter list, so that it still finds the
     kernel after the parameters are edited.
     """
+    if row.origin and is_capture(Path(row.origin)):
+        return launch_of_capture(row.origin)
     source = _source_to_launch(row, sources)
     defined_in = row.build.defined_at.file if row.build.defined_at else None
     names = []

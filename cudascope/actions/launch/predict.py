@@ -7,6 +7,11 @@ from msgspec.structs import replace
 
 from cudascope.actions.kernel.verdict import assess
 from cudascope.actions.launch.arguments import Binding, bind
+from cudascope.actions.launch.captured import (
+    ParametersChangedError,
+    capture_of,
+    captured_parameters,
+)
 from cudascope.actions.launch.code import find_code, with_bounds
 from cudascope.actions.workbench import Workbench
 from cudascope.compiler.build import Build
@@ -18,8 +23,10 @@ from cudascope.model.hardware.catalogue import find_gpu
 from cudascope.model.hardware.compatibility import Fit, fit, stands_in
 from cudascope.model.hardware.gpu import Gpu
 from cudascope.model.kernels.kernel import Kernel
-from cudascope.model.kernels.parameters import Parameter
+from cudascope.model.kernels.names import fit_name, full_name, short_name
+from cudascope.model.kernels.parameters import Parameter, listed_parameters
 from cudascope.model.launches.arguments import Argument
+from cudascope.model.launches.capture import Capture
 from cudascope.model.launches.conditions import Binary, Code
 from cudascope.model.launches.launch import Launch
 from cudascope.model.problems import BadInputError, ProblemError
@@ -41,9 +48,13 @@ class Prediction(Struct, frozen=True):
 
 def predict(bench: Workbench, launch: Launch, gpu: Gpu | None) -> Prediction:
     """Compiles the kernel, binds its arguments, and applies the launch rules."""
-    built, kernel = find_code(bench, launch, gpu)
+    capture = capture_of(launch)
+    built, kernel = (
+        _code_for(bench, launch, gpu, capture) if capture else find_code(bench, launch, gpu)
+    )
     gpu = gpu or find_gpu(built.arch)
-    binding = bind(launch, _parameters(launch, built, kernel))
+    parameters = captured_parameters(capture) if capture else _parameters(launch, built, kernel)
+    binding = bind(launch, parameters)
     arguments = binding.arguments(launch)
     built, kernel = with_bounds(built, kernel, launch.launch_bounds)
     kernel = replace(kernel, binary=_loaded(built, kernel, gpu))
@@ -51,6 +62,26 @@ def predict(bench: Workbench, launch: Launch, gpu: Gpu | None) -> Prediction:
     findings = tuple(_with_costs(finding, bench, launch, gpu) for finding in verdict.findings)
     verdict = replace(verdict, findings=findings)
     return Prediction(launch, gpu, built, kernel, binding, arguments, verdict)
+
+
+def _code_for(
+    bench: Workbench, launch: Launch, gpu: Gpu | None, capture: Capture
+) -> tuple[Build, Kernel]:
+    """Finds the code to run on a capture. Raises if its parameters have changed."""
+    try:
+        built, kernel = find_code(bench, launch, gpu)
+    except BadInputError as missing:
+        try:  # by its name alone, to tell changed parameters from a kernel that is gone
+            built, kernel = find_code(
+                bench, replace(launch, kernel=short_name(capture.symbol)), gpu
+            )
+        except BadInputError:
+            raise missing from None
+    types = (listed_parameters(full_name(each)) for each in (kernel.symbol, capture.symbol))
+    sizes = tuple(size for _, size in capture.places)
+    if len(set(map(tuple, types)) - {()}) > 1 or sizes_of(built, kernel.symbol or "") != sizes:
+        raise ParametersChangedError(f"The parameters of {fit_name(kernel.symbol)} have changed")
+    return built, kernel
 
 
 def _loaded(built: Build, kernel: Kernel, gpu: Gpu) -> Binary | None:
@@ -69,6 +100,8 @@ def _loaded(built: Build, kernel: Kernel, gpu: Gpu) -> Binary | None:
 
 
 def parameters_for(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Parameter, ...]:
+    if capture := capture_of(launch):
+        return captured_parameters(capture)
     return _parameters(launch, *find_code(bench, launch, gpu))
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from cudascope.actions.devices import local_gpu
 from cudascope.actions.launch.code import find_code
-from cudascope.actions.launch.lookup import find_launch, known_launches, starting_shape
+from cudascope.actions.launch.lookup import find_launch, known_launches, starting_shape, with_code
 from cudascope.actions.launch.predict import Prediction, predict
 from cudascope.actions.options import LaunchOptions, ProjectOptions, ShapeOptions
 from cudascope.actions.settings import Notify, load_settings, trusted_flags, with_saved
@@ -18,7 +18,7 @@ from cudascope.model.problems import BadInputError, ProblemError, UnavailableErr
 
 def prepare(bench: Workbench, target: str, options: LaunchOptions, notify: Notify) -> Prediction:
     """Finds the launch that `target` names, applies the options, and predicts it."""
-    launch = _named(target, options.project, notify)
+    launch = _named(target, options.project, notify, options.code)
     launch = replace(
         launch,
         kernel=options.kernel or launch.kernel,
@@ -56,7 +56,7 @@ def launch_to_save(launch: Launch, target: str, given_limits: Limits) -> Launch:
     return replace(launch, limits=(was.limits if was else {}) | given_limits)
 
 
-def _named(target: str, given: ProjectOptions, notify: Notify) -> Launch:
+def _named(target: str, given: ProjectOptions, notify: Notify, code: str | None) -> Launch:
     """Returns the saved launch, example or file called `target`, with flags and limits applied.
 
     The flags and limits come from `given`, or else from cudascope.toml. An example ignores
@@ -70,8 +70,14 @@ def _named(target: str, given: ProjectOptions, notify: Notify) -> Launch:
         given = with_saved(given, saved, notify, compiles=False)
     else:
         if target not in known_launches():
-            given = with_saved(given, saved, notify, compiles=target.endswith(SOURCE_SUFFIXES))
+            given = with_saved(
+                given, saved, notify, compiles=(code or target).endswith(SOURCE_SUFFIXES)
+            )
         launch = find_launch(target, given.flags)
+    if code:
+        launch = with_code(launch, code, given.flags)
+    elif launch.capture == launch.source.path and given.flags:
+        raise BadInputError("a capture's code is compiled already; give its source with --code")
     return replace(launch, limits=launch.limits | given.limits)
 
 
@@ -81,6 +87,6 @@ def _predict(bench: Workbench, launch: Launch, given: ShapeOptions, gpu: Gpu | N
     If the launch has no shape of its own, the options are applied to `starting_shape`.
     """
     shape = launch.shape
-    if shape == Shape():
+    if shape == Shape() and not launch.capture:
         shape = starting_shape(find_code(bench, launch, gpu)[1])
     return predict(bench, replace(launch, shape=given.applied_to(shape)), gpu)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from cudascope.actions.launch.execute import Launcher, device_calls_of
 from cudascope.actions.launch.predict import Prediction
 from cudascope.actions.launch.record import children_of, record_of
+from cudascope.actions.launch.replay import require_faithful
 from cudascope.actions.workbench import Workbench
 from cudascope.compiler.disassembly import behaviour_of
 from cudascope.diagnosis.runs import extern_shared
@@ -17,7 +18,9 @@ from cudascope.model.finding import Fix
 from cudascope.model.kernels.names import short_name
 from cudascope.model.launches.arguments import Buffer
 from cudascope.model.launches.job import Outcome
+from cudascope.model.launches.launch import Launch
 from cudascope.model.launches.limits import Limits, describe_limits
+from cudascope.model.launches.program import join_command
 from cudascope.model.launches.run import Run
 from cudascope.model.launches.shape import Shape
 from cudascope.model.launches.trial import Search
@@ -25,6 +28,7 @@ from cudascope.model.problems import BadInputError, UnavailableError
 from cudascope.model.sizes import format_size
 from cudascope.system.scratch import scratch_folder
 
+SANITIZE_IT = "Let compute-sanitizer name the thread, the address and the line."
 _CDP2_PREFIX = "__cudaCDP2"  # of function names in the current device runtime
 
 
@@ -41,6 +45,7 @@ class KernelSubject:
         *,
         only_trials: bool = False,
     ) -> None:
+        require_faithful(bench, ready)
         self._ready, self._announce = ready, announce
         self._launcher = Launcher(bench, ready, only_trials=only_trials)
         self._own_outcome: Outcome | None = None
@@ -48,7 +53,7 @@ class KernelSubject:
     def launch_as_built(self) -> Outcome:
         """Launches with the user's limits and no probes. Later calls return the same outcome."""
         if self._own_outcome is None:
-            self._own_outcome = self._launcher(self._ready.launch.limits, False)
+            self._own_outcome = self._launcher(self._ready.launch.limits, False, compare=True)
         return self._own_outcome
 
     def first_run(self) -> Run:
@@ -83,7 +88,8 @@ class KernelSubject:
             more_time=Fix("If it is only slow, allow it more time.", f"--timeout {longer:g}"),
             refusal=tuple(ready.verdict.findings),
             warnings=tuple(extern_shared.unsized_findings(name, ready.kernel, shape)),
-            doubts=_short_buffer_warnings(ready),
+            doubts=() if ready.launch.capture else _short_buffer_warnings(ready),
+            locate=_sanitizer_step(ready.launch),
             nesting=tuple(nesting_facts(ready, first.granted)),
             roomier=roomier,
         )
@@ -107,6 +113,15 @@ class KernelSubject:
     def _passes_with(self, shape: Shape) -> bool:
         self._announce(f"trying {format_size(shape.dynamic_shared)} of dynamic shared memory")
         return self._launcher(self._ready.launch.limits, False, shape).completed
+
+
+def _sanitizer_step(launch: Launch) -> Fix | None:
+    if launch.capture is None:
+        return None
+    code = ["--code", launch.source.path] if launch.source.path != launch.capture else []
+    return Fix(
+        SANITIZE_IT, join_command(["cudascope", "launch", launch.capture, *code, "--sanitize"])
+    )
 
 
 def _with_behaviour(ready: Prediction) -> Prediction:

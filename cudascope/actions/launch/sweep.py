@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,18 +11,15 @@ from cudascope.actions.launch.execute import Launcher, other_processes
 from cudascope.actions.launch.predict import Prediction
 from cudascope.actions.launch.variants import Variant, variants_of
 from cudascope.actions.workbench import Workbench
+from cudascope.model.launches.agreement import CHECK_ORDER, Check, worst_of
 from cudascope.model.launches.arguments import Spec
 from cudascope.model.launches.job import Difference, Outcome, Reference, Timing
 from cudascope.system.scratch import scratch_folder
 
 _USUAL_REPEAT, _LEAST_REPEAT = 30, 3
 _MS_PER_VARIANT = 300
-_NOISE_ALLOWED = 4  # times the error between two launches of the reference itself
-_MOST_NOISE = 100  # times a type's rounding error; a larger difference is not just rounding
 _SLOWDOWN_ALLOWED, _SECONDS_ALLOWED = 100, 2
 
-Check = Literal["reference", "same", "rounding", "unknown", "wrong", "failed", "refused"]
-_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "failed", "refused")
 Progress = Callable[[str, int, int], None]  # what it is doing, how many are done, of how many
 
 
@@ -141,7 +137,9 @@ def _without_a_pass(row: Measured) -> Measured:
 
 
 def _rank(row: Measured) -> tuple[int, float]:
-    return 0 if row.agrees else _ORDER.index(row.check), row.timing.median_ms if row.timing else 0
+    return 0 if row.agrees else CHECK_ORDER.index(
+        row.check
+    ), row.timing.median_ms if row.timing else 0
 
 
 def _checked(variant: Variant, outcome: Outcome, reference: Timing) -> Measured:
@@ -151,25 +149,8 @@ def _checked(variant: Variant, outcome: Outcome, reference: Timing) -> Measured:
     """
     if outcome.timing is None:
         return Measured(variant, "failed", outcome)
-    noise = {each.buffer: each for each in reference.drift}
     # Differences between the variant's own launches count too: a race may spare the first.
     differences = (*outcome.differences, *outcome.timing.drift)
-    judged = [(_judge(each, noise.get(each.buffer)), each) for each in differences]
-    if judged:
-        check, difference = max(judged, key=lambda each: _ORDER.index(each[0]))
-        return Measured(variant, check, outcome, difference)
     wrote = any(each.name in reference.restored for each in outcome.buffers)
-    return Measured(variant, "same" if wrote else "unknown", outcome)
-
-
-def _judge(difference: Difference, noise: Difference | None) -> Check:
-    """Classifies one buffer's difference as "rounding", "wrong" or "unknown".
-
-    `noise` is how the same buffer differs between two launches of the reference.
-    """
-    allowed = difference.rounding
-    if noise:
-        if noise.error is None or noise.error > _MOST_NOISE * noise.rounding:
-            return "unknown"
-        allowed = max(allowed, _NOISE_ALLOWED * noise.error)
-    return "rounding" if difference.error is not None and difference.error <= allowed else "wrong"
+    check, difference = worst_of(differences, reference.drift, has_output=wrote)
+    return Measured(variant, check, outcome, difference)

@@ -5,13 +5,24 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cudascope.actions.devices import local_gpu, survey_machine
+from cudascope.actions.launch.captured import launch_of_capture
+from cudascope.actions.launch.predict import predict
+from cudascope.actions.launch.sanitize import run_sanitized
+from cudascope.actions.program.capture import culprit_launch, take_capture
 from cudascope.actions.program.run import RunResult, examine
 from cudascope.actions.program.runner import Captured, Watching, run_once
-from cudascope.actions.program.sanitize import find_sanitizer, first_fault
+from cudascope.actions.program.sanitize import first_fault
+from cudascope.actions.sanitizer import find_sanitizer
 from cudascope.actions.workbench import Workbench
 from cudascope.model.codes import ASSERTION
+from cudascope.model.hardware.gpu import Gpu
+from cudascope.model.launches.capture import Capture
+from cudascope.model.launches.origin import SourceLine
 from cudascope.model.launches.run import ProcessRecord, Run, SeenLaunch
+from cudascope.model.problems import ProblemError, stop_if_cancelled
 from cudascope.readers.call_sites import origin_of
+from cudascope.system.scratch import scratch_folder
 
 NOT_REPEATED = "The rerun for --locate did not fail in the same way, so the failure comes and goes."
 _EXTRA_SECONDS = 1.0  # the rerun is slower, and must still reach the hang
@@ -31,7 +42,9 @@ def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:
         return first
     if leader.stopped:
         streams = replace(streams, timeout=first.run.seconds * 1.5 + _EXTRA_SECONDS)
-    found = _by_sanitizer(bench, first, leader, streams)
+    found = _by_replay(bench, first, leader, streams) or _by_sanitizer(
+        bench, first, leader, streams
+    )
     has_passed = False
     if len(found) != 1:  # the sanitizer names a kernel, but not which of its launches
         suspects = found or list(leader.suspects)
@@ -46,7 +59,46 @@ def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:
     else:
         located = replace(leader, remarks=(*leader.remarks, NOT_REPEATED))
     processes = tuple(located if each is leader else each for each in first.run.processes)
-    return examine(first.program, replace(first.run, processes=processes))
+    examined = examine(first.program, replace(first.run, processes=processes))
+    return replace(examined, taken=first.taken)
+
+
+def _by_replay(
+    bench: Workbench, first: RunResult, leader: ProcessRecord, streams: Captured
+) -> list[SeenLaunch]:
+    """Captures the culprit in a rerun, and replays only that launch under compute-sanitizer.
+
+    Returns the culprit with its bad access, or nothing if the replay can't show it.
+    """
+    seen = leader.sole_suspect
+    if not (seen and _is_a_bad_access(leader) and find_sanitizer(bench)):
+        return []
+    with scratch_folder() as scratch:
+        if (wanted := culprit_launch(leader, scratch / "culprit")) is None:
+            return []
+        try:
+            capture = take_capture(bench, first.program, first.run.asked, streams, wanted)
+            # With memory missing, the replay could fault for another reason than the program did.
+            if not capture.code or capture.left_out:
+                return []
+            ready = predict(bench, launch_of_capture(str(wanted.path)), _gpu_like(capture))
+            report = run_sanitized(
+                bench, ready, "memcheck", may_move=False, arguments=seen.arguments or ()
+            )
+        except ProblemError:
+            stop_if_cancelled()
+            return []
+    source = SourceLine(report.file, report.line or 0, report.source) if report.file else None
+    return [replace(seen, source=source, access=report.access)] if source or report.access else []
+
+
+def _gpu_like(capture: Capture) -> Gpu:
+    gpus = survey_machine().gpus
+    return next((each for each in gpus if each.name == capture.gpu), None) or local_gpu(None)
+
+
+def _is_a_bad_access(process: ProcessRecord) -> bool:
+    return process.fault is not None and process.fault.code != ASSERTION
 
 
 def _by_sanitizer(
@@ -58,8 +110,7 @@ def _by_sanitizer(
     with no line information.
     """
     has_lines = any(each.has_lines for each in leader.suspects)
-    is_a_bad_access = leader.fault and leader.fault.code != ASSERTION
-    if not (is_a_bad_access and has_lines and find_sanitizer(bench)):
+    if not (_is_a_bad_access(leader) and has_lines and find_sanitizer(bench)):
         return []
     symbols = {kernel.symbol or "" for kernel in leader.suspect_kernels}
     fault = first_fault(bench, first.program, first.run.asked, symbols, streams)

@@ -1,6 +1,6 @@
 """Runs a user's program once, with their limits, and says what its launches did."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,6 +17,9 @@ from cudascope.model.launches.program import Program
 from cudascope.model.launches.run import Run, SeenLaunch
 from cudascope.model.problems import BadInputError
 
+if TYPE_CHECKING:
+    from cudascope.actions.program.capture import Taken, Wanted
+
 TUNE_IT = "Let tune find the value that fixes it. It reruns the program."
 LOCATE_IT = "Find the line inside the kernel. It reruns the program."
 SETTLE_IT = "Settle which of the suspects failed. It reruns the program."
@@ -30,6 +33,7 @@ class RunResult(Struct, frozen=True):
     processes: tuple[ProcessReport, ...]
     findings: tuple[Finding, ...]
     unchecked: tuple[str, ...]
+    taken: "Taken | None" = None  # set if a capture was asked for
 
     @property
     def culprit(self) -> SeenLaunch | None:
@@ -62,7 +66,10 @@ class RunResult(Struct, frozen=True):
     @property
     def exit_code(self) -> int:
         """Returns the program's exit code if nonzero, else 3 if unobserved, 1 if failed, or 0."""
-        return self.run.exit_code or (3 if self.run.why_unobserved else int(not self.ok))
+        lacks_capture = self.taken is not None and self.taken.capture is None
+        return self.run.exit_code or (
+            3 if self.run.why_unobserved else int(lacks_capture or not self.ok)
+        )
 
 
 def run_program(
@@ -72,11 +79,18 @@ def run_program(
     streams: Attached | Captured,
     *,
     kernels: bool = False,
+    wanted: "Wanted | None" = None,
 ) -> RunResult:
     """Runs the program once and judges the run.
 
-    With `kernels`, each process also lists what it launched, with figures and GPU times.
+    With `kernels`, each process also lists what it launched, with figures and GPU times. With
+    `wanted`, that launch is captured on the way.
     """
+    if wanted:
+        from cudascope.actions.program.capture import run_capturing  # most runs capture nothing
+
+        run, taken = run_capturing(bench, program, limits, streams, wanted, kernels=kernels)
+        return replace(examine(program, run), taken=taken)
     return examine(program, run_once(bench, program, limits, streams, Watching(kernels=kernels)))
 
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -18,6 +19,9 @@ from cudascope.model.launches.limits import Limits
 from cudascope.model.launches.program import Program
 from cudascope.model.launches.run import Run
 
+if TYPE_CHECKING:
+    from cudascope.gpu.hook.capturing import Capturing
+
 __all__ = ["Attached", "Captured", "Watching", "command_of", "run_once"]
 
 
@@ -27,10 +31,11 @@ def run_once(
     limits: Limits,
     streams: Attached | Captured,
     watching: Watching = Watching(),  # noqa: B008
+    capturing: "Capturing | None" = None,
 ) -> Run:
     command, built = command_of(bench, program, probes=True)
     bench.release_gpu()
-    return run_with_hook(command, limits, streams, replace(watching, built=built))
+    return run_with_hook(command, limits, streams, replace(watching, built=built), capturing)
 
 
 def command_of(

@@ -16,9 +16,11 @@ from cudascope.model.launches.run import ProcessRecord
 from cudascope.model.problems import BadInputError
 
 if TYPE_CHECKING:
+    from cudascope.actions.program.capture import Wanted
     from cudascope.actions.program.run import RunResult
     from cudascope.actions.program.runner import Attached
     from cudascope.actions.report.once import TableReport, TableRequest
+    from cudascope.model.launches.origin import Tool
 
 _FOR_THE_TABLE = ("filter", "sort", "group", "baseline", "save_baseline", "fail_on")
 
@@ -46,6 +48,15 @@ _FOR_THE_TABLE = ("filter", "sort", "group", "baseline", "save_baseline", "fail_
     "--locate", is_flag=True, help="Rerun it to settle the suspects, and find the faulting line."
 )
 @click.option("--sanitize", is_flag=True, help="Run it under compute-sanitizer instead.")
+@options.sanitizer_tool
+@click.option(
+    "--capture",
+    metavar="KERNEL[@N]",
+    help="Save the Nth launch of the kernel with this name, or part of one, for `launch`.",
+)
+@click.option(
+    "--to", type=click.Path(readable=False), metavar="PATH", help="Where to save the capture."
+)
 @click.option(
     "--kernels",
     is_flag=True,
@@ -66,6 +77,7 @@ def command(**given: Any) -> int:
       cudascope run --stack 16k -- ./app input.dat
       cudascope run -- python train.py
       cudascope run --kernels --fail-on spills -- python train.py
+      cudascope run --capture blur@3 --to blur.capture -- ./app
       cudascope run --keep-exit-code -- ./job.sh
       cudascope run tree.cu -- 15
     """
@@ -89,8 +101,12 @@ def _run(
     from cudascope.cli.wrapping import wrap
 
     project = options.project_options(given)
-    if sanitize and (locate or kernels):
-        raise BadInputError(f"give --{'locate' if locate else 'kernels'} or --sanitize, not both")
+    others = {"locate": locate, "kernels": kernels, "capture": given["capture"]}
+    if sanitize and (other := next(filter(others.get, others), None)):
+        raise BadInputError(f"give --{other} or --sanitize, not both")
+    if given["tool"] and not sanitize:
+        raise BadInputError("--tool is for --sanitize")
+    wanted = _wanted_launch(given["capture"], given["to"])
     if not kernels and (misplaced := next(filter(given.get, _FOR_THE_TABLE), None)):
         raise BadInputError(f"--{misplaced.replace('_', '-')} is for the table; add --kernels")
     request = _table_request(given) if kernels else None
@@ -106,10 +122,10 @@ def _run(
         with Workbench(nvcc) as bench:
             output.confirm(crowding(None, limits, {}))
             if sanitize:
-                return _sanitize(bench, program, limits, streams, as_json=as_json)
+                return _sanitize(bench, program, limits, streams, given["tool"], as_json=as_json)
             from cudascope.actions.program.run import run_program
 
-            result = run_program(bench, program, limits, streams, kernels=kernels)
+            result = run_program(bench, program, limits, streams, kernels=kernels, wanted=wanted)
             table = _table(request, result) if request else None
             if not as_json:  # before a rerun, which may take as long again
                 _print(result, table)
@@ -124,12 +140,28 @@ def _run(
     return wrap(watch, program, streams, keep=keep_exit_code, as_json=as_json)
 
 
+def _wanted_launch(kernel: str | None, path: str | None) -> "Wanted | None":
+    if kernel is None and path is None:
+        return None
+    if kernel is None or path is None:
+        raise BadInputError("--capture KERNEL and --to PATH go together")
+    from cudascope.actions.program.capture import wanted_launch
+
+    return wanted_launch(kernel, path)
+
+
 def _sanitize(
-    bench: Workbench, program: Program, limits: Limits, streams: "Attached", *, as_json: bool
+    bench: Workbench,
+    program: Program,
+    limits: Limits,
+    streams: "Attached",
+    tool: "Tool | None",
+    *,
+    as_json: bool,
 ) -> int:
     from cudascope.actions.program.sanitize import sanitize
 
-    report = sanitize(bench, program, streams, limits)
+    report = sanitize(bench, program, streams, limits, tool or "memcheck")
     if as_json:
         output.print_json(ok=report.ok, sanitizer=report, exit_code=report.exit_code)
     else:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.argument(
     "target",
     shell_complete=options.complete_launch,
-    metavar="(EXAMPLE | FILE --kernel NAME | FILE.cu | -- PROGRAM...)",
+    metavar="(EXAMPLE | CAPTURE | FILE --kernel NAME | FILE.cu | -- PROGRAM...)",
     required=False,
 )
 @options.launch

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from cudascope.diagnosis.errors.knowledge import ranking
 from cudascope.diagnosis.errors.ranking import likely_causes, usual_causes
 from cudascope.diagnosis.runs import extern_shared
+from cudascope.diagnosis.runs.accesses import describe_access
 from cudascope.diagnosis.runs.audience import facts_of, readers_steps
 from cudascope.diagnosis.runs.background import Background
 from cudascope.diagnosis.runs.naming import name_of
-from cudascope.diagnosis.runs.pointers import describe_access, doubtful_pointers
+from cudascope.diagnosis.runs.pointers import doubtful_pointers, fix_for
 from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES, RESTRUCTURING
 from cudascope.diagnosis.runs.trials import unobserved_limits
 from cudascope.model.codes import ASSERTION
@@ -216,7 +217,13 @@ def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
     # A framework passes NULL for what is optional, and its users can't change its pointers.
     is_own = facts_of(seen, process, 0).hold("author|writer")
     evidence, fixes = doubtful_pointers((seen.arguments or ()) if is_own else ())
-    evidence += [describe_access(seen.access)] if seen.access else []
+    if seen.access:
+        access = f"In the rerun, {describe_access(seen.access, seen.source)}."
+        if used := [each for each in seen.arguments or () if each.name == seen.access.pointer]:
+            summary = f"The kernel used an invalid pointer, {used[0].name}."
+            return Finding(_BAD_ADDRESS, "proved", summary, (access,), (fix_for(used[0]),))
+        # Once the access is placed, the other pointers are no longer under suspicion.
+        evidence, fixes = ([access], []) if seen.access.where else ([*evidence, access], fixes)
     return replace(finding, evidence=(*evidence, *finding.evidence), fixes=(*fixes, *finding.fixes))
 
 

@@ -1,6 +1,5 @@
 """How findings and reports name a launch, a copy and a line of source."""
 
-
 from cudascope.model.kernels.names import NAME_WIDTH, fit_name
 from cudascope.model.launches.origin import SourceLine
 from cudascope.model.launches.run import SeenLaunch

@@ -1,17 +1,16 @@
 """Decodes a launch's argument bytes, saved by c/arguments.c, into named and typed arguments."""
 
-import math
 import re
-import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudascope.model.kernels.parameters import POINTER_SIZE, Member, from_symbol, positional_name
-from cudascope.model.launches.arguments import TYPES
+from cudascope.model.launches.arguments import TYPES, unpack_number
 from cudascope.model.launches.origin import MemoryKind, PassedArgument, Pointee, SourceLine
 from cudascope.readers.definitions import Definitions
 
@@ -48,22 +47,35 @@ def read_passed(path: Path) -> dict[int, Passed]:
     return found
 
 
-def named_arguments(
-    passed: Passed,
-    symbol: str,
-    binaries: Sequence[Path],
-    sources: Iterable[Path],
-    line_of: Callable[[int], SourceLine | None],
-) -> tuple[PassedArgument, ...]:
-    """Returns the arguments with names, types and values. A struct is followed by its members.
+def named_members(
+    passed: Passed, symbol: str, binaries: Sequence[Path], sources: Iterable[Path]
+) -> list[Member]:
+    """Lists a launch's parameters with their names and types. A struct is followed by its members.
 
     Names come from the debug information in the first of `binaries` that has any for the kernel,
-    and from its definition in `sources`. `line_of` maps a stack number to the user's line.
+    and from its definition in `sources`.
     """
     declared = Definitions(sources).parameter_names(symbol, len(passed.places)) or ()
     names = {positional_name(at): name for at, name in enumerate(declared)}
-    arguments = []
+    members = []
     for member in _members(passed, symbol, binaries):
+        name = member.name
+        whole = re.split(r"\W", name)[0]
+        if whole not in names.values():
+            name = names.get(whole, whole) + name.removeprefix(whole)
+        members.append(replace(member, name=name))
+    return members
+
+
+def with_values(
+    passed: Passed, members: Iterable[Member], line_of: Callable[[int], SourceLine | None]
+) -> tuple[PassedArgument, ...]:
+    """Returns each member's value, and what it points to.
+
+    `line_of` maps a stack's number to the user's line.
+    """
+    arguments = []
+    for member in members:
         data = passed.data[member.offset : member.offset + member.size]
         number = int.from_bytes(data, "little")
         kind, size, offset, stack = passed.targets.get(member.offset, ("", 0, 0, 0))
@@ -77,28 +89,11 @@ def named_arguments(
                     cast(MemoryKind, kind), size or None, offset if size else None, freed_at
                 )
         elif member.type in TYPES:
-            value = _number(data, member.type)
+            value = unpack_number(data, member.type)
         elif member.is_struct:
             value = None
-        name = member.name
-        whole = re.split(r"\W", name)[0]
-        if whole not in names.values():
-            name = names.get(whole, whole) + name.removeprefix(whole)
-        arguments.append(PassedArgument(name, member.declared, value, points_to))
+        arguments.append(PassedArgument(member.name, member.declared, value, points_to))
     return tuple(arguments)
-
-
-def _number(data: bytes, kind: str) -> int | float | str:
-    if kind == "bf16":
-        data, kind = b"\0\0" + data, "f32"
-    (number,) = struct.unpack(f"<{TYPES[kind]}", data)
-    if isinstance(number, float):
-        return (
-            float(f"{number:.17g}" if kind == "f64" else f"{number:.7g}")
-            if math.isfinite(number)
-            else str(number)
-        )
-    return int(number)
 
 
 def _members(passed: Passed, symbol: str, binaries: Sequence[Path]) -> Iterator[Member]:

@@ -7,12 +7,16 @@ from msgspec.structs import replace
 
 from cudascope.compiler.loaded_kernels import LoadedKernels
 from cudascope.compiler.signatures import has_debug_information
+from cudascope.gpu.hook.arguments import Passed, named_members
 from cudascope.gpu.hook.files import LoadedKernel, Log, unless_empty
 from cudascope.gpu.hook.swaps import Swaps
 from cudascope.model.hardware.occupancy import max_threads
 from cudascope.model.kernels.kernel import Kernel, LaunchBounds
+from cudascope.model.kernels.parameters import Member
 from cudascope.model.launches.conditions import USUAL, Conditions
+from cudascope.model.launches.origin import HostStack, Origin
 from cudascope.model.launches.shape import Shape
+from cudascope.readers.call_sites import has_line_table, is_users, source_lines
 
 
 class ProcessCode:
@@ -64,10 +68,30 @@ class ProcessCode:
             return True
         return self._read(log).has_lines(self.as_loaded(loaded, log), loaded.cubins_before)
 
-    def debug_cubins(self, loaded: LoadedKernel, log: Log) -> list[Path]:
-        """Returns the kernel's cubin if it was built with -G, and otherwise an empty list."""
-        cubin = self._read(log).cubin_of(self.as_loaded(loaded, log), loaded.cubins_before)
-        return [cubin] if cubin and has_debug_information(cubin.read_bytes()) else []
+    def cubin_of(self, loaded: LoadedKernel, log: Log) -> Path | None:
+        return self._read(log).cubin_of(self.as_loaded(loaded, log), loaded.cubins_before)
+
+    def probed_version_of(self, cubin: Path) -> bytes | None:
+        probed = self._swaps.probed_version_of(cubin)
+        return probed.read_bytes() if probed else None
+
+    def members_of(
+        self,
+        passed: Passed,
+        loaded: LoadedKernel,
+        log: Log,
+        host: HostStack,
+        origin: Origin,
+        more_sources: Sequence[Path] = (),
+    ) -> list[Member]:
+        """Names a launch's arguments, from the kernel's cubin and the code that launched it."""
+        cubin = self.cubin_of(loaded, log)
+        debug_cubins = [cubin] if cubin and has_debug_information(cubin.read_bytes()) else []
+        with_lines = [Path(path) for path, _ in host.native if has_line_table(path)]
+        files = (each.file for each in origin.frames)
+        sources = {Path(file) for file in files if is_users(file) and source_lines(file)}
+        binaries = [*debug_cubins, *with_lines[:1]]
+        return named_members(passed, loaded.symbol or "", binaries, {*sources, *more_sources})
 
     def _read(self, log: Log) -> LoadedKernels:
         self._cubins.add([self._swaps.original_of(cubin) for cubin in log.cubins])

@@ -21,7 +21,7 @@ from cudascope.model.launches.run import FailedCall
 from cudascope.model.launches.shape import Dim3, Shape, parse_dim3
 from cudascope.model.problems import BadInputError
 
-_LIMIT_KEYS = {str(limit.number): key for key, limit in LIMITS.items()}
+LIMIT_KEYS = {str(limit.number): key for key, limit in LIMITS.items()}
 
 
 class Running(Struct, frozen=True):
@@ -153,6 +153,7 @@ class Log:
         self.unprobed_calls: set[DeviceCall] = set()
         self.why_unmarked: str | None = None
         self.has_own_profiler = False
+        self.has_textures = False
         self.cubins: list[Path] = []
         self.kernels: dict[int, LoadedKernel] = {}
         self.nodes: dict[int, list[Node]] = defaultdict(list)  # by the number of their graph
@@ -184,12 +185,12 @@ class Log:
                 )
                 self.devices.pop(int(device), None)
                 self.devices[int(device)] = Device(gpu, int(free))
-            case ["limit", number, value, device] if number in _LIMIT_KEYS:
-                self.devices[int(device)].granted[_LIMIT_KEYS[number]] = int(value)
-            case ["refused-limit", number, code] if number in _LIMIT_KEYS:
-                self.refused_limits[_LIMIT_KEYS[number]] = int(code)
-            case ["own-limit", number, value, code, launches] if number in _LIMIT_KEYS:
-                key = _LIMIT_KEYS[number]
+            case ["limit", number, value, device] if number in LIMIT_KEYS:
+                self.devices[int(device)].granted[LIMIT_KEYS[number]] = int(value)
+            case ["refused-limit", number, code] if number in LIMIT_KEYS:
+                self.refused_limits[LIMIT_KEYS[number]] = int(code)
+            case ["own-limit", number, value, code, launches] if number in LIMIT_KEYS:
+                key = LIMIT_KEYS[number]
                 self.own_limits[key] = int(value)
                 self.refused_own_limits.pop(key, None)
                 if code != "0":
@@ -210,6 +211,8 @@ class Log:
                 self.refused_arguments[int(index)] = Passed.parse(*fields)
             case ["profiler"]:
                 self.has_own_profiler = True
+            case ["textures"]:
+                self.has_textures = True
             case ["probes"]:
                 self.has_probes = True
             case ["calls", *calls]:
@@ -228,11 +231,11 @@ class Log:
                 self.kernels[int(number)] = self._kernel(device, figures, symbol)
             case ["node", graph, kind, releases, kernel, mark, stack, *shape]:
                 numbers = int(kind), int(releases), int(kernel), int(mark), int(stack)
-                self.nodes[int(graph)].append(Node(*numbers, _parse_shape(*shape)))
+                self.nodes[int(graph)].append(Node(*numbers, parse_shape(*shape)))
             case ["refused", index, code, number, moment, stack, device, figures, symbol, *shape]:
                 numbers = int(index), int(code), int(number), int(moment), int(stack)
                 loaded = self._kernel(device, figures, symbol)
-                self.refusals.append(Refusal(*numbers, loaded, _parse_shape(*shape)))
+                self.refusals.append(Refusal(*numbers, loaded, parse_shape(*shape)))
 
     def _kernel(self, device: str, figures: str, symbol: str) -> LoadedKernel:
         parsed = Figures(*map(int, figures.split()))
@@ -260,7 +263,7 @@ def _shape(raw: layout.Shape) -> Shape:
     return Shape(grid, block, raw.shared, cooperative=bool(raw.cooperative), cluster=cluster)
 
 
-def _parse_shape(grid: str, block: str, shared: str, cooperative: str, cluster: str) -> Shape:
+def parse_shape(grid: str, block: str, shared: str, cooperative: str, cluster: str) -> Shape:
     sizes = parse_dim3(grid), parse_dim3(block), int(shared), int(cooperative), parse_dim3(cluster)
     return _shape(layout.Shape(*sizes))
 

@@ -1,4 +1,4 @@
-"""The layout of the file of totals, which the hook writes and files.py reads.
+"""The layouts that the hook shares with Python: its file of totals, and a capture's requests.
 
 The hook's C types are made from these classes as it is compiled, with the same names.
 """
@@ -11,6 +11,7 @@ from cudascope.model.launches.counters import Counters
 MOST_REFUSALS, MOST_CONTEXTS, MOST_RUNNING = 256, 64, 2048
 MOST_KERNELS, MOST_SHAPES = 8192, 16384
 STDERR_KEPT = 65536
+WINDOW_BYTES = 8 << 20  # of memory that a capture copies at a time
 
 
 class WorkKind(IntEnum):
@@ -24,6 +25,21 @@ class WorkKind(IntEnum):
     WAIT = 5
     # A wait with no event recorded before it, so the hook can't tell if the previous launch ended.
     BLIND_WAIT = 6
+
+
+class RequestKind(IntEnum):
+    """What capturing.py can ask of c/captures.c. In C, PASS is PASS_REQUEST, and so on."""
+
+    NO = 0
+    PASS = 1  # go on, and don't offer this kernel again before launch number `address`
+    LAUNCH = 2  # make the launch, wait for it, and answer with its error code
+    DESCRIBE = 3
+    VARIABLE = 4
+    COPY = 5  # from `address` to the window
+
+
+class Request(Structure):
+    _fields_ = (("kind", c_uint64), ("address", c_uint64), ("size", c_uint64))
 
 
 class Shape(Structure):
@@ -106,10 +122,12 @@ def c_declarations() -> str:
         "MOST_KERNELS": MOST_KERNELS,
         "MOST_SHAPES": MOST_SHAPES,
         "STDERR_KEPT": STDERR_KEPT,
+        "WINDOW_BYTES": WINDOW_BYTES,
     }
+    constants |= {f"{kind.name}_REQUEST": kind.value for kind in RequestKind}
     constants |= {f"{kind.name}_WORK": kind.value for kind in WorkKind}
     enums = (f"enum {{ {name} = {value} }};" for name, value in constants.items())
-    structs = map(_c_struct, (Shape, Work, Running, KernelTotals, ShapeTotals, Totals))
+    structs = map(_c_struct, (Shape, Work, Running, KernelTotals, ShapeTotals, Totals, Request))
     return " ".join((*enums, *structs))
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cudascope.compiler.build import Build
 from cudascope.compiler.ptx.probes import can_measure_stack
 from cudascope.diagnosis.errors.codes import cuda_error
-from cudascope.gpu.hook.arguments import Passed, named_arguments, read_passed
+from cudascope.gpu.hook.arguments import Passed, read_passed, with_values
 from cudascope.gpu.hook.code import ProcessCode, as_launched
 from cudascope.gpu.hook.files import LoadedKernel, Log, Refusal, Totals
 from cudascope.gpu.hook.layout import WorkKind
@@ -32,11 +32,8 @@ from cudascope.model.launches.run import (
     Unobserved,
 )
 from cudascope.readers.call_sites import (
-    has_line_table,
     is_from_a_template,
-    is_users,
     origin_of,
-    source_lines,
     with_text,
 )
 from cudascope.system.parallel import in_parallel
@@ -193,18 +190,12 @@ class _Process(Struct, frozen=True):
     ) -> tuple[PassedArgument, ...] | None:
         if not (passed and loaded and loaded.symbol and self.explained):
             return None
-        with_lines = [Path(path) for path, _ in host.native if has_line_table(path)]
-        binaries = [*self.code.debug_cubins(loaded, self.log), *with_lines[:1]]
 
         def users_line(stack: int) -> SourceLine | None:
             return next(iter(self._origin(stack)[1].users_lines), None)
 
-        sources = {
-            Path(each.file)
-            for each in origin.frames
-            if is_users(each.file) and source_lines(each.file)
-        }
-        return named_arguments(passed, loaded.symbol, binaries, sources, users_line)
+        members = self.code.members_of(passed, loaded, self.log, host, origin)
+        return with_values(passed, members, users_line)
 
     def _resting_at(self) -> Origin:
         """Returns the source lines where Python was blocked when the process was told to stop."""

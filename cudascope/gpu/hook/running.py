@@ -6,10 +6,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -30,6 +31,9 @@ from cudascope.model.problems import (
 from cudascope.model.sizes import MIB
 from cudascope.system import processes
 from cudascope.system.foreground import run_in_foreground
+
+if TYPE_CHECKING:
+    from cudascope.gpu.hook.capturing import Capturing
 
 KEPT_OUTPUT = 16 * MIB
 _PROGRESS_SECONDS = 0.5
@@ -71,6 +75,7 @@ def run_with_hook(
     limits: Limits,
     streams: Attached | Captured,
     watching: Watching = Watching(),  # noqa: B008
+    capturing: "Capturing | None" = None,
 ) -> Run:
     library.require_driver()
     if os.environ.get(_INJECTION):
@@ -87,14 +92,18 @@ def run_with_hook(
             **({"CUDASCOPE_PROBES": "1"} if watching.built else {}),
             **({"CUDASCOPE_KERNELS": "1"} if watching.kernels else {}),
             **({"CUDASCOPE_LOCATE": str(watching.locate)} if watching.locate else {}),
+            **({"CUDASCOPE_CAPTURE": "1"} if capturing else {}),
             **limit_variables(limits),
         }
         on_outliving = streams.on_outliving_a_fault if isinstance(streams, Attached) else None
-        with _watching_for_a_fault(records, on_outliving):
+        with (
+            _watching_for_a_fault(records, on_outliving),
+            capturing.serving(records) if capturing else nullcontext(),
+        ):
             if isinstance(streams, Attached):
                 ending = _attached(command, environment, streams, records)
             else:
-                ending = _captured(command, environment, streams, records)
+                ending = _captured(command, environment, streams, records, capturing)
         # Ignore a cancellation here: it stops the program, but the report is still wanted.
         with cancelled_by(threading.Event()):
             found = records.in_full(was_stopped=ending.code != 0, output=ending.output.text)
@@ -169,7 +178,11 @@ class _StoppedError(CancelledError):
 
 
 def _captured(
-    command: Sequence[str], environment: dict[str, str], how: Captured, records: Records
+    command: Sequence[str],
+    environment: dict[str, str],
+    how: Captured,
+    records: Records,
+    capturing: "Capturing | None",
 ) -> _Ending:
     tail, started = processes.Tail(KEPT_OUTPUT), time.monotonic()
     lines = characters = 0
@@ -185,6 +198,8 @@ def _captured(
         is_late = time.monotonic() - started > (how.timeout or math.inf)
         if is_late or (how.report_cancel and is_cancelled()):
             records.note_stop(is_final=True)
+            raise _StoppedError(time.monotonic() - started)
+        if capturing and capturing.wanted.stop and capturing.is_done:
             raise _StoppedError(time.monotonic() - started)
         if how.on_progress and time.monotonic() > next_progress:
             how.on_progress(records.so_far())

@@ -15,6 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudascope.compiler.swapping.request import Swap, swap_for
+from cudascope.gpu.hook.sockets import listening
 from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.launches.run import ProcessRecord
 from cudascope.model.problems import ProblemError, cancelled_by
@@ -38,20 +39,11 @@ class Swaps:
 
     @contextmanager
     def serving(self, folder: Path) -> Iterator[None]:
-        with socket.socket(socket.AF_UNIX) as listener:
-            descriptor = os.open(folder, os.O_PATH)
-            with suppress(OSError):  # with no socket, the hook loads the originals
-                # Bind through the descriptor, since a socket's path is limited to 108 bytes.
-                listener.bind(f"/proc/self/fd/{descriptor}/swaps")
-                listener.listen()
-                threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
-            os.close(descriptor)
+        with listening(folder, "swaps", self._answer):
             try:
                 yield
             finally:
                 self._ended.set()
-                with suppress(OSError):
-                    listener.shutdown(socket.SHUT_RDWR)
 
     @property
     def prints_strings(self) -> bool:
@@ -73,6 +65,11 @@ class Swaps:
                 self._originals[cubin] = self._write_original(cubin)
             return self._originals.get(cubin, cubin)
 
+    def probed_version_of(self, original: Path) -> Path | None:
+        """Reverses `original_of`. Returns None for a cubin that was loaded as it is."""
+        pairs = list(self._originals.items())
+        return next((loaded for loaded, own in pairs if own == original != loaded), None)
+
     def _write_original(self, cubin: Path) -> Path:
         with suppress(OSError):
             loaded = cubin.read_bytes()
@@ -82,15 +79,9 @@ class Swaps:
                     return cubin.with_suffix(".original")
         return cubin
 
-    def _accept(self, listener: socket.socket) -> None:
-        with suppress(OSError):
-            while True:
-                peer, _ = listener.accept()
-                threading.Thread(target=self._answer, args=(peer,), daemon=True).start()
-
     def _answer(self, peer: socket.socket) -> None:
         """Sends probed code for the offered module. With no reply, the hook loads the original."""
-        with peer, peer.makefile("rb") as offer, suppress(OSError):
+        with peer.makefile("rb") as offer, suppress(OSError):
             architectures = set(offer.readline().decode().split())
             library = os.fsdecode(offer.readline()[:-1])
             if library and Path(library).stat().st_size > _LARGEST_LIBRARY:

@@ -97,12 +97,12 @@ def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> Buff
     Elements are checked against the buffer's `expect` formula. If it has none, nothing is checked,
     and `contents` may hold just the first elements.
     """
-    head = tuple(map(str, _numbers(buffer, contents[:PREVIEW_LENGTH])))
+    head = tuple(map(str, as_numbers(buffer.type, contents[:PREVIEW_LENGTH])))
     if buffer.expect is None:
         return BufferView(buffer.name, buffer.length, head)
     count, first = 0, None
     for part in _parts(buffer):
-        found = _numbers(buffer, contents[part])
+        found = as_numbers(buffer.type, contents[part])
         with np.errstate(all="ignore"):
             formula = evaluate(buffer.expect, {**names, "i": np.arange(part.start, part.stop)})
             expected = np.broadcast_to(np.asarray(formula).astype(found.dtype), found.shape)
@@ -121,7 +121,7 @@ def difference(buffer: Buffer, found: Array, expected: Array) -> Difference | No
         return None
     count, worst, example = 0, -1.0, ""
     for part in _parts(buffer):
-        ours, theirs = _numbers(buffer, found[part]), _numbers(buffer, expected[part])
+        ours, theirs = as_numbers(buffer.type, found[part]), as_numbers(buffer.type, expected[part])
         with np.errstate(all="ignore"):
             unequal = np.flatnonzero((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))
             if not len(unequal):
@@ -156,5 +156,6 @@ def _epsilon(buffer: Buffer) -> float:
     return 2**-7 if buffer.type == "bf16" else float(np.finfo(TYPES[buffer.type]).eps)
 
 
-def _numbers(buffer: Buffer, stored: Array) -> Array:
-    return (stored.astype(np.uint32) << 16).view(np.float32) if buffer.type == "bf16" else stored
+def as_numbers(kind: str, stored: Array) -> Array:
+    """Returns stored elements as numbers. That changes only bf16, which NumPy lacks."""
+    return (stored.astype(np.uint32) << 16).view(np.float32) if kind == "bf16" else stored

@@ -13,8 +13,9 @@ from cudascope.gpu.driver import DriverError, checked, cu
 from cudascope.gpu.messages import KernelEnded, Launching, Reply
 from cudascope.gpu.worker import memory
 from cudascope.gpu.worker.buffers import PREVIEW_LENGTH, view
-from cudascope.gpu.worker.capture import Capture
+from cudascope.gpu.worker.captured import Replayed, reserve_addresses
 from cudascope.gpu.worker.context import Context
+from cudascope.gpu.worker.printed import Printed
 from cudascope.gpu.worker.stopwatch import Stopwatch
 from cudascope.model.codes import NOT_FOUND, NOT_READY
 from cudascope.model.launches.arguments import Buffer, Scalar, names_in_scope
@@ -39,7 +40,7 @@ def run_job(context: Context, job: Job, tell: Callable[[Reply], None]) -> Outcom
         run.set_up(job)
         if job.call is not None:
             with ExitStack() as cleanup:
-                run.launch(job.call, cleanup)
+                run.launch(job.call, job.device, cleanup)
     except DriverError as error:
         run.note(code=error.code, stage=run.stage)
     return run.outcome
@@ -57,6 +58,8 @@ class _Run:
 
     def set_up(self, job: Job) -> None:
         allocates = job.call is not None and job.call.image.allocates
+        if job.addresses and job.call and job.call.captured:
+            reserve_addresses(job.call.captured.capture)
         self.context.open(job.device, fresh=allocates and self.context.heap_used)
         refused = self.context.set_limits(job.limits)
         self.note(limits=self.context.read_limits(refused))
@@ -65,7 +68,7 @@ class _Run:
         if refused:
             raise DriverError(next(iter(refused.values())))
 
-    def launch(self, call: Call, cleanup: ExitStack) -> None:
+    def launch(self, call: Call, device: int, cleanup: ExitStack) -> None:
         self.stage = "load"
         module = self.context.load(call.image)
         function = checked(cu.cuModuleGetFunction(module, call.symbol.encode()))
@@ -73,26 +76,22 @@ class _Run:
             self._arm_probes(module)
 
         self.stage = "allocate"
-        buffers = [each for each in call.arguments if isinstance(each, Buffer)]
-        regions = [memory.upload(each, cleanup, remember=call.repeat > 0) for each in buffers]
+        replayed = Replayed(call.captured, module, device, cleanup) if call.captured else None
+        regions, values = (replayed.regions, replayed.values) if replayed else _made(call, cleanup)
         variables = memory.variables(module, call.variables)
-        addresses = {region.buffer.name: region.address for region in regions}
-        values = [
-            each.pack() if isinstance(each, Scalar) else addresses[each.name].to_bytes(8, "little")
-            for each in call.arguments
-        ]
 
-        self.tell(Launching(self.outcome.limits, self.outcome.free_memory))
+        addresses = replayed.addresses if replayed else {}
+        self.tell(Launching(self.outcome.limits, self.outcome.free_memory, addresses))
         self.context.has_run = True
         self.context.heap_used |= call.image.allocates
-        capture = Capture()
+        printed = Printed()
         try:
-            with capture:
-                enqueue = self._prepare(function, call.shape, values)
+            with printed:
+                enqueue = self._prepare(function, call, values)
                 self._launch_once(enqueue, call, cleanup)
         finally:
             self.tell(KernelEnded())
-            self.note(output=capture.output)
+            self.note(output=printed.output)
             if call.image.probed:
                 self.note(counters=self._counters())
         if self.outcome.cut_short:
@@ -100,7 +99,11 @@ class _Run:
             return
 
         names = names_in_scope(call.shape, call.arguments)
-        self.note(buffers=tuple(_view(region, names) for region in regions))
+        shown = filter(replayed.is_worth_showing, regions) if replayed else regions
+        self.note(buffers=tuple(_view(region, names) for region in shown))
+        if replayed and call.captured and call.captured.compare:
+            outputs = memory.changed(regions)
+            self.note(differences=memory.compare(regions, outputs, replayed.expected))
         if call.repeat:
             self._repeat(enqueue, call, regions, variables, cleanup)
 
@@ -116,7 +119,9 @@ class _Run:
         if call.reference and call.reference.write:
             memory.keep(outputs, call.reference.folder)
         elif call.reference:
-            self.note(differences=memory.compare(buffers, outputs, call.reference.folder))
+            self.note(
+                differences=memory.compare(buffers, outputs, memory.kept_in(call.reference.folder))
+            )
 
         self.stage = "allocate"
         changed = [*outputs, *changed_variables]
@@ -124,7 +129,7 @@ class _Run:
         stopwatch = Stopwatch(cleanup)
         self.stage = "synchronize"
         times: list[float] = []
-        with Capture():  # discard the repeats' output; only the first launch's is shown
+        with Printed():  # discard the repeats' output; only the first launch's is shown
             for batch in stopwatch.batches(call.repeat, self.outcome.kernel_ms or 0):
                 self.tell(Launching(self.outcome.limits, self.outcome.free_memory))
                 times += stopwatch.time_each(enqueue, restorers, batch)
@@ -168,9 +173,9 @@ class _Run:
             time.sleep(min(0.02, waited / 10))
         return False
 
-    def _prepare(self, function: Any, shape: Shape, values: list[bytes]) -> Callable[[], None]:
+    def _prepare(self, function: Any, call: Call, values: list[bytes]) -> Callable[[], None]:
         """Sets the kernel's attributes, and returns a function that queues one launch."""
-        self.stage = "launch"
+        self.stage, shape = "launch", call.shape
         static = checked(
             cu.cuFuncGetAttribute(_FUNCTION.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)
         )
@@ -178,6 +183,13 @@ class _Run:
         allowed = shape.dynamic_shared if shape.opt_in else max(0, _SHARED_WITHOUT_OPT_IN - static)
         attribute = _FUNCTION.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         checked(cu.cuFuncSetAttribute(function, attribute, min(allowed, 2**31 - 1)))
+        if call.captured and shape.cluster:  # the program had allowed a cluster of this size
+            attribute = _FUNCTION.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+            checked(
+                cu.cuFuncSetAttribute(
+                    function, attribute, int(shape == call.captured.capture.shape)
+                )
+            )
 
         held = [ctypes.create_string_buffer(value, len(value)) for value in values]
         pointers = (ctypes.c_void_p * len(held))(*map(ctypes.addressof, held))
@@ -206,6 +218,17 @@ class _Run:
             return
         checked(cu.cuCtxSynchronize())
         self.note(kernel_ms=checked(cu.cuEventElapsedTime(start, end)))
+
+
+def _made(call: Call, cleanup: ExitStack) -> tuple[list[memory.Region], list[bytes]]:
+    """Makes and fills a call's buffers. Returns them, and the bytes of each argument."""
+    buffers = [each for each in call.arguments if isinstance(each, Buffer)]
+    regions = [memory.upload(each, cleanup, remember=call.repeat > 0) for each in buffers]
+    addresses = {region.buffer.name: region.address for region in regions}
+    return regions, [
+        each.pack() if isinstance(each, Scalar) else addresses[each.name].to_bytes(8, "little")
+        for each in call.arguments
+    ]
 
 
 def _configuration(shape: Shape) -> Any:

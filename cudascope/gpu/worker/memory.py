@@ -29,15 +29,16 @@ class Region(Struct, eq=False):
         contents = np.empty(
             self.buffer.length if length is None else length, TYPES[self.buffer.type]
         )
-        checked(cu.cuMemcpyDtoH(contents.ctypes.data, self.address, contents.nbytes))
+        checked(cu.cuMemcpy(contents.ctypes.data, self.address, contents.nbytes))
         return contents
 
 
 Contents = dict[Region, Array]
+Expected = Callable[[Region], Array | None]  # gives None for a region that should be unchanged
 
 
 def upload(buffer: Buffer, cleanup: ExitStack, *, remember: bool) -> Region:
-    address = _allocate(buffer.size, cleanup)
+    address = allocate(buffer.size, cleanup)
     if buffer.fill == "zeros":
         checked(cu.cuMemsetD8(address, 0, buffer.size))
         return Region(buffer, address)
@@ -67,9 +68,9 @@ def restorer(region: Region, cleanup: ExitStack) -> Callable[[], object]:
     size = region.buffer.size
     if region.before is None:
         return lambda: checked(cu.cuMemsetD8Async(region.address, 0, size, 0))
-    copy = _allocate(size, cleanup)
+    copy = allocate(size, cleanup)
     checked(cu.cuMemcpyHtoD(copy, region.before.ctypes.data, size))
-    return lambda: checked(cu.cuMemcpyDtoDAsync(region.address, copy, size, 0))
+    return lambda: checked(cu.cuMemcpyAsync(region.address, copy, size, 0))
 
 
 def keep(outputs: Contents, folder: str) -> None:
@@ -83,19 +84,27 @@ def keep(outputs: Contents, folder: str) -> None:
         ) from None
 
 
-def compare(buffers: Sequence[Region], outputs: Contents, folder: str) -> tuple[Difference, ...]:
-    """Returns how the buffers differ from the reference output that `keep` saved in `folder`.
+def kept_in(folder: str) -> Expected:
+    """Returns the reference output that `keep` wrote to `folder`."""
 
-    A buffer with no saved file is compared with its initial contents, since the reference launch
-    left it unchanged.
-    """
+    def load(region: Region) -> Array | None:
+        file = _file(region, folder)
+        return np.load(file, mmap_mode="r") if file.exists() else None
+
+    return load
+
+
+def compare(
+    buffers: Sequence[Region], outputs: Contents, expected: Expected
+) -> tuple[Difference, ...]:
+    """Compares the buffers with another launch's output. `outputs` has those that changed."""
     found = []
     for region in buffers:
-        file = _file(region, folder)
-        if file.exists() or region in outputs:
+        theirs = expected(region)
+        if theirs is not None or region in outputs:
             initial = region.initial
-            expected = np.load(file, mmap_mode="r") if file.exists() else initial
-            found.append(difference(region.buffer, outputs.get(region, initial), expected))
+            ours = outputs.get(region, initial)
+            found.append(difference(region.buffer, ours, initial if theirs is None else theirs))
     return tuple(filter(None, found))
 
 
@@ -105,10 +114,10 @@ def drift(outputs: Contents) -> tuple[Difference, ...]:
 
 
 def _file(region: Region, folder: str) -> Path:
-    return Path(folder, f"{region.buffer.name}.npy")
+    return Path(folder, f"{region.buffer.name.replace('/', '_')}.npy")
 
 
-def _allocate(size: int, cleanup: ExitStack) -> int:
+def allocate(size: int, cleanup: ExitStack) -> int:
     address = checked(cu.cuMemAlloc(max(1, size)))
     cleanup.callback(cu.cuMemFree, address)
     return int(address)

@@ -21,10 +21,15 @@ def serve(run: Runner) -> None:
             job = channel.recv()
         except EOFError:
             return
-        try:
-            channel.send(JobDone(run(job, channel.send)))
-        except BadInputError as error:
-            channel.send(Rejected(str(error)))
+        answer(run, job, channel.send)
+
+
+def answer(run: Runner, job: Job, tell: Callable[[Reply], None]) -> None:
+    """Runs one job, and sends its replies through `tell`."""
+    try:
+        tell(JobDone(run(job, tell)))
+    except BadInputError as error:
+        tell(Rejected(error))
 
 
 def _exit_with_parent() -> None:

@@ -10,6 +10,7 @@ from cudascope.model.kernels.names import full_name
 from cudascope.model.launches.arguments import record_type, size_of
 
 POINTER_SIZE = 8
+TYPES_BY_SIZE = {1: "i8", 2: "i16", 4: "i32", 8: "i64"}  # for a number of unknown type
 POINTS_TO_POINTERS = "it points to a pointer"
 POINTS_TO_CODE = "it is a function pointer"
 # Structs in NVIDIA's headers that stand for one number.
@@ -40,6 +41,7 @@ class Parameter(Struct, frozen=True):
     read_only: bool = False
     obstacle: str | None = None  # why cudascope can't make an argument for it
     enumerators: tuple[tuple[str, int], ...] = ()
+    captured: str | None = None  # in a capture, the argument that the program passed
 
 
 class Member(Struct, frozen=True):
@@ -68,6 +70,13 @@ def from_symbol(symbol: str, sizes: Sequence[int]) -> tuple[Parameter, ...]:
     if len(declared) != len(bare):
         return bare
     return tuple(map(_declared_as, bare, declared))
+
+
+def element_type(declared: str | None) -> str | None:
+    """Returns what a C++ pointer type points to, such as f32, or None if that is unknown."""
+    plain = _QUALIFIER.sub("", (declared or "").replace("__restrict__", "")).replace(" *", "*")
+    parameter = _declared_as(Parameter("", POINTER_SIZE), plain.strip())
+    return parameter.type if parameter.pointer else None
 
 
 def listed_parameters(name: str) -> list[str]:

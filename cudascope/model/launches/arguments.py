@@ -24,12 +24,13 @@ TYPES = {
 }
 MAX_BUFFER_BYTES = 16 * GIB
 MOST_MEMBERS = 64
+CAPTURED = "captured"  # the fill of a buffer whose contents come from a capture
 
 _SPEC = re.compile(
     r"(?P<type>[a-z]+\d*|\{[^}]*\})?\s*(?:\[(?P<length>[^\]]*)\])?\s*(?::(?P<value>.*))?", re.S
 )
 _PADDING = re.compile(r"pad[0-9]{1,5}")
-_NAMED_FILL = re.compile(r"zeros|range|random(?::\d{1,18})?|.+\.npy", re.S)
+_NAMED_FILL = re.compile(r"zeros|range|captured|random(?::\d{1,18})?|.+\.npy", re.S)
 
 Number = int | float
 
@@ -113,6 +114,28 @@ def _stored(number: Number, kind: str) -> Number:
     if kind != "bf16":
         return number
     return int(bfloat16_bits(int.from_bytes(struct.pack("<f", number), "little")))
+
+
+def unpack_number(data: bytes, kind: str) -> int | float | str:
+    """Returns the number in these bytes, rounded for display. Infinities and NaN are text."""
+    if kind == "bf16":
+        data, kind = b"\0\0" + data, "f32"
+    (number,) = struct.unpack(f"<{TYPES[kind]}", data)
+    if not isinstance(number, float):
+        return int(number)
+    if not math.isfinite(number):
+        return str(number)
+    return number if kind == "f64" else float(f"{number:.7g}")
+
+
+def written_value(data: bytes, kind: str) -> str:
+    """Returns the number or the struct in these bytes, as a user would type it."""
+    parts, values = _parts(kind), []
+    for at, part in enumerate(parts):
+        if part in TYPES:
+            end = struct.calcsize(_codes(parts[: at + 1]))
+            values.append(str(unpack_number(data[end - size_of(part) : end], part)))
+    return ",".join(values)
 
 
 class Scalar(Struct, frozen=True, tag_field="kind"):
@@ -200,7 +223,7 @@ def _argument(name: str, spec: str, expect: str | None, names: dict[str, int | f
     buffer = Buffer(
         name, kind, length, (value or "zeros") if named else _number(value, kind, names), expect
     )
-    if buffer.size > MAX_BUFFER_BYTES:
+    if buffer.size > MAX_BUFFER_BYTES and value != CAPTURED:
         raise BadInputError(
             f"{length:,} elements take {format_size(buffer.size)}; "
             f"the limit for a buffer is {format_size(MAX_BUFFER_BYTES)}"

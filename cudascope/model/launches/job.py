@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cudascope.model.launches.arguments import Argument
+from cudascope.model.launches.capture import CapturedMemory
 from cudascope.model.launches.counters import Counters
 from cudascope.model.launches.limits import LimitReading, Limits
 from cudascope.model.launches.shape import Shape
@@ -41,12 +42,22 @@ class Call(Struct, frozen=True):
     repeat: int = 0  # how many warm launches to time, after the first
     variables: tuple[str, ...] = ()  # the `__device__` variables to restore between launches
     reference: Reference | None = None
+    captured: CapturedMemory | None = None  # if set, it gives the arguments and their memory
 
 
 class Job(Struct, frozen=True):
     device: int
     limits: Limits
     call: Call | None = None  # if None, the worker only sets the limits and reads them back
+
+    @property
+    def addresses(self) -> object:
+        """Identifies the fixed addresses that a replay needs. None for any other job."""
+        captured = self.call and self.call.captured
+        if not captured or captured.move:
+            return None
+        blocks = (each for each in captured.capture.blocks if each.kind != "variable")
+        return self.device, [(each.kind, each.address, each.size) for each in blocks]
 
 
 class Output(Struct, frozen=True, omit_defaults=True):
@@ -83,6 +94,11 @@ class Timing(Struct, frozen=True):
     restored: tuple[str, ...]  # the buffers and variables that the kernel changes
     drift: tuple[Difference, ...]  # how the last launch's output differs from the first's
 
+    def differs_from(self, other: "Timing") -> bool:
+        """Whether the two times differ by more than their spreads, and by over 2%."""
+        faster, slower = sorted((self, other), key=lambda each: each.median_ms)
+        return faster.high_ms < slower.low_ms and faster.median_ms * 1.02 < slower.median_ms
+
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
     code: int = 0
@@ -96,7 +112,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     buffers: tuple[BufferView, ...] = ()
     counters: Counters | None = None
     timing: Timing | None = None
-    differences: tuple[Difference, ...] = ()  # from the call's reference
+    differences: tuple[Difference, ...] = ()  # from the call's reference, or the program's result
 
     @property
     def granted(self) -> Limits:

@@ -39,6 +39,7 @@ class Launch(Struct, frozen=True):
     launch_bounds: int | None = None  # tried without editing the source
     timeout: float = DEFAULT_TIMEOUT
     defined_in: str | None = None  # the file with the kernel's text, which may be a header
+    capture: str | None = None  # the file with its arguments and memory; `source` gives the code
 
     def argument_named(self, key: str) -> str:
         """Returns an argument's name, given its name or its position (from 0) as `key`."""

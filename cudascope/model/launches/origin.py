@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 MemoryKind = Literal["device", "pinned", "managed", "freed", "host", "null", "nowhere"]
+Tool = Literal["memcheck", "racecheck", "initcheck", "synccheck"]  # of compute-sanitizer
 
 
 class SourceLine(Struct, frozen=True):
@@ -71,3 +72,6 @@ class Access(Struct, frozen=True):
     address: str | None
     thread: tuple[int, ...]
     block: tuple[int, ...]
+    where: str | None = None  # the address in words, as in "498 KiB past the end of x (4 MiB)"
+    is_misaligned: bool = False
+    pointer: str | None = None  # the argument that it went through, if that pointer is invalid

@@ -11,6 +11,7 @@ from cudascope.model.hardware.versions import Version
 from cudascope.model.kernels.kernel import Diagnostic, Kernel, Report
 from cudascope.model.problems import BadInputError, stop_if_cancelled
 from cudascope.readers.binaries.calls import BinaryReport, CallGraph, Unit
+from cudascope.readers.binaries.captures import is_capture, read_capture
 from cudascope.readers.binaries.containers import Stage, images, naming, stage_of
 from cudascope.readers.binaries.cubin import Cubin
 from cudascope.readers.binaries.fatbin import Image
@@ -78,6 +79,7 @@ def _read(path: Path, progress: Progress | None) -> BinaryReport:
     cubins = [image for image in found if image.kind == "cubin"]
     total, done = sum(image.stored.size for image in cubins) or 1, 0
     rows, contents = _Rows(), dict[int, Contents]()
+    only = read_capture(path).symbol if cubins and is_capture(path) else None
     with closing(_readings(cubins, path)) as readings:
         for image, reading in zip(cubins, readings, strict=True):
             stop_if_cancelled()
@@ -85,6 +87,7 @@ def _read(path: Path, progress: Progress | None) -> BinaryReport:
                 damage.append(reading)
             else:
                 kernels, unlinked, relocatable, cuda = reading
+                kernels = [each for each in kernels if each.symbol == only] if only else kernels
                 rows.add(kernels, unlinked, relocatable)
                 contents[id(image)] = Contents({kernel.symbol for kernel in kernels}, cuda)
             done += image.stored.size

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cudascope.model.problems import stop_if_cancelled
-from cudascope.readers.binaries.containers import is_binary, is_unwritten
+from cudascope.readers.binaries.containers import is_build_output, is_unwritten
 from cudascope.readers.folders.listing import (
     OBJECT_SUFFIXES,
     TEXT_SUFFIXES,
@@ -63,7 +63,7 @@ class BinaryFinder:
                 stop_if_cancelled()
                 if (stamp := watch.stamp(file)) is None:
                     continue
-                if file in self.binaries or is_binary(file):
+                if file in self.binaries or is_build_output(file):
                     binaries[file] = stamp
                 elif is_unwritten(file):
                     unwritten[file] = stamp
@@ -124,7 +124,7 @@ class BinaryFinder:
 
     def _may_be_binary(self, file: Path) -> bool:
         stop_if_cancelled()
-        return file in self.binaries or is_unwritten(file) or is_binary(file)
+        return file in self.binaries or is_unwritten(file) or is_build_output(file)
 
 
 def binaries_among(files: Iterable[Path]) -> list[Path]:
@@ -133,7 +133,7 @@ def binaries_among(files: Iterable[Path]) -> list[Path]:
         file
         for file in files
         if not _is_ruled_out(file.name)
-        if not is_in_a_check_folder(file) and is_binary(file)
+        if not is_in_a_check_folder(file) and is_build_output(file)
     )
 
 

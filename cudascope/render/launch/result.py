@@ -9,6 +9,7 @@ from rich.text import Text
 
 from cudascope.diagnosis.errors.codes import ErrorEntry, cuda_error
 from cudascope.model.kernels.names import fit_name
+from cudascope.model.launches.arguments import Spec
 from cudascope.model.launches.job import BufferView, Outcome, Output, Stage, Timing
 from cudascope.model.launches.shape import describe_shape
 from cudascope.render.findings import KeyFor, render_findings
@@ -37,13 +38,20 @@ _OUTPUT_LINES_SHOWN = 6
 
 def render_setup(prediction: Prediction) -> Text:
     """Describes a launch: its kernel, its shape, and which arguments were given or assumed."""
-    binding, built = prediction.binding, prediction.build
+    binding, built, launch = prediction.binding, prediction.build, prediction.launch
     code = built.arch if built.module is None else f"{built.compiler.title}, {built.arch}"
     name, shape = fit_name(prediction.kernel.symbol, 60), describe_shape(prediction.launch.shape)
     lines = [Text.assemble((name, "bold"), f"  {shape}  ", (code, "dim"))]
     lines += [
         Text(each.message, "dim") for each in built.report.diagnostics if each.kind == "rdc-added"
     ]
+    if launch.capture:
+        numbers = (f"{k}={Spec.parse(v).value}" for k, v in binding.specs.items() if "[" not in v)
+        own = (
+            f"with the code of {launch.source.path}" if launch.source.path != launch.capture else ""
+        )
+        lines += (Text(line) for line in ("  ".join(numbers), own) if line)
+        return Text("\n").join(lines)
     for title, assumed in (("Given", False), ("Assumed", True)):
         pairs = [f"{k}={v}" for k, v in binding.specs.items() if (k in binding.assumed) == assumed]
         if pairs:
@@ -115,15 +123,88 @@ def headline(result: LaunchResult) -> Text:
         return Text("✗ Timed out, and was stopped.", "bold red")
     if result.activity:
         return Text(f"No error on the host.{took}")
+    if result.replay and (result.check or result.ok):
+        return _comparison(result)
     if not result.ok:
         return Text.assemble(("✗ Failed, with no error code.", "bold red"), took)
     checked = any(buffer.wrong == 0 for buffer in result.outcome.buffers)
     return Text.assemble(("✓ Passed", "bold green"), ", results checked." if checked else ".", took)
 
 
-def render_result(result: LaunchResult, key_for: KeyFor | None = None) -> RenderableType:
+def _comparison(result: LaunchResult) -> Text:
+    """Says whether a replay's output is the program's, and if not, where and how far it differs."""
+    found = result.difference
+    if result.check == "same":
+        return Text("✓ Same output as the program's.", "bold green")
+    if result.check == "rounding" and found:
+        error = f" Floats differ by a relative error of at most {found.error:.1e}."
+        return Text.assemble(
+            ("✓ Same output as the program's, up to rounding.", "bold green"), error
+        )
+    if result.check == "wrong" and found:
+        spec = Spec.parse(result.prediction.binding.specs.get(found.buffer, "u8[]"))
+        unit = "byte" if spec.type == "u8" else "element"
+        error = "" if found.error is None else f", a relative error of {found.error:.2g}"
+        said = f" {counted(found.count, unit)} of {found.buffer} differ{'s' * (found.count == 1)}."
+        worst = f" The worst: {found.buffer}{found.example}{error}."
+        return Text.assemble(("✗ The output is not the program's.", "bold red"), said, worst)
+    if found:
+        why = f"{found.buffer} differs even between two launches of the captured code"
+    elif result.check:
+        why = "the program's launch changed no memory"
+    else:
+        why = "the program passed other arguments, or got no result"
+    return Text.assemble(("? Passed, with its output unchecked: ", "bold yellow"), f"{why}.")
+
+
+def describe_change(now: Timing, then: Timing, what: str) -> Text:
+    """Compares two times, as in "19x slower than the captured code (47.7 us)"."""
+    earlier = f"{what} ({duration(then.median_ms)})"
+    if not now.differs_from(then):
+        return Text(f"as fast as {earlier}")
+    ratio = max(now.median_ms, then.median_ms) / max(1e-6, min(now.median_ms, then.median_ms))
+    times = f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2f}x" if ratio < 2 else f"{ratio:.1f}x"
+    word, style = (
+        ("faster", "bold green") if now.median_ms < then.median_ms else ("slower", "bold red")
+    )
+    return Text.assemble((f"{times} {word}", style), f" than {earlier}")
+
+
+def _replay_lines(result: LaunchResult, before: LaunchResult | None) -> list[Text]:
+    """Gives a replay's time, beside that of the captured code and that of the launch `before`."""
+    timing, replay, launch = result.timing, result.replay, result.prediction.launch
+    if not (timing and replay):
+        return []
+    parts = [Text(duration(timing.median_ms), "bold")]
+    if before and before.timing and before.timing != replay.timing:
+        parts.append(describe_change(timing, before.timing, "before the last edit"))
+    if replay.timing and not result.is_as_captured:
+        parts.append(describe_change(timing, replay.timing, "the captured launch"))
+    spread = (
+        f"80% of {timing.launches:,} took {duration(timing.low_ms)} to {duration(timing.high_ms)}"
+    )
+    lines = [
+        Text.assemble(
+            "  ", Text(", ").join(parts), (f"; {spread}." if not parts[1:] else ".", "dim")
+        )
+    ]
+    spills = result.prediction.kernel.spill_stores
+    if spills and launch.source.path != launch.capture and not replay.spill_stores:
+        lines.append(Text(f"  It now spills {spills:,} bytes per thread.", "yellow"))
+    return lines
+
+
+def render_result(
+    result: LaunchResult, key_for: KeyFor | None = None, before: LaunchResult | None = None
+) -> RenderableType:
+    """Draws a launch's result. `before` is an earlier replay of the same capture, if any."""
+    if result.replay and not result.replay.faithful:
+        reason = f" {result.replay.reason}"
+        return Text.assemble(("✗ This launch can't be replayed.", "bold red"), reason)
     parts: list[RenderableType] = [prediction_line(result.prediction), headline(result)]
-    if result.timing:
+    if result.replay:
+        parts = [headline(result), *_replay_lines(result, before)]
+    elif result.timing:
         parts += _timing_lines(result.timing)
     parts += sharing_warning(result.other_processes)
     if result.activity:
@@ -135,7 +216,7 @@ def render_result(result: LaunchResult, key_for: KeyFor | None = None) -> Render
     if result.unchecked:
         why = f" {result.why_unchecked}" if result.why_unchecked else ""
         parts.append(Text(f"Not checked: {', '.join(result.unchecked)}.{why}", "yellow"))
-    parts += map(_buffer, result.outcome.buffers)
+    parts += map(_buffer, () if result.replay else result.outcome.buffers)
     if result.outcome.output.size:
         parts.append(render_output(result.outcome.output))
     return Group(*parts)

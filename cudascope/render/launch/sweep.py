@@ -37,6 +37,8 @@ def render_sweep(result: Sweep, how_to_give_numbers: str) -> RenderableType:
     tells the user how to give the real values.
     """
     reference, best = result.reference, result.best
+    if (replay := result.first.replay) and not replay.faithful:
+        return render_result(result.first)
     if reference is None:
         why = Text("Nothing was timed: a sweep needs one launch that passes, to compare with.")
         return Group(render_result(result.first), why)

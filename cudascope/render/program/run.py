@@ -18,6 +18,7 @@ from cudascope.model.launches.run import ProcessRecord, SeenLaunch
 from cudascope.model.launches.shape import describe_shape
 from cudascope.model.paths import short_path
 from cudascope.render.findings import KeyFor, indented, labelled, render_findings
+from cudascope.render.launch.capture import render_taken
 from cudascope.render.words import counted
 
 _SUSPECTS_LISTED = 6
@@ -53,6 +54,8 @@ def render_run(result: RunResult, key_for: KeyFor | None = None) -> RenderableTy
         parts.append(
             Text(f"Not checked: {', '.join(result.unchecked)}.{_how_to_check(result)}", "yellow")
         )
+    if result.taken:
+        parts.append(render_taken(result.taken))
     return Group(*parts)
 
 

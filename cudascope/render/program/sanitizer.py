@@ -1,14 +1,32 @@
-"""What compute-sanitizer found in a user's program."""
+"""What compute-sanitizer found in a user's program, or in one launch."""
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from cudascope.actions.program.sanitize import SanitizerReport
+from cudascope.actions.sanitizer import SanitizerReport
+from cudascope.diagnosis.runs.accesses import describe_access
 from cudascope.model.launches.limits import LIMITS, describe_limits
+from cudascope.model.launches.origin import SourceLine
+
+_FINDS = {
+    "memcheck": "bad memory access",
+    "racecheck": "race in shared memory",
+    "initcheck": "read of uninitialised global memory",
+    "synccheck": "misuse of a barrier",
+}
 
 
-def render_sanitizer(report: SanitizerReport) -> RenderableType:
-    parts = _error(report) if report.error else [_headline(report)]
+def render_sanitizer(
+    report: SanitizerReport, *, of_a_launch: bool = False, for_races: str = "--tool racecheck"
+) -> RenderableType:
+    """Draws the first error, or what was not found. `for_races` is how to ask for racecheck."""
+    parts = _error(report) if report.error else [_headline(report, of_a_launch=of_a_launch)]
+    if report.caveat:
+        parts.append(Text(report.caveat, "yellow"))
+    if report.ok and report.tool == "memcheck":
+        parts.append(Text(f"Races were not checked; {for_races} looks for them.", "yellow"))
+    elif report.ok and report.tool == "racecheck":
+        parts.append(Text("Races in global memory were not checked: no tool does that.", "yellow"))
     if report.failure:
         parts.append(Text(f"compute-sanitizer failed: {report.failure.rstrip('.')}.", "yellow"))
     if report.failed_calls:
@@ -16,14 +34,17 @@ def render_sanitizer(report: SanitizerReport) -> RenderableType:
             Text("Calls also failed that launch and copy nothing, as NCCL's do on purpose:")
         )
         parts += (Text(f"  {call}", "dim") for call in report.failed_calls)
-    return Group(*parts, *_limits(report))
+    return Group(*parts, *([] if of_a_launch else _limits(report)))
 
 
-def _headline(report: SanitizerReport) -> Text:
-    said = "compute-sanitizer found no error"
-    ended = "" if report.exit_code is None else f" Exit code {report.exit_code}."
+def _headline(report: SanitizerReport, *, of_a_launch: bool) -> Text:
+    said = f"{report.tool} found no {_FINDS[report.tool]}"
+    ended = "" if report.exit_code is None or of_a_launch else f" Exit code {report.exit_code}."
     if report.failure:
-        return Text(f"✗ The program was not fully checked.{ended}", "bold red")
+        return Text(
+            f"✗ The {'launch' if of_a_launch else 'program'} was not fully checked.{ended}",
+            "bold red",
+        )
     if report.exit_code is None:
         return Text(f"✗ Stopped. Until then, {said}.", "bold red")
     if report.exit_code:
@@ -36,9 +57,13 @@ def _headline(report: SanitizerReport) -> Text:
 
 def _error(report: SanitizerReport) -> list[Text]:
     parts = [Text("✗ compute-sanitizer's first error:", "bold red"), Text(report.error or "")]
+    if report.access:
+        place = SourceLine(report.file, report.line or 0) if report.file else None
+        said = describe_access(report.access, place)
+        parts = [Text(f"✗ T{said[1:]}.", "bold red"), Text(report.error or "", "dim")]
     if report.source:
-        place = f"{report.file}:{report.line}: "
-        parts.append(Text.assemble((place, "dim"), (report.source, "bold")))
+        at = f"{report.file}:{report.line}: "
+        parts.append(Text.assemble((at, "dim"), (report.source, "bold")))
     elif report.file is None:
         parts.append(Text("Build with -lineinfo to see the source line.", "dim"))
     return parts

@@ -174,7 +174,19 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* on_device, void* on_host, unsign
     return GIVE(on_device, (CUdeviceptr)on_host);
 }
 
-// A GPU's addresses are those that the host can't read, here all from one unmapped range.
+// A GPU's addresses are those that the host can't read, here all from one unmapped range. Only the
+// start of it has contents.
+static const CUdeviceptr GPU_START = 0x500000000000;
+static char contents[64 << 20];
+
+void* fake_on_host(CUdeviceptr address) {
+    return address - GPU_START < sizeof contents ? contents + (address - GPU_START) : (void*)address;
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
+    return memcpy(fake_on_host(to), fake_on_host(from), size), CUDA_SUCCESS;
+}
+
 static CUresult allocate(CUdeviceptr* address, size_t size) {
     static _Atomic CUdeviceptr next = 0x500000000000;
     return size >> 40 ? CUDA_ERROR_OUT_OF_MEMORY : GIVE(address, (next += size) - size);
@@ -182,6 +194,10 @@ static CUresult allocate(CUdeviceptr* address, size_t size) {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
     return REPORTED(cuMemAlloc_v2, allocate(address, size), address, size);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned flags) {
+    return REPORTED(cuMemAllocManaged, allocate(address, size), address, size, flags);
 }
 
 CUresult cuMemFree(CUdeviceptr address) { return REPORTED(cuMemFree_v2, CUDA_SUCCESS, address); }
@@ -300,12 +316,20 @@ CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t v
     return QUEUED(stream, MARK, .address = address, .value = value);
 }
 
+// What each kernel does to memory. It is done at the launch, though the kernel ends later.
+void (*fake_effect)(void);
+
+static CUresult launch(CUstream stream, const char* name) {
+    if (fake_effect) fake_effect();
+    return QUEUED(stream, KERNEL, name);
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction kernel, void** arguments,
                           void** extra) {
     const char* name = (const char*)kernel;
     bool fits = config->blockDimX <= 1024;
     return REPORTED_AS("cuLaunchKernelEx", cuLaunchKernelEx_params, name,
-                       fits ? QUEUED(config->hStream, KERNEL, name) : CUDA_ERROR_INVALID_VALUE,
+                       fits ? launch(config->hStream, name) : CUDA_ERROR_INVALID_VALUE,
                        config, kernel, arguments, extra);
 }
 
@@ -349,17 +373,31 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option* j
     return REPORTED(cuLibraryLoadData, load(library, parameters.code), library, code);
 }
 
+// A real cubin, whose kernels then have this many registers, and one variable at this address.
+static int registers = 32;
+static const char* variable_name = "";
+static CUdeviceptr variable_address;
+
+void fake_load(const char* cubin, size_t size, int their_registers, const char* variable) {
+    registers = their_registers, variable_name = strdup(variable);
+    allocate(&variable_address, 256);
+    report_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED, CURRENT,
+                    &(CUpti_ModuleResourceData){1, size, cubin});
+}
+
 CUresult cuLibraryUnload(CUlibrary library) { return CUDA_SUCCESS; }
 CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) { return GIVE(module, NULL); }
 CUresult cuFuncGetModule(CUmodule* module, CUfunction kernel) { return GIVE(module, NULL); }
 CUresult cuFuncGetName(const char** name, CUfunction kernel) { return GIVE(name, (char*)kernel); }
 
 CUresult cuModuleGetGlobal(CUdeviceptr* variable, size_t* size, CUmodule module, const char* name) {
+    if (!strcmp(name, variable_name)) return GIVE(variable, variable_address);
+    if (strcmp(name, COUNTERS_SYMBOL)) return CUDA_ERROR_NOT_FOUND;
     return GIVE(variable, (CUdeviceptr)&CURRENT->counters);
 }
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction kernel) {
-    if (attribute == CU_FUNC_ATTRIBUTE_NUM_REGS) return GIVE(value, 32 + CURRENT->device);
+    if (attribute == CU_FUNC_ATTRIBUTE_NUM_REGS) return GIVE(value, registers + CURRENT->device);
     return GIVE(value, attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0);
 }
 
@@ -465,5 +503,6 @@ UNSUPPORTED(cuKernelGetFunction);
 UNSUPPORTED(cuKernelGetAttribute);
 UNSUPPORTED(cuLibraryGetKernel);
 UNSUPPORTED(cuMemGetAddressRange);
+UNSUPPORTED(cuPointerGetAttribute);
 UNSUPPORTED(cuGraphChildGraphNodeGetGraph);
 UNSUPPORTED(cuGraphBatchMemOpNodeGetParams);

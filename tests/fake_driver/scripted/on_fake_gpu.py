@@ -19,11 +19,13 @@ class Config(ctypes.Structure):
     )
 
 
-def launch(name, block=32, stream=None, grid=1):
+def launch(name, block=32, stream=None, grid=1, arguments=()):
     driver.cuCtxSetCurrent(context)
     kernel = _names.setdefault(name, ctypes.create_string_buffer(name.encode()))
     config = Config((grid, 1, 1, block, 1, 1, 0), stream)
-    return driver.cuLaunchKernelEx(ctypes.byref(config), kernel, None, None)
+    words = [ctypes.c_uint64(each) for each in arguments]
+    pointers = (ctypes.c_void_p * len(words))(*map(ctypes.addressof, words)) if words else None
+    return driver.cuLaunchKernelEx(ctypes.byref(config), kernel, pointers, None)
 
 
 def new_stream(label):

@@ -1,6 +1,6 @@
 import pytest
 
-from cudascope.actions.program.sanitize import SanitizerReport
+from cudascope.actions.sanitizer import SanitizerReport
 from cudascope.render.program.sanitizer import render_sanitizer
 from tests.render.drawing import lines_of
 

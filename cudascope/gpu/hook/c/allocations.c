@@ -34,12 +34,12 @@ static void retire(Allocation* allocation, uint32_t stack) {
     free(allocation);
 }
 
-// Records new memory. `owner` is the context whose end frees it, or NULL if it outlives contexts.
-void memory_allocated(uint64_t start, uint64_t size, const char* kind, CUcontext owner) {
-    if (!size) return;
-    Allocation made = {start, size, kind, owner, launches_so_far(), UINT64_MAX};
+// Records new memory. Its `owner` is the context whose end frees it, or NULL if it outlives them.
+void memory_allocated(Allocation made) {
+    if (!made.size) return;
+    made.made_after = launches_so_far(), made.freed_after = UINT64_MAX;
     pthread_mutex_lock(&lock);
-    for (Allocation* stale; (stale = overlapping(start, size));) retire(stale, 0);
+    for (Allocation* stale; (stale = overlapping(made.start, made.size));) retire(stale, 0);
     Allocation* kept = live_count < MOST_LIVE ? malloc(sizeof made) : NULL;
     if (kept) *kept = made;
     if (kept && tsearch(kept, &live, by_address)) {
@@ -70,25 +70,37 @@ void memory_freed(uint64_t start, uint64_t size) {
     pthread_mutex_unlock(&lock);
 }
 
-static CUcontext ending;
-static Allocation** doomed;
-static size_t doomed_count;
+static Allocation** listing;
+static size_t listed;
 
-static void note_if_doomed(const void* node, VISIT visit, int depth) {
-    Allocation* each = *(Allocation* const*)node;
+static void add_to_listing(const void* node, VISIT visit, int depth) {
     (void)depth;
-    if ((visit == postorder || visit == leaf) && each->owner == ending)
-        doomed[doomed_count++] = each;
+    if (visit == postorder || visit == leaf) listing[listed++] = *(Allocation* const*)node;
+}
+
+// Fills `listing` with the live allocations, by address. The caller holds the lock, and frees it.
+static void list_live(void) {
+    listed = 0;
+    if ((listing = calloc(live_count + 1, sizeof *listing))) twalk(live, add_to_listing);
 }
 
 // Records that a context's end has freed its allocations.
 void memory_gone_with(CUcontext owner) {
     uint32_t stack = current_stack(0);
     pthread_mutex_lock(&lock);
-    ending = owner, doomed_count = 0;
-    if ((doomed = calloc(live_count + 1, sizeof *doomed))) twalk(live, note_if_doomed);
-    while (doomed_count) retire(doomed[--doomed_count], stack);
-    free(doomed);
+    list_live();
+    for (size_t at = 0; at < listed; ++at)
+        if (listing[at]->owner == owner) retire(listing[at], stack);
+    free(listing);
+    pthread_mutex_unlock(&lock);
+}
+
+// Calls `visit` with each live allocation and `data`, in the order of their addresses.
+void each_allocation(void (*visit)(const Allocation*, void*), void* data) {
+    pthread_mutex_lock(&lock);
+    list_live();
+    for (size_t at = 0; at < listed; ++at) visit(listing[at], data);
+    free(listing);
     pthread_mutex_unlock(&lock);
 }
 

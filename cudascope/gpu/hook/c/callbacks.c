@@ -62,6 +62,7 @@ static void call_entered(Api api, const CUpti_CallbackData* call) {
     Kind kind = api.kind;
     void* const* handles = call->functionParams;  // most calls start with one or two
     if (has_probes) point_probes_at_counters(kernel_of(api, call), call->context);
+    if (is_capturing && kind <= LAUNCH_EX) offer_launch(api, call);
     if (kind <= GRAPH || is_runtime_launch(kind)) driver_heard_the_launch = kind <= GRAPH;
     if (kind == RESET) before_reset(call);  // before the pause, since it may query
     if (ends_a_handle(kind)) pause_queries(1);
@@ -102,6 +103,9 @@ static void call_succeeded(Api api, const CUpti_CallbackData* call) {
         if (strstr(call->functionName, "Unregister")) memory_left_out();  // it is still the host's
     } else if (kind == IMPORT) {
         memory_left_out();
+    } else if (kind == TEXTURE) {
+        static _Atomic bool is_logged;
+        if (!atomic_exchange(&is_logged, true)) record("textures");
     } else if (api.memory) {
         note_allocation(api, call);
     }
@@ -150,6 +154,7 @@ static void call_returned(Api api, const CUpti_CallbackData* call) {
     else if (kind == SET_LIMIT) program_set_limit(limit->limit, limit->value, code);
     else if (code) call_refused(api, call, code);
     else call_succeeded(api, call);
+    if (is_capturing && kind <= LAUNCH_EX) offer_result(api, call, code);
 }
 
 static void resource_changed(CUpti_CallbackId id, const CUpti_ResourceData* resource) {
@@ -199,6 +204,7 @@ int InitializeInjection(void) {
     introduce_process();
     lists_kernels = getenv("CUDASCOPE_KERNELS") != NULL;
     is_locating = getenv("CUDASCOPE_LOCATE") != NULL;
+    is_capturing = getenv("CUDASCOPE_CAPTURE") != NULL;
     has_probes = getenv("CUDASCOPE_PROBES") != NULL;
     is_passive = !strcmp(getenv("CUDASCOPE_PASSIVE") ?: "", "1");
     if (!load_driver()) {

@@ -101,6 +101,8 @@ static const struct { const char* pattern; Api api; } APIS[] = {
     {"cuMemAlloc*Async*", {ALLOCATE, .count_at = 2, .memory = "device"}},
     {"cuMemMap", {MAP, .count_at = 2, .memory = "device"}},
     {"cuMemHostRegister*", {MAP, .count_at = 2, .memory = "pinned"}},
+    {"cuTexObjectCreate*", {.kind = TEXTURE}},
+    {"cuSurfObjectCreate*", {.kind = TEXTURE}},
     {"cuIpcOpenMemHandle*", {.kind = IMPORT}},
     {"cuMemPoolImportPointer", {.kind = IMPORT}},
     {"cuGraphAddMemAllocNode", {.kind = IMPORT}},
@@ -158,7 +160,8 @@ void note_allocation(Api api, const CUpti_CallbackData* call) {
     uint64_t size = api.count_at ? bytes_of(api, call) : *pitched->pPitch * pitched->Height;
     uint64_t start = api.kind == MAP ? word_at(call, 1) : *(uint64_t*)word_at(call, 1);
     bool outlives_contexts = !fnmatch("*Async*", call->functionName, 0) || api.kind == MAP;
-    memory_allocated(start, size, api.memory, outlives_contexts ? NULL : call->context);
+    memory_allocated((Allocation){start, size, api.memory, outlives_contexts ? NULL : call->context,
+                                  .is_mapping = !strcmp(call->functionName, "cuMemMap")});
 }
 
 // Whether a graph is being instantiated for a kernel to launch. Such a graph can hold no marks.

@@ -17,6 +17,14 @@ static bool replace_origin(uintptr_t from, uintptr_t to) {
     return at < CAPTURES;
 }
 
+bool is_capturing_a_graph(void) {
+    pthread_mutex_lock(&lock);
+    int at = 0;
+    while (at < CAPTURES && !origins[at]) ++at;
+    pthread_mutex_unlock(&lock);
+    return at < CAPTURES;
+}
+
 // Call it before the driver begins the capture. With no free slot, the pause never ends.
 void capture_beginning(CUstream stream) {
     pause_queries(1);

@@ -16,8 +16,8 @@
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define DECLARE(name) __typeof__(name)* name;
 
-// Shape, Work, Running and Totals, with their constants, which ../layout.py defines. This and the
-// other macros that no file here defines come from ../library.py.
+// Shape, Work, Running, Totals and Request, with their constants, which ../layout.py defines. This
+// and the other macros that no file here defines come from ../library.py.
 RECORD_LAYOUT
 
 #define SHAPE_FORMAT "%u,%u,%u\t%u,%u,%u\t%u\t%u\t%u,%u,%u"
@@ -49,6 +49,7 @@ static inline uint64_t mixed(uint64_t sum, uint64_t word) {
 extern Totals* totals;
 extern bool is_forked_child;  // it has its parent's numbering and locks, and must not use them
 bool open_records(void);
+const char* record_stem(void);
 uint64_t launches_so_far(void);
 bool log_is_half_full(void);
 void announce_fault(void);
@@ -73,6 +74,12 @@ typedef struct {
 } Numbering;
 uint32_t number_for(Numbering* numbering, uint64_t key, bool* is_new);
 
+// sockets.c
+int open_records_folder(void);
+int connect_to(const char* name);
+bool transfer(int peer, bool sending, const void* data, size_t size);
+bool send_text(int peer, const char* text);
+
 // driver.c. The driver's functions are looked up at run time, so that building needs no driver.
 // clang-format off
 #define DRIVER_FUNCTIONS(X)                                                                    \
@@ -87,7 +94,7 @@ uint32_t number_for(Numbering* numbering, uint64_t key, bool* is_new);
     X(cuGraphKernelNodeGetParams) X(cuGraphChildGraphNodeGetGraph)                             \
     X(cuGraphAddBatchMemOpNode) X(cuGraphBatchMemOpNodeGetParams)                              \
     X(cuLibraryLoadData) X(cuLibraryGetModule) X(cuLibraryUnload) X(cuLibraryGetKernel)        \
-    X(cuKernelGetAttribute) X(cuDriverGetVersion)
+    X(cuKernelGetAttribute) X(cuDriverGetVersion) X(cuMemcpy) X(cuPointerGetAttribute)
 extern struct Driver {
     DRIVER_FUNCTIONS(DECLARE)
     // These are NULL before CUDA 12.4.
@@ -157,8 +164,10 @@ typedef struct {
     CUcontext owner;
     uint64_t made_after, freed_after;  // how many launches there had been
     uint32_t freed_by;                 // a stack
+    bool is_mapping;  // from cuMemMap, so one buffer may run on into the next mapping
 } Allocation;
-void memory_allocated(uint64_t start, uint64_t size, const char* kind, CUcontext owner);
+void memory_allocated(Allocation made);
+void each_allocation(void (*visit)(const Allocation*, void*), void* data);
 void memory_freed(uint64_t start, uint64_t size);
 void memory_left_out(void);
 void memory_gone_with(CUcontext owner);
@@ -265,6 +274,7 @@ CUresult query_own_stream(Queue* queue);
 // graph_captures.c
 void capture_beginning(CUstream stream);
 void capture_over(CUstream stream);
+bool is_capturing_a_graph(void);
 
 // running.c
 void start_watching(void);
@@ -288,7 +298,7 @@ typedef enum {
     KERNEL_NODE_V1, KERNEL_NODE, ANY_NODE, INSTANTIATE, UPDATE_GRAPH, REPLACE_CHILD_GRAPH,
     DESTROY_GRAPH, DESTROY_STREAM, DESTROY_EVENT, RECORD_CONTEXT, BEGIN_CAPTURE, END_CAPTURE,
     RESET, RELEASE_CONTEXT, SET_LIMIT, OLD_LOOKUP, LOAD, NEEDED, ALLOCATE, MAP, IMPORT, FREE,
-    RELEASE_AT_ONCE,
+    RELEASE_AT_ONCE, TEXTURE,
 } Kind;
 // clang-format on
 typedef struct {
@@ -316,6 +326,11 @@ void work_returned(Api api, const CUpti_CallbackData* call, int code);
 void host_wait_entered(Api api, const CUpti_CallbackData* call);
 void host_wait_succeeded(Api api);
 void stream_ending(CUstream stream);
+
+// captures.c
+extern bool is_capturing;  // cudascope wants to save one of the program's launches
+void offer_launch(Api api, const CUpti_CallbackData* call);
+void offer_result(Api api, const CUpti_CallbackData* call, int code);
 
 // callbacks.c
 __attribute__((visibility("default"))) int InitializeInjection(void);

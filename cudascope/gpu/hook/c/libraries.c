@@ -83,7 +83,7 @@ typedef struct {
     ElfW(Sym) * *exports;  // each function's entry in its own library's symbol table, or NULL
     size_t count;
     const void* only_in;  // an address in the one library to change, or NULL for all
-} Request;
+} Redirecting;
 
 // The protection of the page at an address, or 0 if the library does not hold it.
 static int protection_at(const Library* library, uintptr_t address) {
@@ -131,7 +131,7 @@ static void* dynamic_table(const Library* library, ElfW(Sxword) tag) {
                                                            : address);
 }
 
-static void* replacement_for(const Request* request, const char* name) {
+static void* replacement_for(const Redirecting* request, const char* name) {
     for (size_t at = 0; at < request->count; ++at)
         if (!strcmp(name, request->redirections[at].name))
             return request->redirections[at].replacement;
@@ -139,7 +139,8 @@ static void* replacement_for(const Request* request, const char* name) {
 }
 
 // Redirects the calls that a library has linked already, in one of its relocation tables.
-static void redirect_imports(const Library* library, const Request* request, int table, int size) {
+static void redirect_imports(const Library* library, const Redirecting* request, int table,
+                             int size) {
     const ElfW(Sym)* symbols = dynamic_table(library, DT_SYMTAB);
     const char* names = dynamic_table(library, DT_STRTAB);
     const ElfW(Rela)* relocations = dynamic_table(library, table);
@@ -155,7 +156,7 @@ static void redirect_imports(const Library* library, const Request* request, int
 
 static int redirect_in(Library* library, size_t size, void* given) {
     (void)size;
-    const Request* request = given;
+    const Redirecting* request = given;
     if (request->only_in && !protection_at(library, (uintptr_t)request->only_in)) return 0;
     redirect_imports(library, request, DT_JMPREL, DT_PLTRELSZ);
     redirect_imports(library, request, DT_RELA, DT_RELASZ);
@@ -176,12 +177,12 @@ void redirect(void* library, const Redirection* redirections, size_t count) {
         if (!original || !dladdr1(original, &place, (void**)&exports[at], RTLD_DL_SYMENT))
             exports[at] = NULL;
     }
-    dl_iterate_phdr(redirect_in, &(Request){redirections, exports, count});
+    dl_iterate_phdr(redirect_in, &(Redirecting){redirections, exports, count});
 }
 
 // Replaces one imported function or variable, in the library that holds the address `in_library`.
 void redirect_import(const void* in_library, Redirection redirection) {
-    dl_iterate_phdr(redirect_in, &(Request){&redirection, &(ElfW(Sym)*){NULL}, 1, in_library});
+    dl_iterate_phdr(redirect_in, &(Redirecting){&redirection, &(ElfW(Sym)*){NULL}, 1, in_library});
 }
 
 // Copies the process's own memory. Returns false, where memcpy would crash, if it is not readable.

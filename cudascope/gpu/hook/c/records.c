@@ -26,6 +26,9 @@ int create_record_file(const char* suffix, int number) {
     return open(path, O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
 }
 
+// The path that all of this process's files start with.
+const char* record_stem(void) { return stem; }
+
 static void note_fork(void) { is_forked_child = true; }
 
 // Creates the log, and maps the totals, in the folder that cudascope named.

@@ -2,14 +2,11 @@
 #include "hook.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 // What the runtime hands to the driver, as in the toolkit's fatbinary_section.h.
@@ -25,36 +22,6 @@ typedef struct {
 } Wrapper;
 
 __thread bool trying_a_swap;
-
-static int connect_to_cudascope(void) {
-    const char* records = getenv("CUDASCOPE_RECORDS");
-    int folder = records ? open(records, O_PATH | O_CLOEXEC) : -1;
-    if (folder < 0) return -1;
-    struct sockaddr_un address = {AF_UNIX};  // too short for the folder's own path
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/swaps", folder);
-    int peer = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (peer >= 0 && connect(peer, (struct sockaddr*)&address, sizeof address)) {
-        close(peer);
-        peer = -1;
-    }
-    close(folder);
-    return peer;
-}
-
-// Sends or receives exactly `size` bytes.
-static bool transfer(int peer, bool sending, const void* data, size_t size) {
-    for (char* at = (char*)data; size;) {
-        ssize_t done = sending ? send(peer, at, size, MSG_NOSIGNAL) : recv(peer, at, size, 0);
-        if (done < 0 && errno == EINTR) continue;
-        if (done <= 0) return false;
-        at += done, size -= done;
-    }
-    return true;
-}
-
-static bool send_text(int peer, const char* text) {
-    return transfer(peer, true, text, strlen(text));
-}
 
 static bool send_fatbin(int peer, const Fatbin* fatbin) {
     uint64_t size = fatbin->header_size + fatbin->size;
@@ -134,7 +101,7 @@ void swap_module(cuLibraryLoadData_params* load) {
     if (!wrapper || wrapper->magic != WRAPPER_MAGIC || !wrapper->fatbin ||
         !dladdr1(wrapper, &place, (void**)&file, RTLD_DL_LINKMAP))
         return;
-    int peer = connect_to_cudascope();
+    int peer = connect_to("swaps");
     if (peer < 0) return;
     uint64_t size;
     void* image = NULL;  // the driver may read it for as long as the process lives

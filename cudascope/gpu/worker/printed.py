@@ -12,10 +12,10 @@ from cudascope.system.scratch import memory_file
 KEPT_AT_EACH_END = 16 * KIB
 
 
-class Capture:
+class Printed:
     output = Output()
 
-    def __enter__(self) -> "Capture":
+    def __enter__(self) -> "Printed":
         self._file = os.fdopen(memory_file("output"), "rb", buffering=0)
         self._originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
         for descriptor in self._originals:

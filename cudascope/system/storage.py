@@ -1,9 +1,11 @@
 """Reads a user's files up to a size limit, and writes them atomically."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,7 +26,7 @@ def read_at_most(path: Path, limit: int, what: str) -> bytes:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Replaces a file in one step. A symbolic link stays a link, and the mode is kept."""
-    with _draft_of(path) as (file, real):
+    with draft_of(path) as (file, real):
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
@@ -32,23 +34,32 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def check_writable(path: Path) -> None:
-    with _draft_of(path):
+    with draft_of(path):
         pass
 
 
+def require_room(path: Path, size: int) -> None:
+    """Raises if the disk that would hold `path` has less than `size` bytes free."""
+    if size > (free := shutil.disk_usage(path.parent).free):
+        raise BadInputError(
+            f"it needs {format_size(size)} in {path.parent}, where {format_size(free)} is free"
+        )
+
+
 @contextmanager
-def _draft_of(path: Path) -> Iterator[tuple[BinaryIO, Path]]:
+def draft_of(path: Path, *, private: bool = False) -> Iterator[tuple[BinaryIO, Path]]:
     """Yields an open temporary file, and the path that `path` resolves to through any links.
 
     Both are in the same folder, so that a rename can replace the real file. The temporary file is
-    deleted afterwards.
+    deleted afterwards. With `private`, only its owner can ever read it.
     """
     real = Path(os.path.realpath(path))
     draft = real.parent / f".cudascope-{os.urandom(6).hex()}.tmp"
     try:
         mode = _mode_to_keep(real, path)
-        with draft.open("xb") as file:
-            if mode is not None:
+        create = partial(os.open, mode=0o600 if private else 0o666)
+        with open(draft, "xb", opener=create) as file:
+            if mode is not None and not private:
                 os.fchmod(file.fileno(), mode)
             yield file, real
     except OSError as error:

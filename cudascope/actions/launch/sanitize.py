@@ -1,0 +1,64 @@
+"""Runs one kernel's launch under compute-sanitizer."""
+
+from msgspec.structs import replace
+
+from cudascope.actions.launch.execute import Launcher
+from cudascope.actions.launch.predict import Prediction
+from cudascope.actions.launch.replay import require_faithful
+from cudascope.actions.sanitizer import Sanitizer, SanitizerReport, report_of
+from cudascope.actions.workbench import Workbench
+from cudascope.diagnosis.errors.codes import cuda_error
+from cudascope.diagnosis.runs.accesses import placed_in
+from cudascope.gpu.client import run_once_under
+from cudascope.gpu.hook.running import Captured
+from cudascope.model.launches.job import Job
+from cudascope.model.launches.origin import PassedArgument, Tool
+from cudascope.model.problems import BadInputError
+from cudascope.readers.sanitizer_log import read_sanitizer_log
+
+_SLOWDOWN = 20
+_BY_PAGES = "Its memory holds pointers, so only accesses outside its 2 MiB pages were checked."
+
+
+def sanitize_launch(bench: Workbench, ready: Prediction, tool: Tool) -> SanitizerReport:
+    """Checks a launch with one of the sanitizer's tools, and reports the first error."""
+    if tool == "initcheck":
+        raise BadInputError("a launch fills all of its buffers, so initcheck needs the program")
+    require_faithful(bench, ready)
+    return run_sanitized(bench, ready, tool, may_move=True)
+
+
+def run_sanitized(
+    bench: Workbench,
+    ready: Prediction,
+    tool: Tool,
+    *,
+    may_move: bool,
+    arguments: tuple[PassedArgument, ...] = (),
+) -> SanitizerReport:
+    """Launches once under the sanitizer, without first testing a capture's replay.
+
+    With `may_move`, a capture's memory gets new addresses where it can, which lets the sanitizer
+    see small overruns. `arguments` says what the program's pointers pointed to.
+    """
+    assert ready.gpu.ordinal is not None
+    sanitizer, call = Sanitizer(bench, {}, tool), Launcher(bench, ready).call(False)
+    if call.captured and may_move and not call.captured.capture.holds_pointers:
+        call = replace(call, captured=replace(call.captured, move=True))
+    streams = Captured(ready.launch.timeout * _SLOWDOWN)
+    addresses, outcome = run_once_under(
+        lambda command: sanitizer.run_to_first_error([], command, streams),
+        Job(ready.gpu.ordinal, ready.launch.limits, call),
+    )
+    log = read_sanitizer_log(sanitizer.log)
+    report = report_of(log, tool)
+    if report.access and call.captured:
+        access = placed_in(report.access, call.captured.capture, addresses, arguments)
+        return replace(report, access=access)
+    if report.error:
+        return report
+    failure = log.failure if outcome else log.failure or "It was stopped before the launch ended"
+    if outcome and outcome.code:
+        failure = f"The launch failed with {cuda_error(outcome.code).label}"
+    is_coarse = tool == "memcheck" and call.captured and not call.captured.move
+    return replace(report, exit_code=0, failure=failure, caveat=_BY_PAGES if is_coarse else None)

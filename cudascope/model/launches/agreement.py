@@ -1,0 +1,49 @@
+"""Decides whether two launches gave the same output, allowing for rounding and for variation."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from cudascope.model.launches.job import Difference
+
+_NOISE_ALLOWED = 4  # times the error between two launches of the reference itself
+_MOST_NOISE = 100  # times a type's rounding error; more than that is no rounding at all
+
+Check = Literal["reference", "same", "rounding", "unknown", "wrong", "failed", "refused"]
+CHECK_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "failed", "refused")
+
+
+def worst_of(
+    differences: Iterable[Difference], noise: Sequence[Difference], *, has_output: bool
+) -> tuple[Check, Difference | None]:
+    """Returns the verdict on a launch's output, and the difference that decided it.
+
+    `noise` is how the reference differs between two of its own launches. With no difference, the
+    verdict is "same" only if the reference `has_output`, since otherwise nothing was compared.
+    """
+    own = {each.buffer: each for each in noise}
+    judged = [(_judge(each, own.get(each.buffer)), each) for each in differences]
+    if not judged:
+        return "same" if has_output else "unknown", None
+    return max(judged, key=lambda each: CHECK_ORDER.index(each[0]))
+
+
+def is_within_variation(difference: Difference, noise: Sequence[Difference]) -> bool:
+    """Returns whether a difference is rounding, or about as large as the kernel's own variation."""
+    own = next((each for each in noise if each.buffer == difference.buffer), None)
+    check = _judge(difference, own)
+    if own and check == "unknown":
+        return difference.count <= _NOISE_ALLOWED * own.count
+    return check == "rounding"
+
+
+def _judge(difference: Difference, noise: Difference | None) -> Check:
+    """Classifies one buffer's difference as "rounding", "wrong" or "unknown".
+
+    `noise` is how the same buffer differs between two launches of the reference.
+    """
+    allowed = difference.rounding
+    if noise:
+        if noise.error is None or noise.error > _MOST_NOISE * noise.rounding:
+            return "unknown"
+        allowed = max(allowed, _NOISE_ALLOWED * noise.error)
+    return "rounding" if difference.error is not None and difference.error <= allowed else "wrong"
