@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, gpu, screen
+from benchmarks import captures, commands, gpu, screen
 from benchmarks.timing import SkipError
 
 BENCHMARKS = {
@@ -24,6 +24,13 @@ BENCHMARKS = {
         ),
         *(commands.library, screen.first_frame, screen.table, gpu.relaunch, gpu.tune, gpu.run),
         *(gpu.overlap, gpu.training, gpu.culprit, gpu.kernels, gpu.sweep, gpu.tune_built),
+        *(
+            captures.replay,
+            captures.locate,
+            captures.tune_capture,
+            captures.capture,
+            captures.profile,
+        ),
     )
 }
 

@@ -86,7 +86,7 @@ NULLS = "atomicAdd(&ran, malloc(4096) != 0)", "cudaLimitMallocHeapSize", 8 << 20
 HOOK = [*CUDASCOPE, "run", "--"]
 
 
-def _build(source, *flags):
+def build_program(source, *flags):
     if subprocess.run([*CUDASCOPE, "launch", "saxpy"], capture_output=True).returncode == 3:
         raise SkipError("there is no GPU")
     Path("program.cu").write_text(source)
@@ -94,7 +94,7 @@ def _build(source, *flags):
 
 
 def relaunch():
-    build, run = timed(*_build(HARNESS, "-DSTACK=16384")), timed("./program")
+    build, run = timed(*build_program(HARNESS, "-DSTACK=16384")), timed("./program")
     (theirs,) = medians(lambda: build() + run(), runs=3)
     for example, row in (("recursion", ""), ("pending", "j")):
         with Terminal(*CUDASCOPE, example, "--stack", "16k", "--pending", "4096") as terminal:
@@ -121,10 +121,11 @@ def relaunch():
     yield Row("The first launch after a fault", ours, "edit, nvcc, run", theirs, 0.6 / theirs)
 
 
-def _bisect(start, step):
+def bisect(start, step, *, each_adds=0):
     """By hand: double the program's argument until it passes, then halve the gap down to `step`.
 
     A run that is short of a limit can hang or crawl. It fails, and its time is not counted.
+    `each_adds` is the seconds that every run would first spend on other work.
     """
     seconds = 0
 
@@ -136,7 +137,7 @@ def _bisect(start, step):
         except subprocess.TimeoutExpired:
             print(f"The run with a limit of {limit} was stopped.", file=sys.stderr)
             return False
-        seconds += time.perf_counter() - started
+        seconds += time.perf_counter() - started + each_adds
         return done.returncode == 0
 
     high = start
@@ -158,10 +159,10 @@ def tune_built():
     ):
         macros = {"WORK": work, "LIMIT": limit, "BLOCKS": blocks, "WAVES": waves}
         defines = "".join(f"#define {name} {value}\n" for name, value in macros.items())
-        timed(*_build(defines + LOSES_WORK, "-rdc=true"))()
+        timed(*build_program(defines + LOSES_WORK, "-rdc=true"))()
         ours, theirs = medians(
             timed(*CUDASCOPE, "tune", "--", "./program", before=_only_the_hook_cached),
-            partial(_bisect, start, step),
+            partial(bisect, start, step),
             runs=3,
         )
         yield Row(f"`tune` on a built program: {what}", ours, "bisecting", theirs, 0.5)
@@ -173,7 +174,7 @@ def _only_the_hook_cached():
 
 
 def tune():
-    timed(*_build(HARNESS, "-DSTACK=0"))()
+    timed(*build_program(HARNESS, "-DSTACK=0"))()
 
     def in_the_tui():
         with Terminal(*CUDASCOPE, "recursion") as terminal:
@@ -181,7 +182,7 @@ def tune():
             return terminal.settle(1).press("t").until("Tuned")
 
     whole, inside, theirs = medians(
-        timed(*CUDASCOPE, "tune", "recursion"), in_the_tui, partial(_bisect, 1024, 16), runs=3
+        timed(*CUDASCOPE, "tune", "recursion"), in_the_tui, partial(bisect, 1024, 16), runs=3
     )
     baseline = "bisecting, a process a trial"
     yield Row("`tune recursion`", whole, baseline, theirs, 0.5)
@@ -202,20 +203,20 @@ def _printed(pattern, *command, **variables):
 
 
 def run():
-    timed(*_build((ROOT / "tests/programs/launch_loop.cu").read_text()))()
+    timed(*build_program((ROOT / "tests/programs/launch_loop.cu").read_text()))()
     launch, empty = partial(_printed, "us a launch"), ["./program", 100_000, 32]
     ours, bare = medians(launch(*HOOK, *empty), launch(*empty), runs=5)
     yield Row("An empty launch under `run`", ours, "the bare program", bare, 1.6)
     if sanitizer := shutil.which("compute-sanitizer"):
         theirs = launch(sanitizer, "./program", 10_000, 32)()
         yield Row("An empty launch under `run`", ours, "compute-sanitizer", theirs, 0.1)
-    timed(*_build(LONGER_KERNELS))()
+    timed(*build_program(LONGER_KERNELS))()
     ours, bare = medians(launch(*HOOK, "./program"), launch("./program"), runs=3)
     yield Row("A 200 µs kernel under `run`", ours, "the bare program", bare, 1.02)
 
 
 def overlap():
-    timed(*_build((ROOT / "tests/programs/overlaps.cu").read_text()))()
+    timed(*build_program((ROOT / "tests/programs/overlaps.cu").read_text()))()
     for what, pattern, connections, most in (
         ("32 streams with 8 connections", "us for 32 streams", "8", 1.05),
         ("32 streams with 1 connection", "us for 32 streams", "1", 1.05),
@@ -277,7 +278,7 @@ def culprit():
         timed(*HOOK, *failing, codes=(1,)),
         timed(*failing, codes=(1,)),
         timed(*failing, codes=(1,), env=os.environ | {"CUDA_LAUNCH_BLOCKING": "1"}),
-        runs=4,
+        runs=int(os.environ.get("BENCHMARK_FAULT_ROUNDS", 3)),
     )
     what = f"The line behind a fault, in a {plain:.0f} s run"
     yield Row(what, ours, "a run, then one with `CUDA_LAUNCH_BLOCKING=1`", plain + blocking, 0.5)
@@ -299,7 +300,7 @@ def kernels():
 
 
 def sweep():
-    compile_it = _build(TIMED, "-include", "bounds.h")
+    compile_it = build_program(TIMED, "-include", "bounds.h")
     shutil.copy(ROOT / "cudascope/examples/registers.cu", "kernel.cu")
     launch = ["launch", "kernel.cu", "--grid", "1024", "--block", "1024", "--arg", "rounds=4"]
     started = time.perf_counter()

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Sequence, Set
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudascope.actions.workbench import Workbench
-from cudascope.compiler.nvcc import find_nvcc
+from cudascope.compiler.nvcc import find_tool
 from cudascope.gpu.hook.library import limits_only_library
 from cudascope.gpu.hook.running import Attached, Captured, limit_variables
 from cudascope.model.launches.limits import LIMITS, Limits
@@ -66,9 +65,7 @@ class SanitizerFault(Struct, frozen=True):
 
 
 def find_sanitizer(bench: Workbench) -> str | None:
-    nvcc = find_nvcc(bench.nvcc)
-    beside_nvcc = shutil.which("compute-sanitizer", path=nvcc.resolve().parent) if nvcc else None
-    return shutil.which("compute-sanitizer") or beside_nvcc
+    return find_tool("compute-sanitizer", bench.nvcc)
 
 
 def report_of(log: SanitizerLog, tool: Tool) -> SanitizerReport:

@@ -20,20 +20,35 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from cudascope.actions.kernel.sass import Sass
+    from cudascope.actions.launch.contents import Contents
 
 
-def print_table(table: TableReport, *, as_json: bool, markdown: bool) -> None:
+def print_table(
+    table: TableReport, captures: Sequence["Contents"], *, as_json: bool, markdown: bool
+) -> None:
     review, problem = table.review, table.problem
     if as_json:
-        output.print_json(**table_document(table))
+        output.print_json(**table_document(table), **_captures_document(captures))
     elif markdown:
         from cudascope.render.report.markdown import render_markdown
 
         output.print_utf8(render_markdown(review).encode())
     else:
         print_rows(review)
+        for each in captures:
+            from cudascope.render.launch.capture import render_capture
+
+            output.show("", render_capture(each))
     if problem:
         output.note(f"cudascope: {problem}")
+
+
+def _captures_document(captures: Sequence["Contents"]) -> Document:
+    if not captures:
+        return {}
+    from cudascope.cli.launch_documents import capture_document
+
+    return {"captures": list(map(capture_document, captures))}
 
 
 def print_sarif(table: TableReport, targets: Sequence[str]) -> None:

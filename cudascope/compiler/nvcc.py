@@ -20,6 +20,13 @@ _ACTIVE_IN_QUOTES = re.compile(r'[$`"\\\n]')
 _SUBSTITUTION = re.compile(r"`|\$\(")
 
 
+def find_tool(name: str, nvcc: str | None) -> str | None:
+    """Finds one of the toolkit's other programs, on PATH or else beside nvcc."""
+    compiler = find_nvcc(nvcc)
+    beside_nvcc = shutil.which(name, path=compiler.resolve().parent) if compiler else None
+    return shutil.which(name) or beside_nvcc
+
+
 def find_nvcc(given: str | None = None) -> Path | None:
     """Finds the nvcc that the user named, or else one on PATH or under CUDA_HOME or CUDA_PATH."""
     if given is not None:

@@ -1,6 +1,7 @@
 """The Textual app, which connects the panes to their shared state and handles global keys."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from cudascope.actions.report.offers import offered_targets
 from cudascope.actions.report.targets import Targets
 from cudascope.actions.workbench import Workbench
 from cudascope.model.hardware.gpu import Machine
+from cudascope.model.launches.launch import Launch
 from cudascope.model.problems import ProblemError
 from cudascope.tui.dialogs.opener import Opener
 from cudascope.tui.editor import Edited, edit_one_of
@@ -273,6 +275,39 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.program.action_locate()
         if self.state.program_running:
             self.pane_layout.go(self.pane_layout.program)
+
+    def action_capture(self) -> None:
+        layout = self.pane_layout
+        is_pointed_at = layout.active is layout.kernels
+        layout.captures.capture(layout.kernels.table.selected, is_pointed_at=is_pointed_at)
+
+    def action_keep_capture(self) -> None:
+        self.pane_layout.captures.keep()
+
+    def action_what_if(self) -> None:
+        """Tries other blocks and bounds for the selected kernel, on its real launch if any."""
+        from cudascope.tui.panes import kernel_tools  # would delay the first frame
+
+        kernels = self.pane_layout.kernels
+        if kernels.table.selected:
+            self._on_real_launch(
+                partial(kernel_tools.try_register_caps, kernels, kernels.selected_row)
+            )
+
+    def action_profile(self) -> None:
+        from cudascope.tui.dialogs.profiling import open_profile  # would delay the first frame
+
+        self._on_real_launch(partial(open_profile, self.pane_layout.launch))
+
+    def _on_real_launch(self, tool: Callable[[Launch | None], object]) -> None:
+        """Calls `tool` with the selected kernel's captured launch, or None if it can't have one."""
+        state, kernel = self.state, self.pane_layout.kernels.table.selected
+        use = kernel and state.program and kernel.use
+        is_real = (use and (use.launches or use.refused)) or (kernel and state.capture_for(kernel))
+        if kernel and is_real and state.local_gpu and not state.program_running:
+            self.pane_layout.captures.with_real_launch(kernel, tool, partial(tool, None))
+        else:
+            tool(None)
 
     def action_errors(self) -> None:
         # Imported here, because it would delay the first frame.

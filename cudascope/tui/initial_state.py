@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudascope.actions.devices import target_gpu
+from cudascope.actions.launch.captured import captured_launches
 from cudascope.actions.launch.lookup import known_launches
 from cudascope.actions.report.baselines import load_baseline
 from cudascope.actions.report.offers import offered_targets
@@ -18,6 +19,7 @@ from cudascope.model.problems import ProblemError
 from cudascope.tui.app import Cudascope
 from cudascope.tui.dialogs.confirm import Confirm
 from cudascope.tui.panes.pane import Noticed
+from cudascope.tui.runs import KnownCapture
 from cudascope.tui.settings_sync import apply_settings
 from cudascope.tui.state import State
 from cudascope.tui.widgets.bars import PURPOSE
@@ -61,6 +63,8 @@ def open_app(
     if named in state.launches or targets.are_examples:
         first = next((name for name in (named, *saved.launches) if name in state.launches), None)
         state.choose(first or next(iter(state.launches)))
+    for launch, symbol in reversed(captured_launches(targets.paths)):
+        state.choose_capture(launch, KnownCapture(symbol), [])
     if block:
         state.shape = with_given_block(state.shape, block)
     if gpu is not None or device is not None:

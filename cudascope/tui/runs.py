@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from cudascope.model.kernels.kernel import Place
+from cudascope.model.kernels.names import short_name
 from cudascope.model.launches.launch import Launch
 from cudascope.model.launches.limits import describe_limits
 from cudascope.model.launches.shape import describe_shape
@@ -24,6 +26,22 @@ class Printed(Struct, frozen=True):
     title: str
     text: str
     code_version: int | None  # None for code that no build changes
+
+
+class KnownCapture(Struct, frozen=True):
+    """A capture that was taken in the TUI, or named on its command line."""
+
+    symbol: str
+    code_version: int | None = None  # of its launch's code; None for a file from elsewhere
+    place: Place | None = None  # where its kernel is defined
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.code_version is not None
+
+    def is_of(self, symbol: str | None) -> bool:
+        """Whether it is of this kernel, even if an edit has changed the kernel's parameters."""
+        return symbol is not None and short_name(symbol) == short_name(self.symbol)
 
 
 class PastRun(Struct, frozen=True, eq=False):
@@ -47,7 +65,7 @@ def short_title(launch: Launch) -> str:
 
 
 def past_launch(result: LaunchResult, version: int | None, recall: Callable[[], object]) -> PastRun:
-    launch, milliseconds = result.prediction.launch, result.outcome.kernel_ms
+    launch, milliseconds = result.prediction.launch, result.kernel_ms
     settings = [
         describe_limits(launch.limits) or "default limits",
         describe_shape(launch.shape),
@@ -57,7 +75,7 @@ def past_launch(result: LaunchResult, version: int | None, recall: Callable[[], 
     return PastRun(
         short_title(launch),
         result.ok,
-        brief_outcome(result),
+        brief_outcome(result, "other output" if result.check == "wrong" else "failed"),
         result.error.error.label if result.error else "",
         "" if milliseconds is None else f"{milliseconds:,.3f} ms",
         " · ".join(filter(None, settings)),

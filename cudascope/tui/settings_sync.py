@@ -108,10 +108,10 @@ def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[
 def _worth_saving(launch: Launch, state: State) -> bool:
     """Whether to save the launch in cudascope.toml: it is there already, or the user edited it.
 
-    Examples and kernels with no source are never saved.
+    Examples, temporary captures and kernels with no source are never saved.
     """
     source = launch.source
-    if source.bundled or not source.path:
+    if source.bundled or not source.path or state.has_temporary_capture:
         return False
     shape = Shape(block=launch.shape.block) if state.block_is_open else Shape()
     untouched = Launch(launch.name, source, launch.kernel, shape=shape, limits=launch.limits)

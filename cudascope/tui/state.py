@@ -16,7 +16,7 @@ from cudascope.model.launches.program import Program
 from cudascope.model.launches.run import ProcessRecord
 from cudascope.model.launches.shape import Dim3, OpenShape, Shape, with_given_block
 from cudascope.model.settings import Settings
-from cudascope.tui.runs import PastRun, Printed
+from cudascope.tui.runs import KnownCapture, PastRun, Printed
 from cudascope.tui.state_changes import Changed, RunnerTab, Tab, Values
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ class State:
     launches: dict[str, Launch] = field(default_factory=dict)  # by name, with the user's edits
     saved_names: frozenset[str] = frozenset()  # the launches that cudascope.toml holds
     settings: Settings = field(default_factory=Settings)  # that file, as last read or written
+    captures: dict[str, KnownCapture] = field(default_factory=dict)  # by their launches' names
     chosen: str | None = None  # the name of the launch in the Launch tab
     shape: Shape = field(default_factory=OpenShape)  # an OpenShape follows the kernel's block size
 
@@ -65,6 +66,7 @@ class State:
     # The user's program
     program: Program | None = None  # the last one that the user named
     program_started: float | None = None  # by time.monotonic(), while it runs
+    program_purpose: str | None = None  # of a rerun, as in "to locate the failure"
     processes: Sequence[ProcessRecord] = ()  # the running program's processes, as last read
     launched: tuple[Kernel, ...] = ()  # the kernels that the program's latest run launched
     launched_version: int = 0  # the `code_version` that launched them
@@ -197,30 +199,59 @@ class State:
         `fresh` is that row's default launch, and `left` is the previous row's. The previous launch
         is forgotten unless the user edited it.
 
-        The shape carries over from row to row, but a saved launch uses its own shape and limits.
-        `own_block` is the block size to use if the user has set none.
+        The shape carries over from row to row, but a saved or captured launch has its own shape and
+        limits. `own_block` is the block size to use if the user has set none.
         """
         moving = fresh.name != self.chosen
         if moving:
             self._leave_own_limits()
         launches, shape, limits = dict(self.launches), self.shape, self.limits
-        if self.chosen not in self.saved_names:
+        if self.chosen is None or not self._has_own_shape(launches[self.chosen]):
             self._shape_of_rows = shape
         elif moving:
             launches[self.chosen] = replace(launches[self.chosen], shape=shape)
             shape = self._shape_of_rows
         # Only edited launches are kept, or scrolling through a library would list it all.
-        was = launches.get(left.name) if left and left.name not in self.saved_names else None
+        was = launches.get(left.name) if left and not self._has_own_shape(left) else None
         if left and was and replace(was, shape=left.shape) == left:
             del launches[left.name]
         launch = launches.get(fresh.name, fresh)
-        if fresh.name not in self.saved_names:
+        if not self._has_own_shape(launch):
             launches[fresh.name] = replace(launch, source=fresh.source)
         elif moving:
+            launches[fresh.name] = launch
             shape, limits = launch.shape, self._with_own_limits(launch)
         if isinstance(shape, OpenShape):
             shape = replace(shape, block=own_block)
         self.update(launches=launches, chosen=fresh.name, shape=shape, limits=limits)
+
+    def choose_capture(self, launch: Launch, here: KnownCapture, replacing: list[str]) -> None:
+        """Stores a captured launch and chooses it, dropping the launches in `replacing`."""
+        self._leave_own_limits()
+        launches = {name: each for name, each in self.launches.items() if name not in replacing}
+        captures = {name: each for name, each in self.captures.items() if name not in replacing}
+        self.update(
+            launches=launches | {launch.name: launch},
+            captures=captures | {launch.name: here},
+            chosen=launch.name,
+            tab="launch",
+            shape=launch.shape,
+            limits=self._with_own_limits(launch),
+        )
+
+    def capture_for(self, kernel: Kernel) -> Launch | None:
+        """Returns the launch of this kernel that has a capture, if there is one."""
+        names = (name for name, each in self.captures.items() if each.is_of(kernel.symbol))
+        return next((self.launches[name] for name in names), None)
+
+    @property
+    def has_temporary_capture(self) -> bool:
+        """Whether the chosen launch's capture was taken here, and is deleted at the end."""
+        known = self.captures.get(self.chosen or "")
+        return known is not None and known.is_temporary
+
+    def _has_own_shape(self, launch: Launch) -> bool:
+        return launch.name in self.saved_names or launch.capture is not None
 
     def _with_own_limits(self, launch: Launch) -> Limits:
         """Returns the current limits, overridden by the limits saved with `launch`.

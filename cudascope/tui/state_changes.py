@@ -15,7 +15,7 @@ from cudascope.model.launches.program import Program
 from cudascope.model.launches.run import ProcessRecord
 from cudascope.model.launches.shape import Shape
 from cudascope.model.settings import Settings
-from cudascope.tui.runs import PastRun, Printed
+from cudascope.tui.runs import KnownCapture, PastRun, Printed
 
 if TYPE_CHECKING:
     from cudascope.actions.program.run import RunResult
@@ -42,6 +42,7 @@ class Values(TypedDict, total=False):
     launches: dict[str, Launch]
     saved_names: frozenset[str]
     settings: Settings
+    captures: dict[str, KnownCapture]
     chosen: str | None
     shape: Shape
     limits: Limits
@@ -49,6 +50,7 @@ class Values(TypedDict, total=False):
     applied: Limits | None
     program: Program | None
     program_started: float | None
+    program_purpose: str | None
     processes: Sequence[ProcessRecord]
     launched: tuple[Kernel, ...]
     launched_version: int
@@ -63,9 +65,10 @@ FieldName = Literal[
     "machine", "gpu",
     "flags", "flags_edited", "sources", "report", "finished_reports",
     "building", "code_version", "built_version", "build_seconds", "reruns",
-    "launches", "saved_names", "settings", "chosen", "shape",
+    "launches", "saved_names", "settings", "captures", "chosen", "shape",
     "limits", "readings", "applied",
-    "program", "program_started", "processes", "launched", "launched_version", "program_result",
+    "program", "program_started", "program_purpose", "processes",
+    "launched", "launched_version", "program_result",
     "tab", "last_ran", "history", "outputs",
 ]  # fmt: skip
 

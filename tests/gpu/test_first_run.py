@@ -47,7 +47,8 @@ def test_a_thrust_kernel_is_named_by_its_algorithm_and_line(cli, program):
     )
 
 
-def test_the_table_names_it_so_too(cli, program):
+def test_the_table_names_it_so_too(cli, program, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     said = report(cli, "--kernels", "--", program, "thrust")
     assert re.search(r"for_each_n at bad_arguments\.cu:42 +1 ", said)
 

@@ -160,6 +160,16 @@ def test_the_sanitizer_sees_a_small_overrun_and_a_race_in_a_replay(cli, capture,
     assert done.code == 1 and "the racing store" in said(done)
 
 
+@pytest.mark.alone
+def test_a_profile_of_a_replay_has_throughputs_and_the_hottest_line(cli, capture, program):
+    if not shutil.which("ncu"):
+        pytest.skip("needs Nsight Compute")
+    profile = replayed(cli, capture("twice", "--", program, "plain"), "--profile")["profile"]
+    assert profile["memory"] > profile["compute"] > 0 and 0 < profile["occupancy"] <= 1
+    assert profile["stall"]["reason"] == "long_scoreboard" and Path(profile["report"]).exists()
+    assert text_at(profile["hottest"][0]["source"]) == "the doubling"
+
+
 @pytest.mark.parametrize(
     ("kernel", "segments"),
     [("shifted", False), ("softmax", True), ("nvjet", False), ("flash", False)],

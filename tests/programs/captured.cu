@@ -36,7 +36,7 @@ __global__ void blur(const float* in, float* out, int n) {
 __global__ void racy(const float* in, float* out) {
     __shared__ float tile[256];
     tile[threadIdx.x] = in[0];  // the racing store
-    out[threadIdx.x] = 0 * tile[255 - threadIdx.x] > 1;
+    out[threadIdx.x] = tile[255 - threadIdx.x] == 12345.678f;
 }
 __global__ void far(const float* x, float* out, long step) {
     long i = blockIdx.x * blockDim.x + threadIdx.x;

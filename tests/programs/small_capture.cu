@@ -1,4 +1,4 @@
-// The program behind tests/data/format_1/scale.capture.
+// The program behind tests/data/capture-format-1.capture.
 #include <cmath>
 
 __constant__ float offset;

@@ -1,6 +1,7 @@
 """Makes an ordinary launch out of a capture: its parameters, its code and its memory."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from cudascope.model.launches.arguments import CAPTURED, Buffer, Scalar, written
 from cudascope.model.launches.capture import Capture, CapturedMemory
 from cudascope.model.launches.launch import DEFAULT_TIMEOUT, Launch, Source
 from cudascope.model.problems import BadInputError
-from cudascope.readers.binaries.captures import read_capture
+from cudascope.readers.binaries.captures import is_capture, read_capture
 
 _HANG_SECONDS = 5.0
 
@@ -35,6 +36,12 @@ def launch_of_capture(path: str) -> Launch:
         timeout=_HANG_SECONDS if capture.code is None else DEFAULT_TIMEOUT,
         capture=path,
     )
+
+
+def captured_launches(paths: Sequence[str]) -> list[tuple[Launch, str]]:
+    """Returns the launch and the kernel's symbol of each capture among these files."""
+    captures = [each for each in paths if is_capture(Path(each))]
+    return [(launch_of_capture(each), read_capture(Path(each)).symbol) for each in captures]
 
 
 def capture_of(launch: Launch) -> Capture | None:

@@ -1,5 +1,6 @@
 """Finds or compiles the code that a launch runs."""
 
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from cudascope.actions.workbench import Workbench
 from cudascope.compiler.bounds import with_launch_bounds
 from cudascope.compiler.build import Build, choose_compiler, nearest_supported, with_ptx
+from cudascope.compiler.disassembly import behaviour_of
 from cudascope.compiler.flags import Flags
 from cudascope.compiler.instances import qualified
 from cudascope.compiler.prebuilt import prebuilt
@@ -18,8 +20,9 @@ from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.kernels.names import stable_symbol
 from cudascope.model.kernels.selection import matching_kernels, select_kernel, template_of
 from cudascope.model.launches.launch import Launch, Source
-from cudascope.model.problems import BadInputError, ProblemError
+from cudascope.model.problems import BadInputError, ProblemError, UnavailableError
 from cudascope.readers.binaries import is_binary
+from cudascope.system.scratch import scratch_folder
 
 _TEMPLATE_HINT = "A template needs its arguments, as in --kernel 'blur<float,5>'."
 
@@ -70,6 +73,19 @@ def find_code(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Build,
             except BadInputError as error:
                 raise BadInputError(f"{error}. {_TEMPLATE_HINT}") from None
     return built, select_kernel(built.report.kernels, name, source.path)
+
+
+def with_behaviour(built: Build, kernel: Kernel) -> Kernel:
+    """Returns a kernel that has no PTX with its `behaviour` read from the disassembly.
+
+    If disassembly fails, the kernel is unchanged.
+    """
+    if kernel.behaviour or built.cubin is None:
+        return kernel
+    with scratch_folder() as scratch, suppress(BadInputError, UnavailableError):
+        (cubin := scratch / "kernel.cubin").write_bytes(built.cubin)
+        return replace(kernel, behaviour=behaviour_of(cubin, kernel))
+    return kernel
 
 
 def with_bounds(built: Build, kernel: Kernel, threads: int | None) -> tuple[Build, Kernel]:

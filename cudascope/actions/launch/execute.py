@@ -68,7 +68,8 @@ class Launcher:
             return replace(
                 self._prediction.build, cubin=read_blob(Path(launch.capture), capture.probed)
             )
-        if not (self.behaviour.device_calls or self.behaviour.stack_hazards):
+        needs_probes = self.behaviour.device_calls or self.behaviour.stack_hazards
+        if not (needs_probes and self._prediction.build.module):
             return None
         probed = with_probes(self._prediction.build, self._prediction.gpu.arch)
         return probed if probed.cubin else None

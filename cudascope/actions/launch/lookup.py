@@ -99,7 +99,7 @@ def launch_of_row(row: Kernel, rows: Sequence[Kernel], sources: Sequence[Source]
     """
     if row.origin and is_capture(Path(row.origin)):
         return launch_of_capture(row.origin)
-    source = _source_to_launch(row, sources)
+    source = source_to_launch(row, sources)
     defined_in = row.build.defined_at.file if row.build.defined_at else None
     names = []
     if len(rows) <= MOST_ROWS_TO_NAME or source in sources or source == row.build.source:
@@ -128,7 +128,7 @@ def rows_of(launch: Launch, rows: Sequence[Kernel]) -> Sequence[Kernel]:
     return matching_kernels(beside, launch.kernel) if launch.kernel else beside
 
 
-def _source_to_launch(row: Kernel, sources: Sequence[Source]) -> Source:
+def source_to_launch(row: Kernel, sources: Sequence[Source]) -> Source:
     """Picks the file to launch a row from: its source, or its binary if it was device-linked.
 
     The path is empty for a row that has neither, such as a row from a log.

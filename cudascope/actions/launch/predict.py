@@ -12,7 +12,7 @@ from cudascope.actions.launch.captured import (
     capture_of,
     captured_parameters,
 )
-from cudascope.actions.launch.code import find_code, with_bounds
+from cudascope.actions.launch.code import find_code, with_behaviour, with_bounds
 from cudascope.actions.workbench import Workbench
 from cudascope.compiler.build import Build
 from cudascope.compiler.flags import Flags
@@ -81,7 +81,7 @@ def _code_for(
     sizes = tuple(size for _, size in capture.places)
     if len(set(map(tuple, types)) - {()}) > 1 or sizes_of(built, kernel.symbol or "") != sizes:
         raise ParametersChangedError(f"The parameters of {fit_name(kernel.symbol)} have changed")
-    return built, kernel
+    return built, with_behaviour(built, kernel)
 
 
 def _loaded(built: Build, kernel: Kernel, gpu: Gpu) -> Binary | None:

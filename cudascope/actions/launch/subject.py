@@ -1,16 +1,15 @@
 """Lets `investigate` rerun one kernel's launch with probes and other limits."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec.structs import replace
 
+from cudascope.actions.launch.code import with_behaviour
 from cudascope.actions.launch.execute import Launcher, device_calls_of
 from cudascope.actions.launch.predict import Prediction
 from cudascope.actions.launch.record import children_of, record_of
 from cudascope.actions.launch.replay import require_faithful
 from cudascope.actions.workbench import Workbench
-from cudascope.compiler.disassembly import behaviour_of
 from cudascope.diagnosis.runs import extern_shared
 from cudascope.diagnosis.runs.background import Background
 from cudascope.model.codes import ASSERTION
@@ -24,9 +23,7 @@ from cudascope.model.launches.program import join_command
 from cudascope.model.launches.run import Run
 from cudascope.model.launches.shape import Shape
 from cudascope.model.launches.trial import Search
-from cudascope.model.problems import BadInputError, UnavailableError
 from cudascope.model.sizes import format_size
-from cudascope.system.scratch import scratch_folder
 
 SANITIZE_IT = "Let compute-sanitizer name the thread, the address and the line."
 _CDP2_PREFIX = "__cudaCDP2"  # of function names in the current device runtime
@@ -107,7 +104,9 @@ class KernelSubject:
 
     def _record(self, limits: Limits, outcome: Outcome, counted: Outcome | None = None) -> Run:
         if outcome.faulted and self._ready.build.module is None:
-            self._ready = _with_behaviour(self._ready)
+            self._ready = replace(
+                self._ready, kernel=with_behaviour(self._ready.build, self._ready.kernel)
+            )
         return record_of(self._ready, limits, outcome, counted)
 
     def _passes_with(self, shape: Shape) -> bool:
@@ -122,20 +121,6 @@ def _sanitizer_step(launch: Launch) -> Fix | None:
     return Fix(
         SANITIZE_IT, join_command(["cudascope", "launch", launch.capture, *code, "--sanitize"])
     )
-
-
-def _with_behaviour(ready: Prediction) -> Prediction:
-    """Returns the prediction with the kernel's `behaviour` read from its disassembly.
-
-    This is for a kernel that has no PTX. If disassembly fails, the prediction is unchanged.
-    """
-    if ready.kernel.behaviour or ready.build.cubin is None:
-        return ready
-    with scratch_folder() as scratch, suppress(BadInputError, UnavailableError):
-        (cubin := scratch / "kernel.cubin").write_bytes(ready.build.cubin)
-        kernel = replace(ready.kernel, behaviour=behaviour_of(cubin, ready.kernel))
-        return replace(ready, kernel=kernel)
-    return ready
 
 
 def _short_buffer_warnings(ready: Prediction) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """Makes a one-off report: the whole table with its gate and baseline, or one kernel in detail."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -16,11 +18,13 @@ from cudascope.model.hardware.gpu import Gpu
 from cudascope.model.kernels.changes import Baseline
 from cudascope.model.kernels.snapshot import Snapshot
 from cudascope.model.problems import BadInputError, ProblemError
+from cudascope.readers.binaries.captures import is_capture
 
 if TYPE_CHECKING:  # they load the compilers, which a table of a binary or a log doesn't need
     from cudascope.actions.kernel.sass import Sass
     from cudascope.actions.kernel.spills import SpillSite
     from cudascope.actions.kernel.what_if import WhatIf
+    from cudascope.actions.launch.contents import Contents
 
 
 class ReportOptions(Struct, frozen=True, kw_only=True):
@@ -100,6 +104,15 @@ def report_table(bench: Workbench, targets: Targets, options: ReportOptions) -> 
     named = named_gpu(options.gpu, options.device)
     request = TableRequest(options, has_block=bool(options.shape.block))
     return request.table(*read_report_and_gpu(bench, targets, named), named=bool(named))
+
+
+def captures_among(paths: Sequence[str]) -> "list[Contents]":
+    """Reads what each capture among a report's targets holds."""
+    if not (found := [each for each in paths if is_capture(Path(each))]):
+        return []
+    from cudascope.actions.launch.contents import contents_of  # most targets are not captures
+
+    return list(map(contents_of, found))
 
 
 def _conclude(

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Time other block sizes and launch bounds, and check their output.",
 )
+@click.option("--profile", is_flag=True, help="Profile it with Nsight Compute, and sum that up.")
 @click.option("--sanitize", is_flag=True, help="Launch it under compute-sanitizer.")
 @options.sanitizer_tool
 @options.as_json
@@ -39,6 +40,7 @@ def command(
     save: str | None,
     repeat: int | None,
     sweep: bool,
+    profile: bool,
     sanitize: bool,
     tool: "Tool | None",
     as_json: bool,
@@ -61,6 +63,7 @@ def command(
       cudascope launch registers --sweep
       cudascope launch heap --arg check=0
       cudascope launch blur.capture --code blur.cu
+      cudascope launch blur.capture --profile
       cudascope launch blur.cu --kernel 'blur<float,5>' --grid 64 --arg in=image.npy
       cudascope launch tree.ptx --arg 0=i32:100 --arg '1=f32[2100]:zeros'
     """
@@ -71,8 +74,14 @@ def command(
     options.refuse_trailing_command()
     if tool and not sanitize:
         raise BadInputError("--tool is for --sanitize")
-    if sanitize and (sweep or repeat):
-        raise BadInputError("--sanitize slows a kernel down, so it can't be timed as well")
+    ways = {
+        "--profile": profile,
+        "--sanitize": sanitize,
+        "--sweep": sweep,
+        "--repeat": repeat and not sweep,
+    }
+    if len(chosen := list(filter(ways.get, ways))) > 1:
+        raise BadInputError(f"give {chosen[0]} or {chosen[1]}, not both")
     asked = options.launch_options(given)
     with Workbench(given["nvcc"]) as bench:
         ready = prepare(bench, target, asked, output.note)
@@ -80,6 +89,8 @@ def command(
         if save:
             to_save = launch_to_save(ready.launch, target, asked.project.limits)
             output.save_and_tell(launches={save: to_save})
+        if profile:
+            return _profile(bench, ready, as_json)
         if sanitize:
             return _sanitize(bench, ready, tool or "memcheck", as_json)
         if sweep:
@@ -111,6 +122,20 @@ def _sweep(bench: Workbench, ready: "Prediction", repeat: int | None, as_json: b
         flags = " ".join(f"--arg {name}=VALUE" for name in result.assumed_numbers)
         output.show(render_sweep(result, f"Sweep again with {flags}."))
     return int(not result.ok)
+
+
+def _profile(bench: Workbench, ready: "Prediction", as_json: bool) -> int:
+    from cudascope.actions.launch.profile import profile_launch
+
+    profile = profile_launch(bench, ready)
+    if as_json:
+        output.print_json(ok=True, profile=profile, **_setup_document(ready))
+    else:
+        from cudascope.render.launch.profile import render_profile
+
+        _introduce(ready)
+        output.show(render_profile(profile))
+    return 0
 
 
 def _sanitize(bench: Workbench, ready: "Prediction", tool: "Tool", as_json: bool) -> int:

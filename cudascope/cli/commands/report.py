@@ -4,7 +4,7 @@ import click
 
 from cudascope.actions.options import ShapeOptions
 from cudascope.actions.report.listing import SORT_KEYS
-from cudascope.actions.report.once import ReportOptions, report_kernel, report_table
+from cudascope.actions.report.once import ReportOptions, captures_among, report_kernel, report_table
 from cudascope.actions.report.targets import resolve_targets
 from cudascope.actions.workbench import Workbench
 from cudascope.cli import options, output, report_output
@@ -53,7 +53,8 @@ def command(
 ) -> int:
     """List each kernel's registers, stack, spills, shared memory and occupancy.
 
-    A TARGET is a .cu or .ptx file, a build log, - for standard input, a binary or a build folder.
+    A TARGET is a .cu or .ptx file, a build log, - for standard input, a binary, a build folder or
+    a capture.
 
     \b
     Examples:
@@ -83,7 +84,8 @@ def command(
             if sarif:
                 report_output.print_sarif(table, targets.paths)
             else:
-                report_output.print_table(table, as_json=as_json, markdown=markdown)
+                captures = captures_among(targets.paths)
+                report_output.print_table(table, captures, as_json=as_json, markdown=markdown)
             return table.exit_code
         if misplaced := next(filter(given.get, _FOR_THE_TABLE), "markdown" if markdown else None):
             flag = f"--{misplaced.replace('_', '-')}"

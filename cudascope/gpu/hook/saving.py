@@ -53,7 +53,7 @@ class Saver:
         self._kernel = loaded = log.kernels[kernel]
         self._symbol = symbol = loaded.symbol or ""
         if (cubin := code.cubin_of(loaded, log)) is None:
-            raise ProblemError("the driver no longer has its cubin")
+            raise ProblemError("its cubin is not among those that the program was seen to load")
         if log.has_textures and uses_textures(cubin, symbol):
             raise ProblemError("it uses a texture or a surface, which a capture can't hold")
         self._cubin, self._probed = cubin.read_bytes(), code.probed_version_of(cubin)

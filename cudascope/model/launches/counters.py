@@ -65,6 +65,11 @@ class Counters(Struct, frozen=True, omit_defaults=True):
         return bool(self.launches_over_limit or self.nulls)
 
     @property
+    def heap_peak(self) -> int | None:
+        """Returns the most bytes that were allocated at once, or None if that is unknown."""
+        return None if self.nulls else self.malloc_bytes
+
+    @property
     def stack_used(self) -> int | None:
         """Returns the most stack bytes that any thread used below its kernel's own frame."""
         if not (self.stack_top and self.stack_low):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from cudascope.actions.program.capture import Taken
     from cudascope.model.launches.capture import Capture
 
-_BUFFERS_SHOWN = 16
+_BUFFERS_SHOWN, _NUMBERS_SHOWN = 16, 12
 
 
 def describe_origin(capture: Capture) -> str:
@@ -43,6 +44,12 @@ def describe_ending(capture: Capture) -> str | None:
     )
 
 
+def describe_numbers(numbers: Sequence[tuple[str, str]]) -> str:
+    """Lists the first few of a launch's arguments that are not buffers, as NAME=VALUE."""
+    shown = [f"{name}={value}" for name, value in numbers[:_NUMBERS_SHOWN]]
+    return "  ".join([*shown, *(["…"] if numbers[_NUMBERS_SHOWN:] else [])])
+
+
 def render_taken(taken: Taken) -> Text:
     if (capture := taken.capture) is None:
         return Text(f"✗ Nothing was captured. {taken.why_none}", "bold red")
@@ -55,10 +62,9 @@ def render_capture(contents: Contents) -> RenderableType:
     capture = contents.capture
     limits = f"; {describe_limits(capture.limits)}" if capture.limits else ""
     shape = f"  {describe_shape(capture.shape)}{limits}"
-    numbers = (f"{name}={value}" for name, value in contents.numbers)
     return Group(
         Text.assemble((capture.name, "bold"), shape),
-        *([Text("  ".join(numbers))] if contents.numbers else []),
+        *([Text(describe_numbers(contents.numbers))] if contents.numbers else []),
         render_contents(contents),
     )
 
@@ -76,8 +82,12 @@ def render_contents(contents: Contents) -> RenderableType:
     for each in contents.buffers[:_BUFFERS_SHOWN]:
         size = Text(format_size(each.size))
         table.add_row(Text(each.name, "cyan"), size, _values(each), _changes(each))
-    more = len(contents.buffers[_BUFFERS_SHOWN:])
-    return Group(*lines, table, *([Text(f"and {more:,} more buffers", "dim")] if more else []))
+    notes = []
+    if more := len(contents.buffers[_BUFFERS_SHOWN:]):
+        notes.append(f"and {more:,} more buffers")
+    if len(capture.parts) > len(capture.blocks):
+        notes.append("Buffers share an allocation here, so one may include its neighbours.")
+    return Group(*lines, table, *(Text(note, "dim") for note in notes))
 
 
 def _values(buffer: BufferSummary) -> Text:

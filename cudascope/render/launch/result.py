@@ -14,6 +14,7 @@ from cudascope.model.launches.job import BufferView, Outcome, Output, Stage, Tim
 from cudascope.model.launches.shape import describe_shape
 from cudascope.render.findings import KeyFor, render_findings
 from cudascope.render.kernel.verdicts import describe_verdict
+from cudascope.render.launch.capture import describe_numbers
 from cudascope.render.words import counted
 
 if TYPE_CHECKING:
@@ -46,11 +47,12 @@ def render_setup(prediction: Prediction) -> Text:
         Text(each.message, "dim") for each in built.report.diagnostics if each.kind == "rdc-added"
     ]
     if launch.capture:
-        numbers = (f"{k}={Spec.parse(v).value}" for k, v in binding.specs.items() if "[" not in v)
+        specs = ((name, Spec.parse(text)) for name, text in binding.specs.items())
+        numbers = describe_numbers([(k, spec.value) for k, spec in specs if spec.length is None])
         own = (
             f"with the code of {launch.source.path}" if launch.source.path != launch.capture else ""
         )
-        lines += (Text(line) for line in ("  ".join(numbers), own) if line)
+        lines += (Text(line) for line in (numbers, own) if line)
         return Text("\n").join(lines)
     for title, assumed in (("Given", False), ("Assumed", True)):
         pairs = [f"{k}={v}" for k, v in binding.specs.items() if (k in binding.assumed) == assumed]
@@ -144,9 +146,8 @@ def _comparison(result: LaunchResult) -> Text:
     if result.check == "wrong" and found:
         spec = Spec.parse(result.prediction.binding.specs.get(found.buffer, "u8[]"))
         unit = "byte" if spec.type == "u8" else "element"
-        error = "" if found.error is None else f", a relative error of {found.error:.2g}"
         said = f" {counted(found.count, unit)} of {found.buffer} differ{'s' * (found.count == 1)}."
-        worst = f" The worst: {found.buffer}{found.example}{error}."
+        worst = f" The worst: {found.buffer}{found.example}."
         return Text.assemble(("✗ The output is not the program's.", "bold red"), said, worst)
     if found:
         why = f"{found.buffer} differs even between two launches of the captured code"

@@ -9,7 +9,6 @@ from cudascope.model.launches.limits import LIMITS, describe_limits
 from cudascope.model.launches.origin import SourceLine
 
 _FINDS = {
-    "memcheck": "bad memory access",
     "racecheck": "race in shared memory",
     "initcheck": "read of uninitialised global memory",
     "synccheck": "misuse of a barrier",
@@ -38,7 +37,7 @@ def render_sanitizer(
 
 
 def _headline(report: SanitizerReport, *, of_a_launch: bool) -> Text:
-    said = f"{report.tool} found no {_FINDS[report.tool]}"
+    said = f"compute-sanitizer found no {_FINDS.get(report.tool, 'error')}"
     ended = "" if report.exit_code is None or of_a_launch else f" Exit code {report.exit_code}."
     if report.failure:
         return Text(

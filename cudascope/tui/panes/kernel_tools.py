@@ -12,6 +12,7 @@ from cudascope.actions.kernel.other_gpus import on_other_gpus
 from cudascope.actions.kernel.spills import SpillSite, spill_sites
 from cudascope.actions.kernel.verdict import Row
 from cudascope.actions.kernel.what_if import what_if
+from cudascope.actions.launch.edits import current_code
 from cudascope.actions.launch.lookup import launch_among, launch_of_row
 from cudascope.actions.report import baselines
 from cudascope.model.kernels.kernel import Kernel, Place
@@ -38,13 +39,17 @@ from cudascope.tui.panes.pane import Pane
 from cudascope.tui.state import State
 
 
-def try_register_caps(pane: Pane, row: Row) -> None:
+def try_register_caps(pane: Pane, row: Row, captured: Launch | None = None) -> None:
     """Opens the dialog that tries register caps on this kernel.
 
-    It times each cap if the kernel can be launched here, and otherwise only compiles it.
+    It times each cap if the kernel can be launched here, and otherwise only compiles it. The
+    times are on the program's own data if its `captured` launch is given.
     """
     state = pane.state
     launch, gpu = _launch_of(state, row), state.local_gpu
+    if captured:  # with its source, so that launch bounds can be tried too
+        code = current_code(captured, state.report.kernels, state.sources, state.program)
+        launch = replace(captured, source=code or captured.source)
     on_gpu = (launch, gpu) if gpu and launch.source.path and not state.program_running else None
     compile_only = partial(what_if, pane.bench, row.kernel, state.sources, row.gpu, row.shape)
 
@@ -78,6 +83,8 @@ def _launch_of(state: State, row: Row) -> Launch:
     """
     fresh = launch_of_row(row.kernel, state.report.kernels, state.sources)
     launch = state.launches.get(fresh.name, fresh)
+    if launch.capture:
+        return state.launch if state.launch and state.chosen == launch.name else launch
     if fresh.source.bundled:
         examples = [*filter(None, [state.launch]), *state.launches.values()]
         launch = next((e for e in examples if e.source.path == fresh.source.path), launch)

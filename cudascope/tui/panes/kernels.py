@@ -9,6 +9,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from cudascope.actions.kernel.verdict import Row
 from cudascope.actions.launch.lookup import check_flags, launch_of_row, rows_of
 from cudascope.actions.report.listing import LAUNCHED_SORT_KEYS, SORT_KEYS
 from cudascope.actions.workbench import Workbench
@@ -53,9 +54,10 @@ class KernelsPane(FilterablePane):
         Binding("slash", "filter", "filter", tooltip="filter by name"),
         Binding("s", "sort", "sort", tooltip="sort by the next column"),
         Binding(
-            "w", "what_if", "what if", tooltip="what if: compare register caps and block sizes"
+            "w", "app.what_if", "what if", tooltip="what if: compare register caps and block sizes"
         ),
         Binding("p", "tool('find_spills')", "spills", tooltip="show the source lines that spill"),
+        Binding("D", "tool('show_sass')", "SASS", tooltip="show the SASS beside its source"),
         Binding(
             "v", "tool('compare_gpus')", "other GPUs", tooltip="check this launch on other GPUs"
         ),
@@ -137,7 +139,9 @@ class KernelsPane(FilterablePane):
         """
         if event.key != "enter" or self.app.focused is not self:
             return
-        if (kernel := self.table.selected) and kernel.only_launched:
+        if (kernel := self.table.selected) and self.state.capture_for(kernel):
+            self._pick_row()
+        elif kernel and kernel.only_launched:
             self.state.update(tab="program")  # only the program can launch it
         elif kernel and kernel.use and kernel.use.shape:
             event.stop()
@@ -155,9 +159,6 @@ class KernelsPane(FilterablePane):
     def places_to_edit(self) -> dict[Place, str]:
         kernel = self.table.selected
         return {kernel.build.defined_at: "the kernel"} if kernel and kernel.build.defined_at else {}
-
-    def action_what_if(self) -> None:
-        self.action_tool("try_register_caps")
 
     def action_name_kernel(self) -> None:
         from cudascope.tui.panes import kernel_tools  # would delay the first frame
@@ -215,9 +216,15 @@ class KernelsPane(FilterablePane):
         """Calls the function `name` of `kernel_tools` with the selected row."""
         from cudascope.tui.panes import kernel_tools  # would delay the first frame
 
-        if kernel := self.table.selected:
-            row = self.table.assess(kernel)
-            getattr(kernel_tools, name)(self, replace(row, kernel=replace(kernel, use=None)))
+        if self.table.selected:
+            getattr(kernel_tools, name)(self, self.selected_row)
+
+    @property
+    def selected_row(self) -> Row:
+        """Returns the selected kernel's row, judged as in the table but without its launches."""
+        kernel = self.table.selected
+        assert kernel is not None
+        return replace(self.table.assess(kernel), kernel=replace(kernel, use=None))
 
     def action_save_baseline(self) -> None:
         from cudascope.tui.panes import kernel_tools  # would delay the first frame
@@ -274,13 +281,19 @@ class KernelsPane(FilterablePane):
     def _pick_row(self) -> None:
         """Makes the selected row the chosen launch, and switches pane 4 to the Launch tab."""
         self._choose_row()
-        if (kernel := self.table.selected) and not kernel.only_launched and self.state.chosen:
+        kernel = self.table.selected
+        if (
+            kernel
+            and self.state.chosen
+            and (not kernel.only_launched or self.state.capture_for(kernel))
+        ):
             self.state.choose(self.state.chosen)
 
     def _choose_row(self) -> None:
         """Makes the selected row the chosen launch. An example's row chooses that example."""
         state, kernel = self.state, self.table.selected
-        if kernel is None or kernel.only_launched:
+        captured = state.capture_for(kernel) if kernel else None
+        if kernel is None or (kernel.only_launched and not captured):
             return
         examples = {source.path for source in state.sources if source.bundled}
         for name, saved in state.launches.items() if kernel.origin in examples else ():
@@ -288,7 +301,7 @@ class KernelsPane(FilterablePane):
                 state.choose(name)
                 return
         left = self._row_launch
-        self._row_launch = launch_of_row(kernel, state.report.kernels, state.sources)
+        self._row_launch = captured or launch_of_row(kernel, state.report.kernels, state.sources)
         state.choose_row(
             self._row_launch, left, own_block(kernel, state.gpu.arch if state.gpu else None)
         )
@@ -298,6 +311,9 @@ class KernelsPane(FilterablePane):
         launch = self.state.launch
         if launch and launch.source.bundled and launch.source in self.state.sources:
             self.table.draw(self.table.find(lambda kernel: kernel.origin == launch.source.path))
+        elif launch and (here := self.state.captures.get(launch.name)):
+            if not ((selected := self.table.selected) and here.is_of(selected.symbol)):
+                self.table.draw(self.table.find(lambda kernel: here.is_of(kernel.symbol)))
         elif launch and launch.name in self.state.saved_names:
             named = rows_of(launch, self.table.selection.kernels)
             self.table.draw(self.table.find(named.__contains__))

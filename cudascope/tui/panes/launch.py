@@ -65,6 +65,9 @@ class LaunchPane(RunnerPane):
         Binding(
             "i", "detail", "detail", show=False, tooltip="show the kernel's registers and memory"
         ),
+        Binding("w", "app.what_if", "what if", tooltip="time other block sizes and launch bounds"),
+        Binding("S", "sanitize", "sanitizer", tooltip="launch it under compute-sanitizer"),
+        Binding("K", "app.keep_capture", "keep", tooltip="keep a capture: save it to a file"),
         Binding("r", "app.go('history')", "list earlier runs, and recall one", show=False),
         Binding("o", "app.go('output')", "show the kernel's output", show=False),
         *moves("scroll_by", "scroll"),
@@ -81,6 +84,8 @@ class LaunchPane(RunnerPane):
         self._unfolded = False
         self._version: int | None = None  # the last launch's code_version; None for an example
         self._launch_task = LatestTask(self)
+        # Calls its argument once a captured launch has the latest code. `Captures` replaces it.
+        self.bring_code_up_to_date: Callable[[Callable[[], object]], object] = lambda then: then()
 
     def compose(self) -> ComposeResult:
         yield RichView("form")
@@ -94,7 +99,7 @@ class LaunchPane(RunnerPane):
         if changed.any_of("program_started") and self.state.program_running:
             self.action_stop()
         if changed.any_of("chosen"):
-            self._field, self._forecast.parameters = 0, None
+            self._field, self._forecast.parameters, self._forecast.contents = 0, None, None
             self._outcome.applied, self.waiting = [], False
         if changed.any_of("chosen", "shape", "gpu", "tab"):
             self._fix_when_known = False
@@ -167,10 +172,12 @@ class LaunchPane(RunnerPane):
     def places_to_edit(self) -> dict[Place, str]:
         if (chosen := self.state.launch) is None:
             return {}
-        file = chosen.defined_in or chosen.source.path
+        file, here = chosen.defined_in or chosen.source.path, self.state.captures.get(chosen.name)
         rows = rows_of(chosen, self.state.report.kernels)
         if place := next((row.build.defined_at for row in rows if row.build.defined_at), None):
             return {place: chosen.name}
+        if here and here.place:
+            return {here.place: chosen.name}
         return {Place(file): chosen.name} if file.endswith(SOURCE_SUFFIXES) else {}
 
     @property
@@ -178,8 +185,35 @@ class LaunchPane(RunnerPane):
         return bool(self.state.launch and not self.state.launch.source.bundled)
 
     @property
+    def waits_for_build(self) -> bool:
+        """A replay compiles its kernel's source by itself, and needs no link."""
+        launch = self.state.launch
+        if launch and launch.capture:
+            is_a_capture = launch.source.path == launch.capture
+            return not (is_a_capture or launch.source.path.endswith(SOURCE_SUFFIXES))
+        return self.uses_build
+
+    @property
     def can_rerun(self) -> bool:
+        if self._follows_saves:
+            return False
         return (self.state.last_ran or self.state.tab) == "launch" and self.uses_build
+
+    @property
+    def _follows_saves(self) -> bool:
+        """Whether the chosen launch is a capture that the user has replayed."""
+        launch = self.state.launch
+        is_replayed = launch is not None and launch.capture in self._outcome.replayed
+        return is_replayed and self.state.last_ran == "launch"
+
+    @property
+    def has_stale_capture(self) -> bool:
+        """Whether the kernel's parameters have changed since its launch was captured."""
+        return self._forecast.parameters_changed
+
+    def replay_after_a_save(self) -> None:
+        if self._follows_saves and self.state.local_gpu:
+            self.call_later(self.action_launch)
 
     @property
     def error_code(self) -> int | None:
@@ -196,11 +230,29 @@ class LaunchPane(RunnerPane):
             return ["stop"]
         can_launch, fixable = self.state.launch and self.state.local_gpu, self._outcome.safe_fix
         copyable = self._outcome.lines_to_copy
+        steps: dict[str, object]
         steps = {"fix": fixable, "launch": can_launch, "copy": copyable, "tune": can_launch}
+        if self.state.launch and self.state.launch.capture:
+            is_temporary = self.state.has_temporary_capture
+            steps = {"capture": self.has_stale_capture, "fix": fixable, "launch": can_launch}
+            steps |= {
+                "editor": bool(self.places_to_edit),
+                "what if": can_launch,
+                "profile": can_launch,
+                "keep": is_temporary,
+            }
         return [step for step, possible in steps.items() if possible]
 
     def start(self) -> None:
-        self._when_ready(self._launch)
+        self.bring_code_up_to_date(partial(self._when_ready, self._launch))
+
+    def action_sanitize(self) -> None:
+        self.after_build(partial(self._when_ready, self._sanitize))
+
+    def _sanitize(self, chosen: Launch, gpu: Gpu) -> None:
+        from cudascope.tui.dialogs.sanitizing import sanitize_kernel  # would delay the first frame
+
+        sanitize_kernel(self, chosen, gpu)
 
     def action_tune(self) -> None:
         self.after_build(partial(self._when_ready, self._tune))
@@ -230,7 +282,7 @@ class LaunchPane(RunnerPane):
         from cudascope.actions.launch.predict import predict
 
         ticket = self._under_way = object()
-        self._outcome.last = self._outcome.failure = None
+        self._outcome.start(chosen)
         self._version = self.state.code_version if self.uses_build else None
         self.state.update(last_ran="launch")
 
@@ -311,6 +363,7 @@ class LaunchPane(RunnerPane):
         self._outcome.last = result
         if result.activity is None:
             self._under_way = None
+            self._outcome.note_final(result)
             version, name = self._version, short_title(result.prediction.launch)
             self.state.note_output("launch", Printed(name, result.outcome.output.text, version))
             recall = partial(self._recall, result, version)

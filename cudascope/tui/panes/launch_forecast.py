@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from cudascope.actions.launch.arguments import Binding, bind, still_fitting
+from cudascope.actions.launch.captured import ParametersChangedError
 from cudascope.model.hardware.occupancy import own_block
 from cudascope.model.kernels.parameters import Parameter
+from cudascope.model.launches.arguments import Argument
 from cudascope.model.launches.launch import Launch
 from cudascope.model.problems import BadInputError, ProblemError
 from cudascope.tui.latest_task import LatestTask
 from cudascope.tui.panes.pane import Pane
 
 if TYPE_CHECKING:
+    from cudascope.actions.launch.contents import Contents
     from cudascope.actions.launch.predict import Prediction
 
 
@@ -28,6 +31,9 @@ class Forecast:
         self.parameters: tuple[Parameter, ...] | None = None
         self.prediction: Prediction | None = None
         self.problem: str | None = None  # why there is no prediction
+        self.parameters_changed = False  # that is because a capture no longer fits its code
+        self.contents: Contents | None = None  # of the chosen launch's capture
+        self._reading = LatestTask(pane)
 
     @property
     def pending(self) -> bool:
@@ -52,6 +58,7 @@ class Forecast:
             from cudascope.actions.launch.predict import parameters_for
 
             self.prediction = self.problem = None
+            self.parameters_changed = False
             self._task.submit(
                 lambda: parameters_for(self._pane.bench, chosen, gpu),
                 partial(self._signature_read, chosen),
@@ -79,7 +86,22 @@ class Forecast:
         self._task.submit(
             lambda: predict(self._pane.bench, chosen, gpu), self._predicted, self._failed
         )
+        if chosen.capture:
+            self._read_contents(chosen.capture, chosen)
         self._changed()
+
+    def _read_contents(self, path: str, chosen: Launch) -> None:
+        from cudascope.actions.launch.contents import contents_of  # would delay the first frame
+
+        def read(contents: Contents) -> None:
+            if (now := self._state.launch) and now.capture == path:
+                self.contents = contents
+                self._changed()
+
+        arguments: list[Argument] = []
+        with suppress(BadInputError):  # the prediction says why
+            arguments = self.binding.arguments(chosen) if self.binding else []
+        self._reading.submit(lambda: contents_of(path, arguments), read, self._failed)
 
     def _predicted(self, prediction: Prediction) -> None:
         state, block = self._state, own_block(prediction.kernel, prediction.gpu.arch)
@@ -91,4 +113,5 @@ class Forecast:
 
     def _failed(self, problem: ProblemError) -> None:
         self.problem = str(problem)
+        self.parameters_changed = isinstance(problem, ParametersChangedError)
         self._changed()

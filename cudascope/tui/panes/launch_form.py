@@ -12,11 +12,11 @@ from rich.text import Text
 from cudascope.actions.launch.arguments import Binding, edited, examples_for
 from cudascope.actions.launch.lookup import check_flags, named_launch
 from cudascope.model.kernels.parameters import Parameter
-from cudascope.model.launches.arguments import resolve
+from cudascope.model.launches.arguments import CAPTURED, TYPES, Spec, resolve, size_of
 from cudascope.model.launches.launch import DEFAULT_TIMEOUT, LONGEST_TIMEOUT, Launch
 from cudascope.model.launches.shape import format_dim3, parse_dim3
 from cudascope.model.problems import BadInputError
-from cudascope.model.sizes import exact_size, parse_size
+from cudascope.model.sizes import exact_size, format_size, parse_size
 
 KERNEL_HINT = "a kernel of the file, or a template to instantiate, such as blur<float,5>"
 
@@ -28,6 +28,7 @@ _GROUP_WIDTH = len("arguments  ")
 _GAP = 2
 _WIDEST_OPTION = 32
 _MOST_COLUMNS = 4
+_CAPTURED_ARGUMENTS_SHOWN = 8
 
 
 class Field(Struct, frozen=True):
@@ -37,6 +38,8 @@ class Field(Struct, frozen=True):
     hint: str | None = None  # None for a switch, which flips without a prompt
     assumed: bool = False
     group: str = "options"
+    shown: str | None = None  # drawn in place of a long value
+    is_minor: bool = False  # hidden until "more" is opened
 
 
 def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
@@ -87,6 +90,7 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
                 launch, source=replace(launch.source, flags=_optional(check_flags)(text) or "")
             ),
             "as for nvcc, such as -G or -maxrregcount=64",
+            is_minor=launch.capture is not None,
         ),
         Field(
             "timeout",
@@ -94,16 +98,22 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
             lambda text: replace(launch, timeout=_seconds(text)),
             "seconds until the kernel is stopped",
         ),
-        *([] if launch.source.bundled or not launch.source.path else [_kernel(launch)]),
+        *(
+            []
+            if launch.source.bundled or launch.capture or not launch.source.path
+            else [_kernel(launch)]
+        ),
     ]
 
 
 def is_folded(field: Field) -> bool:
     """Whether the field is hidden until "more" is opened.
 
-    That is so for an option that is not set, and for the kernel's name.
+    That is so for an option that is not set, for the kernel's name, and for a capture's flags and
+    its later arguments.
     """
-    return field.group == "options" and (field.value in _UNSET or field.label == "kernel")
+    is_unset = field.group == "options" and (field.value in _UNSET or field.label == "kernel")
+    return is_unset or field.is_minor
 
 
 def _kernel(launch: Launch) -> Field:
@@ -132,13 +142,25 @@ def _arguments(launch: Launch, binding: Binding | None) -> list[Field]:
             partial(edited, launch, binding, each.name),
             _hint(each),
             each.name in binding.assumed,
+            shown=_as_captured(binding.specs.get(each.name, "")) if each.captured else None,
+            is_minor=each.captured is not None and at >= _CAPTURED_ARGUMENTS_SHOWN,
         )
-        for each in binding.parameters
+        for at, each in enumerate(binding.parameters)
     ]
 
 
+def _as_captured(text: str) -> str:
+    """Shortens a captured argument to its value, or to its buffer's size."""
+    spec = Spec.parse(text)
+    if spec.type in TYPES and spec.length and spec.length.isdecimal():
+        return f"→ {format_size(int(spec.length) * size_of(spec.type))}"
+    return spec.value or text
+
+
 def _hint(parameter: Parameter) -> str:
-    if parameter.enumerators:
+    if parameter.captured and parameter.captured.endswith(CAPTURED):
+        forms = "its contents are the program's; f32[] and the like say how to read them"
+    elif parameter.enumerators:
         forms = ", ".join(name for name, _ in parameter.enumerators)
     elif parameter.type is None:
         forms = f"give its type too, as in {' or '.join(examples_for(parameter))}"
@@ -212,4 +234,4 @@ def _shown(field: Field) -> str:
     """Returns the field's value as it is drawn. A long option is cut to its last characters."""
     if field.group == "options" and len(field.value) > _WIDEST_OPTION:
         return f"…{field.value[1 - _WIDEST_OPTION :]}"
-    return field.value or _EMPTY
+    return field.shown or field.value or _EMPTY

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from cudascope.model.finding import Fix
 from cudascope.model.launches.launch import Launch
+from cudascope.render.launch.capture import render_contents
 from cudascope.render.launch.result import render_prediction, render_result
 from cudascope.render.snippets import export
 from cudascope.tui.panes.launch_forecast import Forecast
@@ -26,6 +27,22 @@ class LaunchOutcome:
         self.last: LaunchResult | None = None
         self.failure: tuple[Launch, str] | None = None  # why a launch gave no result
         self.applied: list[Fix] = []
+        # For each capture that has been launched, its last timed replays of two different variants.
+        self.replayed: dict[str | None, list[LaunchResult]] = {}
+
+    def start(self, launch: Launch) -> None:
+        self.last = self.failure = None
+        if launch.capture:
+            self.replayed.setdefault(launch.capture, [])
+
+    def note_final(self, result: LaunchResult) -> None:
+        """Remembers a replay's time, to compare the next edit's with."""
+        ready = result.prediction
+        if ready.launch.capture and result.timing:
+            others = [
+                e for e in self.replayed[ready.launch.capture] if _variant(e) != _variant(result)
+            ]
+            self.replayed[ready.launch.capture] = [*others[-1:], result]
 
     @property
     def result(self) -> LaunchResult | None:
@@ -90,26 +107,47 @@ class LaunchOutcome:
         if result := self.result:
             about = [Text(f"\n{chosen.about}", "italic")] if chosen.about else []
             since = age or self._since(result, chosen)
-            return Group(*since, render_result(result, self._key_for), *about)
+            timed = self.replayed.get(chosen.capture, [])
+            before = (
+                timed[0]
+                if timed[1:] and timed[1] is result and not timed[0].is_as_captured
+                else None
+            )
+            return Group(
+                *since, render_result(result, self._key_for, before), *about, *self._contents
+            )
         parts: list[RenderableType] = [*age]
         if chosen.about:
             parts.append(Text(f"{chosen.about}\n"))
-        if prediction := self._forecast.prediction:
+        if (prediction := self._forecast.prediction) and not (
+            chosen.capture and prediction.verdict.launchable
+        ):
             parts.append(render_prediction(prediction, self._key_for))
             if assumed := prediction.binding.assumed:
                 parts.append(Text(f"Assumed: {', '.join(assumed)}. Space edits a field.", "dim"))
         if problem := self._forecast.problem:
-            return Group(*parts, self._question or error_line(problem))
+            return Group(*parts, self._question or self._error(problem), *self._contents)
         if self.failure and self.failure[0] == chosen:
             parts.append(error_line(self.failure[1]))
         another = " x picks another example." if chosen.source.bundled else ""
         if under_way:
             parts.append(running_line())
         elif self._state.local_gpu:
-            parts.append(Text(f"Enter launches it.{another}", "cyan"))
+            parts.append(
+                Text(f"Enter {'replays' if chosen.capture else 'launches'} it.{another}", "cyan")
+            )
         else:
             parts.append(Text(f"{another} {self._state.why_no_launch}".lstrip(), "cyan"))
-        return Group(*parts)
+        return Group(*parts, *self._contents)
+
+    @property
+    def _contents(self) -> list[RenderableType]:
+        contents = self._forecast.contents
+        return [Text(), render_contents(contents)] if contents else []
+
+    def _error(self, problem: str) -> Text:
+        can_recapture = self._forecast.parameters_changed and self._state.has_temporary_capture
+        return error_line(problem).append(" C does that." if can_recapture else "", "not bold cyan")
 
     def _key_for(self, fix: Fix) -> str | None:
         """Returns the key that applies `fix`, or None if cudascope can't apply it.
@@ -117,7 +155,7 @@ class LaunchOutcome:
         The key is f for the first fix that keeps the kernel's results, and F for any other.
         """
         if fix not in self.applicable:
-            return None
+            return "S" if (fix.code or "").endswith(" --sanitize") else None
         return "f" if (safe := self.safe_fix) and fix.change == safe.change else "F"
 
     @property
@@ -140,9 +178,15 @@ class LaunchOutcome:
         """
         then, now = result.prediction, self._forecast.prediction
         if problem := self._forecast.problem:
-            return [error_line(problem)]
+            return [self._error(problem)]
         if now and now.build.cubin != then.build.cubin:
             return [changed_since("The code has")]
         if then.launch.limits != chosen.limits:
             return [changed_since("The limits have")]
         return []
+
+
+def _variant(result: LaunchResult) -> object:
+    """Returns what an edit can change in a replay: its code, shape and arguments."""
+    ready = result.prediction
+    return ready.build.cubin, ready.launch.shape, ready.launch.arguments

@@ -41,9 +41,8 @@ _STILL_RUNNING = "It is still running. Esc stops it."
 _CHARACTERS_SHOWN = 100_000
 _REDRAW_SECONDS = 0.25
 
-# A run's result, and the kernels that it launched. The kernels are None for a rerun that only
-# locates a fault.
-_Ending = tuple["RunResult", tuple[Kernel, ...] | None]
+# Work in a thread that runs the program. It returns what the UI thread is to do afterwards.
+Work = Callable[[], Callable[[], object]]
 
 
 class ProgramPane(RunnerPane):
@@ -54,7 +53,7 @@ class ProgramPane(RunnerPane):
         Binding("space,equals_sign", "edit", "command", tooltip="edit the command"),
         Binding("o", "app.go('output')", "output", tooltip="show the program's output"),
         Binding("r", "app.go('history')", "list earlier runs, and recall one", show=False),
-        Binding("w", "app.tell('kernels', 'what_if')", "what if", tooltip="try the cures"),
+        Binding("w", "app.what_if", "what if", tooltip="try the cures"),
         Binding("s", "sanitize", "sanitizer", tooltip="rerun it under compute-sanitizer"),
         *moves("scroll_by", "scroll"),
     ]
@@ -115,7 +114,12 @@ class ProgramPane(RunnerPane):
         refused = bool(self._result and self._result.culprit and self._result.culprit.code)
         located = self._result and any(each.located for each in self._result.run.processes)
         steps = {"locate": self._can_locate and not located}
-        steps |= {"launch": True, "what if": refused, "editor": True}
+        steps |= {
+            "capture": bool(self.state.launched),
+            "launch": True,
+            "what if": refused,
+            "editor": True,
+        }
         steps |= {"tune": not refused, "copy": bool(copyable)}
         return [step for step, useful in steps.items() if useful]
 
@@ -156,12 +160,12 @@ class ProgramPane(RunnerPane):
             self.tell(NOTHING_TO_COPY)
 
     def action_tune(self) -> None:
-        self._when_idle(self._tune)
+        self.when_idle(self._tune)
 
     def action_sanitize(self) -> None:
-        self._when_idle(self._sanitize)
+        self.when_idle(self._sanitize)
 
-    def _when_idle(self, start: Callable[[Program], None]) -> None:
+    def when_idle(self, start: Callable[[Program], None]) -> None:
         """Calls `start` once any build has ended, or says why the program can't run now."""
         if self.running:
             self.tell(_STILL_RUNNING)
@@ -203,7 +207,10 @@ class ProgramPane(RunnerPane):
         from cudascope.actions.program.locate import locate
         from cudascope.actions.program.runner import Captured
 
-        self._start(lambda: (locate(self.bench, first, Captured()), None))
+        def work() -> Callable[[], None]:
+            return partial(self.state.update, program_result=locate(self.bench, first, Captured()))
+
+        self.run_for("to locate the failure", work)
 
     def _run(self) -> None:
         """Runs the program in a thread, with the current limits."""
@@ -220,15 +227,16 @@ class ProgramPane(RunnerPane):
         def on_progress(processes: Sequence[ProcessRecord]) -> None:
             self.call_later(self._progressed, program, processes, launched_kernels(processes))
 
-        def run() -> _Ending:
+        def run() -> Callable[[], None]:
             streams = Captured(on_output=on_output, report_cancel=True, on_progress=on_progress)
             result = run_program(self.bench, program, limits, streams, kernels=True)
-            return result, launched_kernels(result.run.processes, result.run.kernels)
+            launched = launched_kernels(result.run.processes, result.run.kernels)
+            return partial(self._note_run, result, launched)
 
         self._forget_run()
         self._version = self.state.code_version
         self.state.update(last_ran="program")
-        self._start(run)
+        self.run_for(None, run)
 
     def _forget_run(self) -> None:
         self._problem, self._output = None, ""
@@ -251,10 +259,11 @@ class ProgramPane(RunnerPane):
             self.state.note_output("program", printed)
         self.redraw()
 
-    def _start(self, work: Callable[[], _Ending]) -> None:
-        self._under_way = True
-        self._run_task.submit(work, self._ended, self._ended)
-        self.state.update(program_started=time.monotonic())
+    def run_for(self, purpose: str | None, work: Work) -> None:
+        """Starts a run. One with a `purpose`, such as a capture, keeps the last result."""
+        self._under_way, ended = True, partial(self._ended, self.state.program)
+        self._run_task.submit(work, ended, ended)
+        self.state.update(program_started=time.monotonic(), program_purpose=purpose)
         self._ticker.resume()
         self.redraw()
 
@@ -267,30 +276,26 @@ class ProgramPane(RunnerPane):
             if launched:  # keep the last run's columns until a launch, so the table doesn't jump
                 self.state.update(launched=launched, launched_version=self._version)
 
-    def _ended(self, ending: "_Ending | ProblemError") -> None:
-        """Stores a run's result or problem, and starts any run that was waiting."""
-        self._under_way = False
-        self.state.update(program_started=None, processes=())
+    def _ended(self, program: Program | None, ending: Callable[[], object] | ProblemError) -> None:
+        """Acts on a run's result or problem, and starts any run that was waiting."""
+        self._under_way, purpose = False, self.state.program_purpose
+        self.state.update(program_started=None, program_purpose=None, processes=())
         self._ticker.pause()
-        if isinstance(ending, ProblemError):
-            if self._result:  # only locating failed, so the first run's result stands
-                self.tell(ending)
-            else:
-                self._problem = str(ending)
-                self.state.update(launched=())
-        elif ending[0].program == self.state.program:
-            result, launched = ending
-            if launched is None:
-                self.state.update(program_result=result)
-            else:
-                self._note_run(result, launched)
-            if result.run.on_gpu:
-                self.state.note_readings(result.run.readings, result.run.asked)
+        if not isinstance(ending, ProblemError):
+            if program == self.state.program:
+                ending()
+        elif purpose:  # the last run's result stands
+            self.tell(ending)
+        else:
+            self._problem = str(ending)
+            self.state.update(launched=())
         self._tick()
         self.resume()
 
     def _note_run(self, result: "RunResult", launched: tuple[Kernel, ...]) -> None:
         version = self._version
+        if result.run.on_gpu:
+            self.state.note_readings(result.run.readings, result.run.asked)
         self.state.update(program_result=result, launched=launched, launched_version=version)
         kept = replace(result, run=replace(result.run, output=Output(self._output)))
         recall = partial(self._recall, kept, version, launched)

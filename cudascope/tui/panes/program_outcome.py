@@ -30,7 +30,7 @@ def render_outcome(
     result, tail = state.program_result, printed[-2000:].splitlines()[-_LINES_SHOWN:]
     output = [Text.from_ansi(line, no_wrap=True, overflow="ellipsis") for line in tail]
     if (started := state.program_started) is not None:
-        doing = "running it again to locate the failure" if result else "running"
+        doing = f"running it again {state.program_purpose}" if state.program_purpose else "running"
         line = running_line(f"{doing}, {time.monotonic() - started:,.0f} s")
         return [line, *render_progress(state.processes), *output]
     if result is None:

@@ -5,12 +5,13 @@ from functools import partial
 from cudascope.actions.program.runner import Captured
 from cudascope.actions.program.sanitize import sanitize
 from cudascope.actions.program.subject import ProgramSubject
+from cudascope.actions.sanitizer import SanitizerReport
 from cudascope.actions.tune import Tuning, tune
+from cudascope.model.launches.origin import Tool
 from cudascope.model.launches.program import Program
-from cudascope.render.program.sanitizer import render_sanitizer
 from cudascope.render.tuning import rerun_warning
 from cudascope.tui.dialogs.prompt import Prompt
-from cudascope.tui.dialogs.task import Task
+from cudascope.tui.dialogs.sanitizing import open_sanitizer
 from cudascope.tui.dialogs.tuning import open_tuning
 from cudascope.tui.panes.pane import Pane
 
@@ -33,9 +34,8 @@ def tune_program(pane: Pane, program: Program) -> None:
 
 def sanitize_program(pane: Pane, program: Program) -> None:
     limits = pane.state.limits
-    task = Task(
-        "compute-sanitizer",
-        lambda _: sanitize(pane.bench, program, Captured(), limits),
-        render_sanitizer,
-    )
-    pane.confirm_memory_use(lambda: pane.app.push_screen(task))
+
+    def check(tool: Tool) -> SanitizerReport:
+        return sanitize(pane.bench, program, Captured(), limits, tool)
+
+    pane.confirm_memory_use(partial(open_sanitizer, pane, check, of_a_launch=False))

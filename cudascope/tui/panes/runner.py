@@ -25,6 +25,11 @@ class RunnerPane(Pane):
         raise NotImplementedError
 
     @property
+    def waits_for_build(self) -> bool:
+        """Whether it runs what the build makes, and so can't start until that has ended well."""
+        return self.uses_build
+
+    @property
     def can_rerun(self) -> bool:
         """Whether this is the pane to run again after a good build."""
         raise NotImplementedError
@@ -40,7 +45,7 @@ class RunnerPane(Pane):
 
     def after_build(self, start: Callable[[], None]) -> None:
         """Calls `start` now, or once the running build has succeeded."""
-        self.waiting, self._waiting_to = self.uses_build and self.state.building, start
+        self.waiting, self._waiting_to = self.waits_for_build and self.state.building, start
         if self.waiting:
             self.redraw()
         else:
@@ -74,7 +79,7 @@ class RunnerPane(Pane):
             return [running_line("waiting for the build")]
         if version is None:
             return []
-        if self.uses_build and self.state.report.failed:
+        if self.waits_for_build and self.state.report.failed:
             return [Text("Old result: the last build failed. E opens the error.", "bold yellow")]
         return [changed_since("The code has")] if version != self.state.code_version else []
 

@@ -1,5 +1,8 @@
 """Lays the panes out, and knows which of them has the keyboard."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 from rich.style import Style
 from rich.text import Text
 from textual import events
@@ -19,6 +22,9 @@ from cudascope.tui.panes.program import ProgramPane
 from cudascope.tui.panes.runner import RunnerPane
 from cudascope.tui.state import State
 from cudascope.tui.state_changes import Changed, Tab
+
+if TYPE_CHECKING:
+    from cudascope.tui.captures import Captures
 
 _ROOM_FOR_FOUR = (110, 32)
 
@@ -79,6 +85,11 @@ class PaneLayout(Container):
     def on_mount(self) -> None:
         self._state.listeners.append(self._state_changed)
         self.call_after_refresh(self._mount_the_rest)
+        self.call_after_refresh(self._follow_a_capture)
+
+    def _follow_a_capture(self) -> None:
+        if (launch := self._state.launch) and launch.capture:
+            self.call_later(lambda: self.captures.follow_edits())
 
     def _mount_the_rest(self) -> None:
         panes, self._unmounted = self._unmounted, []
@@ -89,10 +100,19 @@ class PaneLayout(Container):
     def _state_changed(self, changed: Changed) -> None:
         if changed.any_of("history", "last_ran"):
             self._share_height()
+        if changed.any_of("chosen"):
+            self._follow_a_capture()
         if changed.any_of("tab"):
             self._mount_the_rest()
             hidden, self.places["launch"] = self.places["launch"], self.tabs[self._state.tab]
             self.go(self.places["launch"] if self.active is hidden else self.active)
+
+    @cached_property
+    def captures(self) -> "Captures":
+        from cudascope.tui.captures import Captures  # would delay the first frame
+
+        self._mount_the_rest()
+        return Captures(self.program, self.launch)
 
     @property
     def runner(self) -> RunnerPane:

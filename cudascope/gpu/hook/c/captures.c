@@ -13,7 +13,6 @@
 
 enum { LIMITS = 7 };
 
-bool is_capturing;
 static int peer = -1;
 static char* window;
 static uint64_t
@@ -75,8 +74,6 @@ static void describe(const Launch* launch, uint32_t kernel) {
     fputc('\t', text.file);
     const Parameters* parameters = kernel_parameters(kernel);
     print_arguments(text.file, parameters, keep_arguments(parameters, launch, true), number);
-    want_module_with(kernel);
-    keep_wanted_modules();
     answer("%s\n", fclose(text.file) ? "" : text.bytes);
     free(text.bytes);
 }

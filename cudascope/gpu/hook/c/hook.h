@@ -214,6 +214,7 @@ uint32_t kernel_named(const char* symbol, int registers, CUdevice device);
 const char* kernel_symbol(uint32_t kernel);
 const Parameters* kernel_parameters(uint32_t kernel);
 extern bool is_locating;
+extern bool is_capturing;          // cudascope wants to save one of the program's launches
 bool is_located(uint32_t kernel);  // whether --locate looks for it
 extern bool lists_kernels;         // --kernels: count and time each launch, and keep every cubin
 void count_launch(uint32_t kernel, const Shape* shape, uint32_t stack);
@@ -328,7 +329,6 @@ void host_wait_succeeded(Api api);
 void stream_ending(CUstream stream);
 
 // captures.c
-extern bool is_capturing;  // cudascope wants to save one of the program's launches
 void offer_launch(Api api, const CUpti_CallbackData* call);
 void offer_result(Api api, const CUpti_CallbackData* call, int code);
 

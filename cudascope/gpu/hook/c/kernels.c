@@ -18,7 +18,7 @@ typedef struct {
     uint32_t shape_count, shapes[SHAPES_KEPT];
 } Kernel;
 
-bool lists_kernels, is_locating;
+bool lists_kernels, is_locating, is_capturing;
 static Kernel kernels[MOST_KERNELS];
 static uint32_t kernel_count;
 static struct {

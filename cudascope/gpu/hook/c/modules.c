@@ -75,7 +75,7 @@ void module_loaded(const CUpti_ModuleResourceData* module) {
     }
     seen |= calls;
     int number = ++module_count;
-    if (lists_kernels || (size <= SMALL_MODULE && written + size <= SMALL_BYTES)) {
+    if (lists_kernels || is_capturing || (size <= SMALL_MODULE && written + size <= SMALL_BYTES)) {
         write_cubin(cubin, size, number);
     } else if (size >= ENDS && unwritten_count < MODULES &&
                (unwritten || (unwritten = calloc(MODULES, sizeof *unwritten)))) {
