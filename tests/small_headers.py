@@ -16,6 +16,17 @@ GUARDS = [
     "__MATH_FUNCTIONS_H__",  # sinf, min, max and all of <cmath>
     "__DEVICE_FUNCTIONS_HPP__",  # the SIMD intrinsics, which call min and max
     "__DEVICE_DOUBLE_FUNCTIONS_H__",
+    "__CHANNEL_DESCRIPTOR_H__",
+    "__DRIVER_FUNCTIONS_H__",  # make_cudaExtent and the like
+    "__VECTOR_FUNCTIONS_H__",  # make_int2 and the like
+    "__SM_20_INTRINSICS_H__",  # __threadfence_system, clock64 and rounded double arithmetic
+    "__SM_30_INTRINSICS_H__",  # warp shuffles and votes
+    "__SM_32_ATOMIC_FUNCTIONS_H__",  # 64-bit atomicMin, atomicAnd and the like
+    "__SM_61_INTRINSICS_H__",  # __dp2a and __dp4a
+    "__SM_70_RT_H__",  # __match_any_sync and __nanosleep
+    "__SM_80_RT_H__",  # warp reductions
+    "__SM_90_RT_H__",  # clusters
+    "__SM_100_RT_H__",
     "__SM_32_INTRINSICS_H__",  # __ldg and the other loads and stores with a cache hint
     "__SM_60_ATOMIC_FUNCTIONS_H__",  # atomics with a scope, or on doubles
     "__SURFACE_INDIRECT_FUNCTIONS_H__",
@@ -32,6 +43,7 @@ def small_headers():
     """The value for NVCC_PREPEND_FLAGS. It is ALL_HEADERS if this toolkit's headers need more."""
     # nvcc's own -D would not reach the host compiler's last step, which includes them again.
     options = [f"-isystem{STAND_INS}", *(f"-D{guard}" for guard in GUARDS)]
+    options.append("-ftrack-macro-expansion=0")  # only gcc's error messages use that tracking
     flags = f"{ALL_HEADERS} -Xcompiler={','.join(options)}"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "k.cu").write_text("__global__ void k() {}")
