@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from tests.small_headers import ALL_HEADERS
+
 ARCHITECTURES = (80, 90)
 
 MIX = """
@@ -127,6 +129,7 @@ def write_project(folder, *, architectures=ARCHITECTURES, separable=False, cub=F
         files["src/heavy.cu"] = SEPARATE_CALLEE
     if cub:
         files["src/total.cu"] = CUB_KERNEL
+        files["Makefile"] += f"build/total.o: export NVCC_PREPEND_FLAGS = {ALL_HEADERS}\n"
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)

@@ -46,7 +46,6 @@ def without(rows, *symbols):
     return {key: row for key, row in rows.items() if key[0] not in symbols}
 
 
-@pytest.mark.all_headers
 @needs("make")
 def test_parallel_make_with_two_architectures_and_cub(tmp_path):
     serial = serial_kernels(tmp_path / "serial", cub=True)
