@@ -8,9 +8,7 @@ import base64
 import json
 import os
 import re
-import subprocess
 import sys
-import tempfile
 import zlib
 from pathlib import Path
 
@@ -66,6 +64,10 @@ def pack(path):
 
 
 def record():
+    # Importing these would slow each replay.
+    import subprocess
+    import tempfile
+
     from cudascope.gpu.hook.records import Watching
     from cudascope.gpu.hook.running import Captured, run_with_hook
     from cudascope.model.launches.limits import LIMITS

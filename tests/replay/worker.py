@@ -1,25 +1,12 @@
-"""Stands in for the GPU worker process, and answers from the recording."""
+"""Stands in for the GPU worker process. Most are spares, so it loads nothing before a job comes."""
 
-import threading
-
-from cudascope.gpu.messages import KernelEnded, Launching
-from cudascope.gpu.worker.serving import serve
-from cudascope.model.problems import BadInputError
-from tests.replay import recording
-
-
-def answer(job, tell):
-    key = recording.key_of(job)
-    outcome = recording.load().outcomes.get(key)
-    if outcome is None:
-        raise BadInputError(f"nothing was recorded for {key}")
-    if job.call:
-        tell(Launching(outcome.limits))
-        if outcome.timed_out:
-            threading.Event().wait()
-        tell(KernelEnded())
-    return outcome
-
+import select
+import sys
 
 if __name__ == "__main__":
-    serve(answer)
+    parent, channel = 0, int(sys.argv[1])  # standard input closes when the parent ends
+    if channel in select.select([parent, channel], [], [])[0]:
+        from cudascope.gpu.worker.serving import serve
+        from tests.replay.answers import answer
+
+        serve(answer)
