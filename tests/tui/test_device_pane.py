@@ -57,7 +57,7 @@ async def test_d_switches_between_gpus_and_comes_back_from_the_catalogue(bench, 
         await user.press("d")
         await user.sees("Second card", "device")
         await user.press("g", "slash")
-        await user.enters("sm_120")
+        await user.enters("sm_89")
         await user.sees("from the catalogue", "device")
         await user.press("enter")
         await user.sees("That GPU is not in this machine")
