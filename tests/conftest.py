@@ -1,3 +1,4 @@
+import fcntl
 import gc
 import json
 import os
@@ -8,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import xdist
 
 from cudascope.actions.workbench import Workbench
 from cudascope.cli.main import run
@@ -26,6 +28,20 @@ def pytest_configure():
     # Without bytecode, each process that a test starts would compile Textual and NumPy again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing NumPy spins up idle threads
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session):
+    """The first worker collects alone, so that the others find its bytecode and compile nothing."""
+    if not xdist.is_xdist_worker(session):
+        return (yield)
+    with Path(session.config.option.basetemp).with_name("collected").open("a") as collected:
+        fcntl.flock(collected, fcntl.LOCK_EX)
+        if os.fstat(collected.fileno()).st_size:
+            fcntl.flock(collected, fcntl.LOCK_UN)
+        collected.write("done\n")  # reaches the file as it is closed
+        return (yield)
 
 
 def pytest_collection_finish():
