@@ -81,7 +81,7 @@ def replay():
             terminal.settle(2.5)  # for the build that the last save started
             started = time.perf_counter()
             source.write_text(IMAGE.replace("UNROLL", str(next(edits))))
-            terminal.until("the captured launch")
+            terminal.until("Same output")
             return time.perf_counter() - started
 
         (ours,) = medians(save, runs=5)

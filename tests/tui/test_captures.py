@@ -81,7 +81,7 @@ async def test_a_built_programs_kernel_is_captured_swept_edited_and_replayed(ben
         await user.built()
         await types(user, "P", "./program plain")
         await user.press("enter")
-        await user.sees("No launch failed")
+        await user.sees("./program plain ✓")
         await user.press("2", "slash")
         await user.enters("twice(")
         await user.press("C")

@@ -94,9 +94,16 @@ def frameworks_in(text: str) -> list[str]:
         # The full pattern is slow, and most packages are not named at all.
         is_named = framework.packages and re.search(framework.packages, lowered)
         package = _PACKAGE.format(f"(?:{framework.packages})") if is_named else None
-        return any(re.search(each, text, re.I) for each in (package, framework.prints) if each)
+        return any(found_in(each, text, lowered) for each in (package, framework.prints) if each)
 
     return [key for key, each in frameworks().items() if shows(each)]
+
+
+def found_in(pattern: str, text: str, lowered: str) -> bool:
+    """Searches for a lower-case pattern in either case. It avoids re.I, which is much slower."""
+    if "(?-i:" in pattern:
+        return bool(re.search(pattern, text, re.I))
+    return bool(re.search(pattern, lowered))
 
 
 def _matching(patterns: dict[str, str], text: str) -> list[str]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudascope.diagnosis.errors.codes import is_api_function
-from cudascope.diagnosis.errors.facts import Facts, frameworks_in
+from cudascope.diagnosis.errors.facts import Facts, found_in, frameworks_in
 from cudascope.diagnosis.errors.knowledge import causes, frameworks
 from cudascope.diagnosis.pasted.launch_figures import LaunchFigures, launch_figures
 from cudascope.diagnosis.pasted.named_gpus import gpu_named
@@ -68,12 +68,13 @@ def read_context(
     near = "\n".join(p.preceding[-_FRAMES_BEFORE:] + p.following[:_FRAMES_AFTER] for p in places)
     whole = "\n".join([*(each.preceding + each.following for each in places), around.excerpt])
     scopes = {"line": vicinity, "near": near or whole, "anywhere": whole}
+    lowered = {scope: text.lower() for scope, text in scopes.items()}
     keys = [each.key for each in symptoms if each.key]
     signs = {
         word
         for scope, patterns in reports().signs.items()
         for word, pattern in patterns.items()
-        if re.search(pattern, scopes[scope], re.I)
+        if found_in(pattern, scopes[scope], lowered[scope])
     }
     figures = _figures(whole)
     launch = launch_figures(places[0].preceding, places[0].following) if places else LaunchFigures()

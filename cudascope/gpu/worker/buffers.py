@@ -1,5 +1,6 @@
 """Fills a kernel's buffers beforehand, and checks them afterwards."""
 
+import ctypes
 import os
 from collections.abc import Iterator
 from tokenize import TokenError
@@ -13,6 +14,9 @@ from cudascope.model.launches.job import BufferView, Difference
 from cudascope.model.problems import BadInputError
 
 Array = np.ndarray[Any, Any]
+
+_memcmp = ctypes.CDLL(None).memcmp  # NumPy takes several times as long, with a temporary array
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 PREVIEW_LENGTH = 8
 _RANDOM_INTEGERS_BELOW = 100
@@ -147,9 +151,10 @@ def difference(buffer: Buffer, found: Array, expected: Array) -> Difference | No
 
 
 def same_bytes(first: Array, second: Array) -> bool:
-    ours, theirs = first.view(np.uint8), second.view(np.uint8)
-    starts = range(0, len(ours), _PIECE)
-    return all(np.array_equal(ours[at : at + _PIECE], theirs[at : at + _PIECE]) for at in starts)
+    addresses = first.ctypes.data, second.ctypes.data
+    if addresses[0] == addresses[1] or first.nbytes != second.nbytes:
+        return first.nbytes == second.nbytes
+    return not _memcmp(*addresses, first.nbytes)
 
 
 def _epsilon(buffer: Buffer) -> float:

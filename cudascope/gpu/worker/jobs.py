@@ -102,10 +102,10 @@ class _Run:
         shown = filter(replayed.is_worth_showing, regions) if replayed else regions
         self.note(buffers=tuple(_view(region, names) for region in shown))
         if replayed and call.captured and call.captured.compare:
-            outputs = memory.changed(regions)
+            outputs = memory.changed(regions, replayed.expected)
             self.note(differences=memory.compare(regions, outputs, replayed.expected))
         if call.repeat:
-            self._repeat(enqueue, call, regions, variables, cleanup)
+            self._repeat(enqueue, call, regions, variables, replayed, cleanup)
 
     def _repeat(
         self,
@@ -113,9 +113,13 @@ class _Run:
         call: Call,
         buffers: list[memory.Region],
         variables: list[memory.Region],
+        replayed: Replayed | None,
         cleanup: ExitStack,
     ) -> None:
-        outputs, changed_variables = memory.changed(buffers), memory.changed(variables)
+        outputs = (
+            memory.changed(buffers, replayed.expected) if replayed else memory.changed(buffers)
+        )
+        changed_variables = memory.changed(variables)
         if call.reference and call.reference.write:
             memory.keep(outputs, call.reference.folder)
         elif call.reference:

@@ -15,6 +15,8 @@ from cudascope.model.launches.arguments import TYPES, Buffer
 from cudascope.model.launches.job import Difference
 from cudascope.model.problems import BadInputError
 
+_PIECE = np.empty(4 << 20, np.uint8)
+
 
 class Region(Struct, eq=False):
     buffer: Buffer
@@ -31,6 +33,22 @@ class Region(Struct, eq=False):
         )
         checked(cu.cuMemcpy(contents.ctypes.data, self.address, contents.nbytes))
         return contents
+
+    def contents(self, *likely: Array | None) -> Array:
+        """Returns what it holds now: one of the `likely` arrays if it equals one, else a download.
+
+        Comparing through one small array is several times faster than filling a large new one.
+        """
+        equal = [each for each in likely if each is not None]
+        for start in range(0, self.buffer.size, _PIECE.nbytes):
+            piece = _PIECE[: self.buffer.size - start]
+            checked(cu.cuMemcpy(piece.ctypes.data, self.address + start, piece.nbytes))
+            equal = [
+                e for e in equal if same_bytes(piece, e.view(np.uint8)[start : start + len(piece)])
+            ]
+            if not equal:
+                return self.download()
+        return equal[0]
 
 
 Contents = dict[Region, Array]
@@ -58,9 +76,14 @@ def variables(module: Any, names: Sequence[str]) -> list[Region]:
     return regions
 
 
-def changed(regions: Sequence[Region]) -> Contents:
-    contents = ((region, region.download()) for region in regions)
-    return {region: now for region, now in contents if not same_bytes(now, region.initial)}
+def changed(regions: Sequence[Region], expected: Expected = lambda _: None) -> Contents:
+    """Returns the contents of each region that a launch has changed."""
+    found = {}
+    for region in regions:
+        initial = region.initial
+        if (now := region.contents(initial, expected(region))) is not initial:
+            found[region] = now
+    return found
 
 
 def restorer(region: Region, cleanup: ExitStack) -> Callable[[], object]:
@@ -109,7 +132,9 @@ def compare(
 
 
 def drift(outputs: Contents) -> tuple[Difference, ...]:
-    found = (difference(each.buffer, each.download(), first) for each, first in outputs.items())
+    found = (
+        difference(each.buffer, each.contents(first), first) for each, first in outputs.items()
+    )
     return tuple(filter(None, found))
 
 
