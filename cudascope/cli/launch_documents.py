@@ -97,6 +97,7 @@ def _probes(counters: Counters | None) -> Document | None:
         "dropped": counters.launches_refused,
         "allocations": counters.mallocs,
         "nulls": counters.nulls,
+        "heap_peak": counters.heap_peak,
         "printf_calls": counters.printfs,
         "stack_used": counters.stack_used,
     }

@@ -157,7 +157,8 @@ class _Searcher:
                 need = min(passes[key], measured or passes[key])
                 if self._confirmations:
                     low = self._too_low.get(key, start) or 1
-                    need = self._bisect(key, low, need, passes, is_measured=need == measured)
+                    low, guesses = self._guesses(key, low, need, is_measured=need == measured)
+                    need = self._bisect(key, low, need, passes, guesses)
                 if key == "stack":
                     need = max(need, math.ceil((need + _UNMEASURED_STACK_SLACK) / MARGIN))
             self.needs[key] = max(1, need)
@@ -165,15 +166,28 @@ class _Searcher:
             passes[key] = answer[key] = self._budget.fit(passes, {key: safe})[key]
         return answer
 
-    def _bisect(self, key: str, low: int, high: int, others: Limits, *, is_measured: bool) -> int:
-        # A measured upper bound is often the exact need, so try just below it first.
-        middle = math.ceil(high / _CLOSE_ENOUGH) if is_measured else math.isqrt(low * high)
-        while high > low * _CLOSE_ENOUGH and low < middle < high:
+    def _guesses(
+        self, key: str, low: int, high: int, *, is_measured: bool
+    ) -> tuple[int, list[int]]:
+        """Returns a value known to be too low, and the values to try first above it."""
+        likely = next((each.likely[key] for each in self.trials[::-1] if key in each.likely), 0)
+        if key == "heap" and low < likely < high:  # it must at least hold the bytes in use
+            return likely, [math.floor(likely * _CLOSE_ENOUGH)]
+        # A count is often the exact need, which a pass there and a failure just below would show.
+        if low < likely < high:
+            return low, [likely, math.ceil(likely / _CLOSE_ENOUGH)]
+        return low, [math.ceil(high / _CLOSE_ENOUGH)] if is_measured else []
+
+    def _bisect(self, key: str, low: int, high: int, others: Limits, guesses: list[int]) -> int:
+        """Returns a passing value within _CLOSE_ENOUGH of the lowest one."""
+        while high > low * _CLOSE_ENOUGH:
+            middle = next((each for each in guesses if low < each < high), math.isqrt(low * high))
+            if not low < middle < high:
+                break
             if self._try(others | {key: middle}).passed:
                 high = middle
             else:
                 low = middle
-            middle = math.isqrt(low * high)
         return high
 
     def _stop(self, status: Status, stuck: str | None = None) -> NoReturn:

@@ -105,3 +105,12 @@ def test_relocatable_code_is_probed_for_an_architecture_with_newer_ptx(tmp_path,
     probed = swap_for(parts, {"sm_107"}).probed
     assert [each.arch for each in read_cubin(probed)] == [arch]
     assert b"cudascope_counters" in probed
+
+
+def test_recursion_gets_a_stack_probe_only_if_its_frames_stay_the_same(tmp_path):
+    (tmp_path / "other").mkdir()
+    swaps, probed = offered(tmp_path, "uses_limits", "-arch=sm_90", "-DSTACK")
+    (kernel,) = swaps.stack_probed
+    assert [each.callees for each in read_cubin(probed)] == [kernel.callees]
+    swaps, probed = offered(tmp_path / "other", "uses_limits", NO_PTX, "-DSTACK")
+    assert (probed, swaps.stack_probed, why(swaps)) == (b"", (), None)

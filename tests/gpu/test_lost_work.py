@@ -127,3 +127,21 @@ def test_a_cmake_project(cli, tmp_path):
     )
     subprocess.run("cmake -B build && cmake --build build", shell=True, check=True, cwd=tmp_path)
     assert counted(cli, "pending-launches", tmp_path / "build/app")["child_launches"] == 20480
+
+
+@pytest.mark.parametrize("flags", [BUILDS["rdc"], BUILDS["ptx"]])
+def test_the_heaps_peak_allows_for_what_was_freed(cli, tmp_path, flags):
+    program = built(tmp_path / "app", *flags, source=PROGRAMS / "uses_limits.cu")
+    probes = cli("run", "--json", "--", program).json["processes"][0]["probes"]
+    assert 256 * 4096 <= probes["heap_peak"] <= 256 * 4096 * 65 // 64
+
+
+def test_a_built_programs_stack_depth_is_measured(cli, tmp_path):
+    program = built(tmp_path / "app", "-arch=sm_90", "-DSTACK", source=PROGRAMS / "uses_limits.cu")
+    shallow = cli("run", "--json", "--", program, "5")
+    assert (
+        shallow.code == 0 and 5 * 120 <= shallow.json["processes"][0]["probes"]["stack_used"] < 1024
+    )
+    assert causes(cli("run", "--json", "--", program, "100"))[0] == ("stack-overflow", "proved")
+    tuning = cli("tune", "--json", "--", program, "100").json
+    assert 12_000 < tuning["limits"]["stack"] < 18_000 and len(tuning["trials"]) <= 5

@@ -14,7 +14,7 @@ from pathlib import Path
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
 RECORDINGS = Path(__file__).with_name("programs.json")
-COUNTERS_AT, COUNTERS_SIZE = 2120, 104  # in the totals; importing them would slow each replay
+COUNTERS_AT, COUNTERS_SIZE = 2120, 112  # in the totals; importing them would slow each replay
 
 # Each is run with these flags, at the default limits and at the limits that cure it.
 RECORDED = {

@@ -14,7 +14,7 @@ DEFAULTS = {"stack": KIB, "heap": 8 * MIB, "pending": 2048, "printf_fifo": 8 * M
 MOST_PENDING = 599_186
 
 
-def tune(needs, *, observed, memory=64 * GIB, broken=False, max_trials=60):
+def tune(needs, *, observed, memory=64 * GIB, broken=False, max_trials=60, likely=None):
     def run(asked):
         granted = DEFAULTS | asked
         granted["pending"] = min(granted["pending"], MOST_PENDING)
@@ -26,6 +26,7 @@ def tune(needs, *, observed, memory=64 * GIB, broken=False, max_trials=60):
             summary="",
             short=short if observed else {},
             unobserved=() if observed else TUNABLE,
+            likely=likely or {},
         )
 
     budget = Budget(GPU, memory, DEFAULTS)
@@ -51,6 +52,16 @@ def test_the_answer_is_safe_and_close_to_the_need(needs, observed):
     for key, need in needs.items():
         assert 1.2 * need <= found.limits[key] <= 1.5 * need
     assert [trial.asked for trial in found.trials[-3:]] == [found.limits] * 3
+
+
+@pytest.mark.parametrize(
+    ("key", "need", "likely"), [("pending", 7680, 7680), ("heap", 21 * MIB, 20 * MIB)]
+)
+def test_an_estimate_saves_trials_and_a_wrong_one_costs_no_accuracy(key, need, likely):
+    blind, helped = (tune({key: need}, observed=True, likely=e) for e in (None, {key: likely}))
+    assert len(helped.trials) < len(blind.trials)
+    for found in (helped, tune({key: need}, observed=True, likely={key: likely // 2})):
+        assert 1.2 * need <= found.limits[key] <= 1.5 * need
 
 
 def test_nothing_to_do():

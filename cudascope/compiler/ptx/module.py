@@ -38,6 +38,7 @@ LAUNCH = re.compile(rf"(?:__cudaCDP2|cuda)LaunchDevice(?:V2)?(?:_ptsz)?|{COPY.pa
 PARAMETER_BUFFER = re.compile(r"(?:__cudaCDP2|cuda)GetParameterBuffer(?:V2)?")
 MALLOC = re.compile(r"malloc|__nv_aligned_device_malloc(?:_impl)?")
 RUNTIME_MALLOC = re.compile(r"__cudaCDP2Malloc|cudaMalloc")
+FREE = re.compile(r"free")
 PRINTF = re.compile(r"vprintf")
 _DEVICE_CALLS: dict[DeviceCall, tuple[re.Pattern[str], ...]] = {
     "launch": (LAUNCH,),

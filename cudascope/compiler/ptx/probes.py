@@ -5,10 +5,11 @@ memory, so they outlive a fault. COUNTERS_SYMBOL holds their address.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cudascope.compiler.ptx.module import (
     COPY,
+    FREE,
     LAUNCH,
     MALLOC,
     PARAMETER_BUFFER,
@@ -30,6 +31,14 @@ _GLOBALS = f"""
 .weak .global .align 8 .u64 {COUNTERS_SYMBOL} = {COUNTERS_ADDRESS};
 .weak .global .align 4 .u32 {STACK_MARKS_SYMBOL}[2];
 """
+# For the heap's peak: the bytes allocated now, the peak as last reported, and a hash table of the
+# live allocations. Each entry has 36 bits of an address and 28 of a size, both in 16-byte units.
+_HEAP, _SIZES_TABLE = f"{_PREFIX}heap", f"{_PREFIX}sizes"
+_TABLE_BITS, _SLOTS_TRIED = 18, 32
+_HEAP_GLOBALS = f"""
+.weak .global .align 8 .u64 {_HEAP}[2];
+.weak .global .align 8 .u64 {_SIZES_TABLE}[{(1 << _TABLE_BITS) + _SLOTS_TRIED}];
+"""
 _HEADER = re.compile(r"\.version\s+([0-9]+)\.([0-9]+)\s+\.target\s+sm_([0-9]+)")
 # A cubin doesn't declare what it calls. These are the sizes of the result and of each parameter.
 _SIZES = {
@@ -45,6 +54,7 @@ _SIZES = {
     "Memset3DAsync": (4, 32, 4, 24, 8),
     "Malloc": (4, 8, 8),
     "malloc": (8, 8),
+    "free": (0, 8),
     "__nv_aligned_device_malloc": (8, 8, 8),
     "__nv_aligned_device_malloc_impl": (8, 8, 8),
     "vprintf": (4, 8, 8),
@@ -74,7 +84,7 @@ def instrument(module: Module, *, stack: bool = True) -> str:
     declarations = "".join(
         f"{_signature(function, _PREFIX + name)};\n" for name, (function, _) in wrapped.items()
     )
-    text = re.sub(r"\.address_size\s+64", rf"\g<0>{_GLOBALS}{declarations}", text, count=1)
+    text = re.sub(r"\.address_size\s+64", rf"\g<0>{_globals(wrapped)}{declarations}", text, count=1)
     text += _peeks(list(wrapped), module)
     return text + "".join(_wrapper(*each, _PREFIX + name) for name, each in wrapped.items())
 
@@ -88,12 +98,20 @@ def wrappers_for(symbols: Sequence[str]) -> tuple[str, dict[str, str]]:
     text, names = "", {}
     for symbol in symbols:
         if sizes := _SIZES.get(re.sub(r"^(?:__cudaCDP2|cuda)|_ptsz$", "", symbol)):
-            function = Function(symbol, False, sizes[:1], sizes[1:], "", 0, 0, None)
+            result = sizes[:1] if sizes[0] else ()
+            function = Function(symbol, False, result, sizes[1:], "", 0, 0, None)
             if counting := _counting(function):
                 names[symbol] = f"W{symbol[1:]}"
                 text += f".extern {_signature(function, symbol)};\n"
                 text += f".visible {_wrapper(function, counting, names[symbol])}"
-    return f"{_GLOBALS}{_peeks(list(names), Module(''))}\n{text}", names
+    return f"{_globals(names)}{_peeks(list(names), Module(''))}\n{text}", names
+
+
+def _globals(wrapped: Iterable[str]) -> str:
+    uses_heap = any(
+        each.fullmatch(name) for name in wrapped for each in (MALLOC, RUNTIME_MALLOC, FREE)
+    )
+    return _GLOBALS + (_HEAP_GLOBALS if uses_heap else "")
 
 
 def _peeks(wrapped: Sequence[str], module: Module) -> str:
@@ -138,6 +156,77 @@ setp.ne.and.u64 %fine, %wide, 0, %fine;
 _DROPPED_COPY = f"setp.eq.u32 %fine, %code, 999;\n@%fine mov.b32 %code, {PENDING_EXCEEDED};\n"
 
 
+def _grow_heap(size: str) -> str:
+    """PTX that adds to the bytes allocated, and raises the counter of their peak.
+
+    Host memory is slow, so the counter goes up in steps: it may be up to 1/64 too high.
+    """
+    return f"""{{
+.reg .b64 %now, %peak, %step; .reg .pred %known;
+atom.global.add.u64 %now, [{_HEAP}], {size};
+add.u64 %now, %now, {size};
+ld.volatile.global.u64 %peak, [{_HEAP}+8];
+setp.le.u64 %known, %now, %peak;
+@%known bra GROWN;
+shr.u64 %step, %now, 6;
+add.u64 %now, %now, %step;
+atom.global.max.u64 %peak, [{_HEAP}+8], %now;
+setp.le.u64 %known, %now, %peak;
+sub.u64 %step, %now, %peak;
+@!%known {_add("most_allocated", "%step")}GROWN:
+}}
+"""
+
+
+def _each_slot(address: str, body: str) -> str:
+    """PTX that runs `body` for each slot of the table that may hold `address`, until it leaves.
+
+    `body` finds the slot in %slot and the address's bits in %key, and leaves through FOUND.
+    """
+    return f"""{{
+.reg .b64 %key, %slot, %end, %entry, %units; .reg .pred %is;
+setp.eq.u64 %is, {address}, 0;
+@%is bra FOUND;
+shr.u64 %key, {address}, 4;
+shl.b64 %key, %key, 28;
+shr.u64 %slot, {address}, 4;
+mul.lo.u64 %slot, %slot, 0x9E3779B97F4A7C15;
+shr.u64 %slot, %slot, {64 - _TABLE_BITS};
+mov.u64 %end, {_SIZES_TABLE};
+mad.lo.u64 %slot, %slot, 8, %end;
+add.u64 %end, %slot, {8 * _SLOTS_TRIED};
+NEXT: .pragma "nounroll";
+{body}
+add.u64 %slot, %slot, 8;
+setp.lt.u64 %is, %slot, %end;
+@%is bra NEXT;
+FOUND:
+}}
+"""
+
+
+# An allocation that finds no slot, or is too large for one, counts as never freed.
+_REMEMBER_SIZE = _each_slot(
+    "%result",
+    """shr.u64 %units, %a0_0, 4;
+and.b64 %units, %units, 0xFFFFFFF;
+or.b64 %entry, %key, %units;
+atom.global.cas.b64 %entry, [%slot], 0, %entry;
+setp.eq.u64 %is, %entry, 0;
+@%is bra FOUND;""",
+)
+_FORGET_SIZE = _each_slot(
+    "%a0_0",
+    f"""ld.volatile.global.u64 %entry, [%slot];
+xor.b64 %units, %entry, %key;
+setp.le.u64 %is, %units, 0xFFFFFFF;
+@%is st.volatile.global.u64 [%slot], 0;
+mul.lo.s64 %units, %units, -16;
+@%is red.global.add.u64 [{_HEAP}], %units;
+@%is bra FOUND;""",
+)
+
+
 def _refusal() -> str:
     """PTX that counts a refused child launch, whose error is in %code."""
     return (
@@ -172,10 +261,16 @@ def _counting(function: Function) -> str | None:
         return _CHILD_SHAPE + refusal if symbol.endswith("V2") else refusal
     if MALLOC.fullmatch(symbol):
         asked = _add("mallocs") + _add("malloc_bytes", "%a0_0")
-        return asked + _unless("ne.u64 %fine, %result, 0", _add("nulls"))
+        # Sizes count in whole 16-byte units, as the table keeps them.
+        whole = "add.u64 %a0_0, %a0_0, 15;\nand.b64 %a0_0, %a0_0, -16;\n"
+        granted = "setp.eq.u64 %fine, %result, 0;\n@%fine mov.b64 %a0_0, 0;\n"
+        in_use = whole + granted + _grow_heap("%a0_0") + _REMEMBER_SIZE
+        return asked + in_use + _unless("ne.u64 %fine, %result, 0", _add("nulls"))
+    if FREE.fullmatch(symbol):
+        return _FORGET_SIZE
     if RUNTIME_MALLOC.fullmatch(symbol):
         asked = _add("mallocs") + _add("malloc_bytes", "%a1_0")
-        return asked + _unless("eq.u32 %fine, %result, 0", _add("nulls"))
+        return asked + _grow_heap("%a1_0") + _unless("eq.u32 %fine, %result, 0", _add("nulls"))
     return _add("printfs") if PRINTF.fullmatch(symbol) else None
 
 
@@ -186,8 +281,8 @@ def _declare(name: str, size: int) -> str:
 def _signature(function: Function, name: str) -> str:
     sizes = enumerate(function.parameter_sizes)
     parameters = ", ".join(_declare(f"in{index}", size) for index, size in sizes)
-    result = _declare("out", function.result_sizes[0])
-    return f".func ({result}) {name}({parameters})"
+    result = "".join(f"({_declare('out', size)}) " for size in function.result_sizes)
+    return f".func {result}{name}({parameters})"
 
 
 def _wrapper(function: Function, counting: str, name: str) -> str:
@@ -201,6 +296,9 @@ def _wrapper(function: Function, counting: str, name: str) -> str:
             loads += f".reg {kind} {register};\nld.param{kind} {register}, [in{index}+{at}];\n"
             stores += f"st.param{kind} [pass{index}+{at}], {register};\n"
     passed = ", ".join(f"pass{index}" for index in range(len(function.parameter_sizes)))
+    if not function.result_sizes:  # free: count first, since the address may be reused at once
+        call = f"{{\n{declarations}{stores}call {function.symbol}, ({passed});\n}}"
+        return f"\n{_signature(function, name)}\n{{\n{loads}{counting}{call}\nret;\n}}\n"
     result = f".b{function.result_sizes[0] * 8}"
     return f"""
 {_signature(function, name)}

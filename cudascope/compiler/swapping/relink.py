@@ -6,6 +6,7 @@ again from its PTX.
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import msgpack
@@ -45,7 +46,19 @@ def main(path: str) -> None:
 
 
 def probed_module(request: Request) -> Swap:
-    """Builds the probed cubin. Raises UnprobedError unless it would launch like the original."""
+    """Builds the probed cubin. Raises UnprobedError unless it would launch like the original.
+
+    It measures the stack too, where that leaves every function's frame as it was.
+    """
+    if request.recurses:
+        with suppress(UnprobedError):
+            return _probed(request, stack=True)
+    if not request.can_fail_silently:
+        raise UnprobedError("can't have its stack measured")
+    return _probed(request, stack=False)
+
+
+def _probed(request: Request, *, stack: bool) -> Swap:
     arch = architecture_of(request.arch)
     assert arch is not None
     code = running_code(request.fatbins, arch)
@@ -62,9 +75,13 @@ def probed_module(request: Request) -> Swap:
     recompiled = [part for part in users if isinstance(part, Module)]
     if not recompiled:
         options.append(f"-maxrregcount={_FREE_REGISTERS}")  # for the wrappers
-    probed = _linked([*_with_probes(users, request.name, {}), *runtime], target, *options)
+    probed = _linked(
+        [*_with_probes(users, request.name, {}, stack=stack), *runtime], target, *options
+    )
     if caps := _too_many_registers(plain, probed):
-        probed = _linked([*_with_probes(users, request.name, caps), *runtime], target, *options)
+        probed = _linked(
+            [*_with_probes(users, request.name, caps, stack=stack), *runtime], target, *options
+        )
     # A probed kernel with fewer registers could pass a launch that the original fails.
     fewer = {
         each.symbol: wanted
@@ -75,13 +92,19 @@ def probed_module(request: Request) -> Swap:
     probed = patches.with_registers(probed, fewer)
     kernels = {each.symbol or "": each for each in read_cubin(probed)}
     _require_alike(plain, kernels, recompiled)
+    if stack and not (
+        users == recompiled
+        and all(map(probes.can_measure_stack, recompiled))
+        and _same_frames(plain, kernels)
+    ):
+        raise UnprobedError("can't have its stack measured")
     if _too_many_registers(plain, probed):
         raise UnprobedError("would need more registers with probes")
     variables = {each.name for each in patches.symbols(original) if each.is_global_variable}
     if variables - {each.name for each in patches.symbols(probed)}:
         raise UnprobedError("would lose variables if it were linked again")
     figures = tuple((kernels[symbol].registers or 0, each) for symbol, each in plain.items())
-    return Swap(request.name, probed, original, figures, any(map(_prints_strings, users)))
+    return Swap(request.name, probed, original, figures, any(map(_prints_strings, users)), stack)
 
 
 def _is_device_runtime(part: Part) -> bool:
@@ -99,7 +122,9 @@ def _prints_strings(part: Part) -> bool:
     return b"\0vprintf\0" in part and _STRING_FORMAT.search(part) is not None
 
 
-def _with_probes(parts: Sequence[Part], name: str, caps: dict[str, int]) -> list[Part]:
+def _with_probes(
+    parts: Sequence[Part], name: str, caps: dict[str, int], *, stack: bool
+) -> list[Part]:
     """Returns the parts with probes added, plus a global variable called `name`.
 
     The hook recognises the probed module by that variable. `caps` has the register cap of each
@@ -111,7 +136,7 @@ def _with_probes(parts: Sequence[Part], name: str, caps: dict[str, int]) -> list
     probed: list[Part] = [
         patches.with_calls_renamed(part, names)
         if isinstance(part, bytes)
-        else Module(probes.instrument(_capped(part, caps), stack=False))
+        else Module(probes.instrument(_capped(part, caps), stack=stack))
         for part in parts
     ]
     marker = f"\n.visible .global .u8 {name};\n"
@@ -156,6 +181,18 @@ def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, in
             if (kernel.registers or 0) > (cap := max(_FREE_REGISTERS, allocated)):
                 caps[kernel.symbol] = cap
     return caps
+
+
+def _same_frames(plain: dict[str, Kernel], probed: dict[str, Kernel]) -> bool:
+    """Whether each kernel with an unbounded stack, and all that it calls, has its old frame."""
+    for symbol, before in plain.items():
+        frames = {callee.symbol: callee.stack_frame for callee in probed[symbol].callees}
+        is_alike = before.stack_frame == probed[symbol].stack_frame and all(
+            frames.get(callee.symbol) == callee.stack_frame for callee in before.callees
+        )
+        if before.unbounded_stack and not is_alike:
+            return False
+    return True
 
 
 def _require_alike(

@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,15 +12,19 @@ from msgspec import Struct, msgpack
 
 from cudascope.compiler.swapping.choice import UnprobedError, chosen_image
 from cudascope.model.hardware.architectures import architecture_of
-from cudascope.model.hardware.gpu import Architecture
 from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.launches.counters import COUNTERS_SYMBOL, SILENT_CALLS
+from cudascope.model.problems import BadInputError
+from cudascope.readers.binaries import read_cubin
+from cudascope.readers.binaries.fatbin import fatbin_images
 from cudascope.readers.binaries.saved import package_stamps
+from cudascope.readers.binaries.span import Span
 from cudascope.system import processes, watch, wheels
 from cudascope.system.cache import Cache
 from cudascope.system.scratch import scratch_folder
 
 _PTX_MALLOC = re.compile(rb"\smalloc\b")
+_LARGEST_SEARCHED = 4 << 20  # for recursion; a larger cubin would hold up its load
 _PACKAGE = Path(__file__).parents[2]
 _BUILDER = (
     "import sys; sys.path.append(sys.argv[1]); "
@@ -31,6 +36,8 @@ class Request(Struct, frozen=True):
     name: str
     arch: str
     fatbins: Sequence[bytes]  # the module's own, then those that it was linked from under -rdc
+    can_fail_silently: bool = True  # it launches child grids or allocates
+    recurses: bool = False
 
 
 class Swap(Struct, frozen=True):
@@ -39,39 +46,53 @@ class Swap(Struct, frozen=True):
     original: bytes
     kernels: tuple[tuple[int, Kernel], ...]  # pairs of probed register count and original kernel
     prints_strings: bool
+    measures_stack: bool = False
 
 
 def swap_for(fatbins: Sequence[bytes], architectures: set[str]) -> Swap | None:
     """Returns the probed code for a module, or None if the module needs no probes.
 
     A module needs probes if it launches child grids or calls malloc, and has no probes yet. Raises
-    UnprobedError if they are needed but can't be added.
+    UnprobedError if they are needed but can't be added. A module that only recurses gets probes
+    where it can, to measure its stack, and None where it can't.
     """
     arch = architecture_of(max(architectures, default=None))
-    if arch is None or not fatbins or not _needs_probes(fatbins, arch):
+    if arch is None or not fatbins:
+        return None
+    own = chosen_image(fatbins[0], arch)
+    images = [own] if own else [chosen_image(each, arch) for each in fatbins[1:]]
+    code = b"".join(image.read() for image in images if image)
+    is_cubin = own is not None and own.kind == "cubin"
+    can_fail_silently = _can_fail_silently(code, is_ptx=own is None or own.kind == "ptx")
+    recurses = is_cubin and len(fatbins) == len(architectures) == 1 and _recurses(fatbins[0], code)
+    if COUNTERS_SYMBOL.encode() in code or not (can_fail_silently or recurses):
         return None
     if len(architectures) > 1:
         raise UnprobedError("may run on GPUs of different kinds; set CUDA_VISIBLE_DEVICES")
     digest = hashlib.sha256(msgpack.encode((_recipe(), arch.name, fatbins))).hexdigest()
-    request, store = Request(f"cudascope_swap_{digest[:32]}", arch.name, fatbins), Cache()
+    name, store = f"cudascope_swap_{digest[:32]}", Cache()
+    request = Request(name, arch.name, fatbins, can_fail_silently, recurses)
     if (answer := store.get(request.name)) is None:
         store.put(request.name, answer := _build(request))
     made: Swap | str = msgpack.decode(answer, type=Swap | str)
-    if isinstance(made, str):
+    if isinstance(made, str) and can_fail_silently:
         raise UnprobedError(made)
-    return made
+    return None if isinstance(made, str) else made
 
 
-def _needs_probes(fatbins: Sequence[bytes], arch: Architecture) -> bool:
-    """Whether the module makes a call that can fail silently, and has no probes yet."""
-    own = chosen_image(fatbins[0], arch)
-    images = [own] if own else [chosen_image(each, arch) for each in fatbins[1:]]
-    code = b"".join(image.read() for image in images if image)
-    if COUNTERS_SYMBOL.encode() in code:
-        return False
+def _can_fail_silently(code: bytes, *, is_ptx: bool) -> bool:
     names = (name.encode() for names in SILENT_CALLS.values() for name in names)
-    is_ptx = own is None or own.kind == "ptx"
     return any(name in code for name in names) or (is_ptx and bool(_PTX_MALLOC.search(code)))
+
+
+def _recurses(fatbin: bytes, cubin: bytes) -> bool:
+    """Whether a module's cubin has a recursive function, and there is PTX to add probes to."""
+    has_ptx = any(image.kind == "ptx" for image in fatbin_images(Span.of_bytes(fatbin)))
+    if not has_ptx or len(cubin) > _LARGEST_SEARCHED:
+        return False
+    with suppress(BadInputError):
+        return any(callee.recursive for each in read_cubin(cubin) for callee in each.callees)
+    return False
 
 
 @cache

@@ -99,7 +99,7 @@ def printf_burst_findings(process: ProcessRecord, background: Background) -> lis
 
 def _stack_suspect(run: Run) -> Kernel | None:
     running = [kernel for process in run.processes for kernel in process.suspect_kernels]
-    return next((kernel for kernel in running or run.kernels if kernel.unbounded_stack), None)
+    return next((kernel for kernel in running or run.deep_kernels if kernel.unbounded_stack), None)
 
 
 def _search_evidence(key: str, search: Search) -> list[str]:
@@ -141,9 +141,8 @@ def _limit_fix(key: str, search: Search | None, gpu: Gpu) -> Fix:
 def _stack(shortage: _Shortage) -> _Description:
     trials, kernel = shortage.trials, shortage.kernel
     limit = trials[0].granted["stack"]
-    hazards = kernel.behaviour.stack_hazards if kernel and kernel.behaviour else ()
     measured = [each for each in trials if "stack" in each.enough]
-    if not (kernel and hazards and measured):
+    if not (kernel and measured):
         summary = f"It fails with a stack of {limit:,} bytes and passes with more."
         if kernel and kernel.unbounded_stack:
             return _Description(f"Stack overflow. {summary}", [_why_unbounded(kernel)])

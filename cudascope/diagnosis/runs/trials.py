@@ -20,13 +20,15 @@ def read_run(run: Run) -> Trial:
     """Builds a `Trial` from one run's record. It does not check the output for lost lines."""
     short: Limits = {}
     enough: Limits = {}
+    likely: Limits = {}
     hidden: set[str] = set()
     for process in run.on_gpu:
         hidden |= unobserved_limits(process, run)
         if process.counters:
-            unbounded = [kernel for kernel in run.kernels if kernel.unbounded_stack]
+            unbounded = run.deep_kernels
             short = _larger(short, _next_limits(process, process.counters, unbounded))
             enough = _larger(enough, _measured_needs(process.counters, unbounded))
+            likely = _larger(likely, _likely_needs(process, process.counters))
     counted = [each.counters for each in run.on_gpu if each.counters]
     problems = _problems(run, counted, short)
     was_cut_off = run.exit_code is None and not short
@@ -43,6 +45,7 @@ def read_run(run: Run) -> Trial:
         unobserved=() if is_hopeless else tuple(key for key in TUNABLE if key in hidden),
         # Leave out limits that were not fully observed: their measured need may be too low.
         enough={key: n for key, n in enough.items() if key not in hidden},
+        likely={key: n for key, n in likely.items() if key not in hidden},
         counters=max(counted, key=lambda c: c.launches_refused + c.nulls, default=None),
     )
 
@@ -101,7 +104,8 @@ def _next_limits(process: ProcessRecord, counters: Counters, unbounded: Sequence
     granted, short = process.limits.granted, {}
     if counters.launches_over_limit:
         # Dropped grids launch no children of their own, so the count may be far too low.
-        guess = min(CLIMB * granted["pending"], math.ceil(counters.launches * MARGIN))
+        need = _likely_needs(process, counters)["pending"]
+        guess = min(CLIMB * granted["pending"], math.ceil(need * MARGIN))
         short["pending"] = max(2 * granted["pending"], guess)
     if counters.nulls:
         # The allocator wastes up to half, frees are not counted, and a fault cuts the count short.
@@ -129,6 +133,23 @@ def _measured_needs(counters: Counters, unbounded: Sequence[Kernel]) -> Limits:
         own_frame = max((kernel.stack_frame or 0 for kernel in unbounded), default=0)
         enough["stack"] = (counters.stack_used or 0) + own_frame
     return enough
+
+
+def _likely_needs(process: ProcessRecord, counters: Counters) -> Limits:
+    """Estimates the needs from the counters, as values to try first. They prove nothing."""
+    likely = {}
+    if counters.launches_over_limit:
+        # With launches in several waves, the limit let through the same share of each.
+        limit, accepted = (
+            process.limits.granted["pending"],
+            counters.launches - counters.launches_refused,
+        )
+        likely["pending"] = min(
+            counters.launches, math.ceil(limit * counters.launches / max(1, accepted))
+        )
+    if peak := counters.heap_peak:
+        likely["heap"] = peak
+    return likely
 
 
 def _larger(one: Limits, other: Limits) -> Limits:

@@ -126,6 +126,10 @@ class _Process(Struct, frozen=True):
             granted.pop("persisting_l2", None)  # a new context reports 0, not the default
         lacks_stack_probe = built is not None and _lacks_stack_probe(built)
         error_output = self.totals.error_output
+        suspects = self._suspects(groups, error_output or output)
+        probed = self.run.swaps.stack_probed if self.totals.counters.stack_top else ()
+        deep = {each.kernel.symbol for each in suspects if each.kernel.unbounded_stack is not False}
+        is_stack_measured = bool(probed) and deep <= {each.symbol for each in probed}
         first_refusal = log.refusals[0].moment if log.refusals else None
         return ProcessRecord(
             pid=log.pid,
@@ -147,7 +151,8 @@ class _Process(Struct, frozen=True):
             fault=FailedCall(log.fault_code, log.fault_call) if log.fault_code else None,
             failed_at=log.fault_moment or first_refusal,
             stopped=self.at_stop is not None,
-            suspects=self._suspects(groups, error_output or output),
+            suspects=suspects,
+            stack_probed=probed,
             error_output=error_output,
             has_several_streams=log.has_several_streams,
             resting_at=self._resting_at(),
@@ -158,7 +163,7 @@ class _Process(Struct, frozen=True):
             unobserved=Unobserved(
                 calls=frozenset(log.unprobed_calls),
                 why_unprobed=self._why_unprobed(),
-                stack_depth=built is None or lacks_stack_probe,
+                stack_depth=not is_stack_measured if built is None else lacks_stack_probe,
                 work=has_lost_track(log, at_end),
                 ending=bool(self.totals.running or self.totals.unpublished),
                 events=self.totals.unrecorded + log.unreadable_lines,

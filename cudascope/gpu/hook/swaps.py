@@ -49,6 +49,12 @@ class Swaps:
     def prints_strings(self) -> bool:
         return any(swap.prints_strings for swap in list(self._made.values()))
 
+    @property
+    def stack_probed(self) -> tuple[Kernel, ...]:
+        """Returns the kernels whose stack depth the probes measure."""
+        swaps = (swap for swap in list(self._made.values()) if swap.measures_stack)
+        return tuple(each for swap in swaps for _, each in swap.kernels if each.unbounded_stack)
+
     def without_probes(self, kernel: Kernel) -> Kernel:
         """Replaces a probed kernel's registers and stack frame with those of the user's code."""
         for swap in list(self._made.values()):

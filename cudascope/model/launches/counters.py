@@ -39,6 +39,7 @@ class Counters(Struct, frozen=True, omit_defaults=True):
     child_threads: int = 0  # the largest block that a child launch asked for
     child_shared: int = 0  # the most dynamic shared memory that one asked for
     empty_children: int = 0  # launches with a 0 in their grid or block
+    most_allocated: int = 0  # an upper bound on the bytes allocated at once; see `heap_peak`
 
     @classmethod
     def unpack(cls, memory: bytes) -> "Counters":
@@ -66,8 +67,11 @@ class Counters(Struct, frozen=True, omit_defaults=True):
 
     @property
     def heap_peak(self) -> int | None:
-        """Returns the most bytes that were allocated at once, or None if that is unknown."""
-        return None if self.nulls else self.malloc_bytes
+        """Returns the most bytes that were allocated at once, or None if the heap ran out.
+
+        It can be too high: by 1/64, and by what one module allocates and another frees.
+        """
+        return None if self.nulls else min(self.malloc_bytes, self.most_allocated)
 
     @property
     def stack_used(self) -> int | None:

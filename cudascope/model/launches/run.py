@@ -130,6 +130,7 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     error_output: str = ""  # the end of what the driver and Python wrote to stderr
     resting_at: Origin = Origin()  # where its Python code was waiting when it was stopped
     counters: Counters | None = None  # None unless a module has probes
+    stack_probed: tuple[Kernel, ...] = ()  # a built program's kernels whose depth is measured
     most_printfs_between_syncs: int = 0
     prints_strings: bool = False
     unobserved: Unobserved = Unobserved()
@@ -226,6 +227,12 @@ class Run(Struct, frozen=True):
         """Returns the exit code as a shell gives it: 128 + n for signal n."""
         code = self.return_code
         return 128 - code if code is not None and code < 0 else code
+
+    @property
+    def deep_kernels(self) -> list[Kernel]:
+        """Returns the known kernels whose stack the compiler can't size."""
+        probed = (kernel for each in self.processes for kernel in each.stack_probed)
+        return [*(kernel for kernel in self.kernels if kernel.unbounded_stack), *probed]
 
     @property
     def on_gpu(self) -> list[ProcessRecord]:

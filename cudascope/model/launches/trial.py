@@ -31,6 +31,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     short: Limits = {}  # the limits that ran out, each with a value worth trying next
     unobserved: tuple[str, ...] = ()  # the limits that could have run out unseen
     enough: Limits = {}  # upper bounds on the need, as measured by the probes
+    likely: Limits = {}  # estimates of the need. The heap's is the bytes in use, so it needs more.
     counters: Counters | None = None
     lines: tuple[int, int] | None = None  # if output was lost: (lines arrived, lines expected)
 
