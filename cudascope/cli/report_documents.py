@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cudascope.actions.kernel.verdict import Row
 from cudascope.actions.report.review import Review
+from cudascope.model.hardware.fill import Fill
 from cudascope.model.hardware.occupancy import Limiter
 from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Callee, Kernel, LaunchBounds, Place, Use
@@ -59,6 +60,8 @@ class KernelDocument(Struct, gc=False):
     shapes: list[Document] | UnsetType = UNSET
     gpu_ms: float | UnsetType | None = UNSET
     timed_launches: int | UnsetType = UNSET
+    share: float | UnsetType | None = UNSET
+    fill: float | UnsetType | None = UNSET
     # Only for a row that represents a group:
     group: str | UnsetType = UNSET
 
@@ -89,10 +92,14 @@ def kernel_document(row: Row, name_of: Callable[[str], str] = full_name) -> Kern
         kernel.build.defined_at,
         kernel.stale,
     )
-    return replace(document, **_use_document(kernel.use)) if kernel.use else document
+    return (
+        replace(document, **_use_document(kernel.use, row.launched_fill))
+        if kernel.use
+        else document
+    )
 
 
-def _use_document(use: Use) -> Document:
+def _use_document(use: Use, fill: Fill | None) -> Document:
     return {
         "launches": use.launches,
         "refused": use.refused,
@@ -108,6 +115,8 @@ def _use_document(use: Use) -> Document:
         ],
         "gpu_ms": use.gpu_ms,
         "timed_launches": use.timed_launches,
+        "share": use.share,
+        "fill": fill and fill.fraction,
     }
 
 

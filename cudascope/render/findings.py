@@ -15,13 +15,16 @@ KeyFor = Callable[[Fix], str | None]
 
 _CONFIDENCE_STYLES = {"proved": "green", "possible": "yellow"}
 _INDENT = 2
+_BRIEF_EVIDENCE = 2
 
 
-def render_findings(findings: Sequence[Finding], key_for: KeyFor | None = None) -> RenderableType:
+def render_findings(
+    findings: Sequence[Finding], key_for: KeyFor | None = None, *, brief: bool = False
+) -> RenderableType:
     """Draws each finding's summary, evidence and fixes.
 
     `key_for` returns the keyboard key that applies a fix, or None. The key replaces the fix's
-    bullet.
+    bullet. With `brief`, some evidence is left out, and a line says that `i` shows it.
     """
     parts: list[RenderableType] = []
     for finding in findings:
@@ -29,11 +32,28 @@ def render_findings(findings: Sequence[Finding], key_for: KeyFor | None = None) 
             parts.append(Text())
         confidence = (f"({finding.confidence})", _CONFIDENCE_STYLES[finding.confidence])
         parts.append(Text.assemble((finding.summary, "bold"), " ", confidence))
-        parts += [indented(Text(line)) for line in finding.evidence]
+        evidence = _brief_evidence(finding) if brief else finding.evidence
+        parts += [indented(Text(line)) for line in evidence]
         for fix in finding.fixes:
             parts.append(indented(_fix(fix, key_for(fix) if key_for else None)))
             parts += [CodeToCopy(fix.code)] if fix.code else []
+        if evidence != finding.evidence:
+            parts.append(
+                indented(Text.assemble(("i", "bold cyan"), (" shows the evidence", "dim")))
+            )
     return Group(*parts)
+
+
+def _brief_evidence(finding: Finding) -> tuple[str, ...]:
+    """Returns the evidence to read before the fix.
+
+    There is none if the cause is proved and its cure is known. Otherwise the first lines say where
+    to look, as an assert's text does.
+    """
+    from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
+
+    has_cure = finding.cause in LIMIT_CAUSES.values() or any(fix.change for fix in finding.fixes)
+    return () if finding.confidence == "proved" and has_cure else finding.evidence[:_BRIEF_EVIDENCE]
 
 
 def indented(content: RenderableType, width: int = _INDENT) -> Padding:

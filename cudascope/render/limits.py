@@ -1,6 +1,6 @@
-"""Draws the limits: the values asked for, the values that the driver granted, and their cost."""
+"""Draws the limits: the values asked for and granted, their cost, and what a run used."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from rich.text import Text
@@ -8,8 +8,20 @@ from rich.text import Text
 from cudascope.diagnosis.errors.codes import cuda_error
 from cudascope.model.codes import UNSUPPORTED_LIMIT
 from cudascope.model.hardware.gpu import Gpu
+from cudascope.model.launches.limit_use import LimitUse, LimitUses
 from cudascope.model.launches.limits import LIMITS, LimitReading, Limits, memory_cost, why_lacking
 from cudascope.model.sizes import format_size
+from cudascope.render.charts import bar
+from cudascope.render.words import counted
+
+_GAUGE_WIDTH = 10
+_BOUNDS = {"exactly": "", "at most": "up to ", "over": "over "}
+# For each limit: what takes from it, what is lost when it runs out, and how.
+_WORDS = {
+    "pending": ("grid", "grid", "dropped"),
+    "heap": ("malloc", "malloc", "failed"),
+    "printf_fifo": ("call", "line", "lost"),
+}
 
 
 def current_value(key: str, asked: Limits, readings: Mapping[str, LimitReading]) -> int | None:
@@ -37,33 +49,62 @@ def describe_cost(key: str, value: int | None, gpu: Gpu | None) -> str | None:
     return f"reserves ~{format_size(cost)}{when}"
 
 
+def describe_use(key: str, use: LimitUse | None) -> str:
+    """Says in a few words what a run used of a limit, or lost to it."""
+    if use is None:
+        return "not measured"
+    call, loss, lost = _WORDS.get(key, ("", "", ""))
+    if use.ran_out and use.need is None:
+        return f"{counted(use.lost, loss)} {lost}" if use.lost else "ran out"
+    if not (use.need or use.calls):
+        return "none"
+    if use.need is None or (use.need > (use.granted or 0) and key != "stack"):
+        return f"{counted(use.calls, call)}, none {lost}"
+    amount = _BOUNDS[use.bound]
+    amount += LIMITS[key].brief(use.need) if LIMITS[key].is_size else counted(use.need, call)
+    return f"needs {amount}" if use.ran_out else amount
+
+
+def _gauge(use: LimitUse | None) -> Text:
+    """Draws how full a limit was. It is blank if no measure says that, and ? if none was taken."""
+    if use is None:
+        return Text("?".rjust(_GAUGE_WIDTH), "yellow")
+    if use.ran_out:
+        return Text(bar(1, _GAUGE_WIDTH).plain, "bold red")
+    need = use.need if use.calls else use.need or 0
+    if need is None or not use.granted or need > use.granted:
+        return Text(" " * _GAUGE_WIDTH)
+    return bar(need / use.granted, _GAUGE_WIDTH)
+
+
 class LimitsPanel(Struct, frozen=True):
     gpu: Gpu | None
     asked: Limits
     readings: Mapping[str, LimitReading]
     applied: Limits | None  # what had been asked when the readings were taken
+    uses: LimitUses = {}  # by the last run
+    uses_are_old: bool = False
 
-    def rows(self, chosen: str, *, bright: bool = True) -> tuple[Text, int]:
-        """Draws a row for each limit. Also returns the number of the line that `chosen` is on."""
-        lines, chosen_line = [Text(f"{'asked':>21}{'granted':>12}", "dim")], 0
-        for key, limit in LIMITS.items():
-            value = current_value(key, self.asked, self.readings)
+    def rows(self, keys: Sequence[str], chosen: str | None) -> Text:
+        """Draws a line for each of the limits `keys`, with the cursor on `chosen`."""
+        lines = []
+        for key in keys:
+            value = self._value(key)
             shown = "default" if value is None else LIMITS[key].brief(value)
             if self._lacking(key):
                 shown, value = "n/a", None
             style = "bold" if key in self.asked else ""
             cell = Text(f" {shown:>8} ", style)
             if key == chosen:
-                cell = Text(f"◂{shown:>8}▸", f"{style} reverse" if bright else style)
-                chosen_line = len(lines)
-            lines.append(Text.assemble(f"{limit.label:<12}", cell, self._granted(key)))
+                cell = Text(f"◂{shown:>8}▸", f"{style} reverse")
+            lines.append(
+                Text.assemble(f"{LIMITS[key].label:<11}", cell, " ", self._beside(key, value))
+            )
             lines[-1].apply_meta({"limit": key})
-            if cost := describe_cost(key, value, self.gpu):
-                lines.append(Text(f"  {cost}", "dim"))
-        return Text("\n", no_wrap=True).join(lines), chosen_line
+        return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
 
     def about(self, key: str) -> Text:
-        """Returns the line under the rows: the limit's purpose, or why setting it went wrong."""
+        """Returns the lines under the rows: the limit's purpose and cost, or what went wrong."""
         limit, reading = LIMITS[key], self._reading(key)
         if why := self._lacking(key):
             return Text(why, "yellow")
@@ -72,7 +113,38 @@ class LimitsPanel(Struct, frozen=True):
         if reading.granted is not None and reading.granted != self.asked.get(key, reading.granted):
             granted, wanted = limit.format(reading.granted), limit.format(self.asked[key])
             return Text(f"Asked for {wanted}; the driver granted {granted}.", "yellow")
-        return Text(limit.about, "dim")
+        said = [limit.about]
+        if reading.granted is not None:
+            said.append(f"The driver granted {limit.brief(reading.granted)}.")
+        if key in self.uses and (cost := describe_cost(key, self._value(key), self.gpu)):
+            said.append(f"It {cost}.")  # the use has taken its place in the row
+        return Text(" ".join(said), "dim")
+
+    def _beside(self, key: str, value: int | None) -> Text:
+        """Draws what follows a limit's value: a refusal, the last run's use, or else the cost."""
+        reading = self._reading(key)
+        if reading.error and not self._lacking(key):
+            return Text(f"✗ refused ({reading.error})", "bold red")
+        if key in self.uses:
+            return self._use(key, value)
+        if value is not None and reading.granted not in (None, value):
+            return Text(f"granted {LIMITS[key].format(reading.granted or 0)}", "yellow")
+        return Text(describe_cost(key, value, self.gpu) or "", "dim")
+
+    def _use(self, key: str, value: int | None) -> Text:
+        use = self.uses[key]
+        words, granted = describe_use(key, use), use.granted if use else self._reading(key).granted
+        is_quiet = use is None or words == "none"
+        if granted not in (None, value):  # the driver, the program or the user has changed it
+            words += f" (limit {LIMITS[key].brief(granted or 0)})"
+        if self.uses_are_old and use:
+            return Text.assemble(("old".rjust(_GAUGE_WIDTH), "yellow"), " ", (words, "dim"))
+        style = "bold red" if use and use.ran_out else "dim" if is_quiet else ""
+        return Text.assemble(_gauge(use), " ", (words, style))
+
+    def _value(self, key: str) -> int | None:
+        value = current_value(key, self.asked, self.readings)
+        return self._reading(key).granted if value is None else value
 
     def _lacking(self, key: str) -> str | None:
         return lacking(key, self.gpu, self.readings.get(key, LimitReading())) if self.gpu else None
@@ -81,9 +153,3 @@ class LimitsPanel(Struct, frozen=True):
         """Returns the driver's last answer for a limit, or a blank one if it was edited since."""
         current = self.applied is not None and self.applied.get(key) == self.asked.get(key)
         return self.readings.get(key, LimitReading()) if current else LimitReading()
-
-    def _granted(self, key: str) -> Text:
-        reading = self._reading(key)
-        if reading.error and not self._lacking(key):
-            return Text(f"{f'✗ {reading.error}':>11}", "bold red")
-        return Text("" if reading.granted is None else f"{LIMITS[key].brief(reading.granted):>11}")

@@ -4,3 +4,8 @@
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """Returns a count with its noun, as in "1 kernel" or "1,024 kernels"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
+def percent(fraction: float) -> str:
+    """Formats a fraction as a whole percentage. One above zero is never shown as 0%."""
+    return "<1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"

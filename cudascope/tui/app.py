@@ -36,6 +36,8 @@ from cudascope.tui.widgets import bars
 from cudascope.tui.widgets.pane_layout import PaneLayout
 from cudascope.tui.widgets.rich_view import RichView
 
+_CLOCK_SECONDS = 20  # the title bar says how many minutes ago the build ended
+
 
 class Cudascope(App[None], inherit_bindings=False):
     """The app: draws the bars around the panes, and passes each global key to its pane."""
@@ -112,6 +114,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self.state.listeners.append(self._state_changed)
         self.screen.bindings_updated_signal.subscribe(self, self._refresh_hints)
         self.screen_change_signal.subscribe(self, self._refresh_hints)
+        self.set_interval(_CLOCK_SECONDS, self._draw_title)
         self._notice.show(None)
         self._state_changed(Changed())
         self.pane_layout.go(self.pane_layout.active)
@@ -133,7 +136,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self.state.update(machine=machine, gpu=self.state.gpu or next(iter(machine.gpus), None))
         if self.state.local_gpu:
             self._bench.worker.warm_up()
-        elif self.state.gpu is None and self._targets.are_examples:
+        elif self.state.gpu is None and self._targets.are_examples and not self.state.program:
             self.pane_layout.go(self.panes["device"])
 
     def _state_changed(self, changed: Changed) -> None:
@@ -141,9 +144,13 @@ class Cudascope(App[None], inherit_bindings=False):
             self._updates.retarget()
         if changed.any_of("launched", "launched_version"):
             self._updates.add_launched()
-        self._title.show(bars.title_bar(self.state, self._targets.title))
+        self._updates.follow_tab()
+        self._draw_title()
         self._draw_welcome()
         self._refresh_hints()
+
+    def _draw_title(self) -> None:
+        self._title.show(bars.title_bar(self.state, self._targets.title))
 
     def _draw_welcome(self) -> None:
         is_new_here = self._targets.are_examples and not (self.state.last_ran or self.state.program)

@@ -49,8 +49,8 @@ def open_app(
 ) -> Cudascope:
     """Returns the app, ready to run.
 
-    It starts with a dialog if saved commands need the user's consent, or if no target was given and
-    the folder has builds or files to offer.
+    It starts with a dialog if saved commands need the user's consent, or if no target was given, no
+    program is saved, and the folder has builds or files to offer.
     """
     saved, named = load_settings(), launch_named(targets.paths)
     given = replace(targets, paths=()) if named else targets
@@ -63,6 +63,8 @@ def open_app(
     if named in state.launches or targets.are_examples:
         first = next((name for name in (named, *saved.launches) if name in state.launches), None)
         state.choose(first or next(iter(state.launches)))
+    if state.program and not named:
+        state.tab = "program"
     for launch, symbol in reversed(captured_launches(targets.paths)):
         state.choose_capture(launch, KnownCapture(symbol), [])
     if block:
@@ -88,6 +90,6 @@ def open_app(
 
     if question:
         app.opening_dialog = Confirm("Saved commands", question, trust, decline)
-    elif targets.are_examples and not named and (offers := offered_targets()):
+    elif targets.are_examples and not (named or state.program) and (offers := offered_targets()):
         app.opening_dialog = app.opener(f"cudascope: {PURPOSE}", offers)
     return app

@@ -39,6 +39,7 @@ GLOBAL_BINDINGS: list[BindingType] = [
     _key("L", "locate", "locate", "locate: rerun the program to find the line where it faulted"),
     _key("C", "capture", "capture", "capture a launch of the program, to replay it in Launch"),
     _key("N", "profile", "profile", "profile the kernel's real launch with Nsight Compute"),
+    _key("D", "tell('kernels', 'tool(\"show_sass\")')", "SASS", "show the SASS beside its source"),
     _key("y", "tell('launch', 'copy')", "copy", "copy the fix, as code for your program"),
     _key("b", "tell('kernels', 'block')", "block", "set the block size"),
     _key("g", "go('device', 'browse')", "GPU", "pick a GPU from the catalogue"),

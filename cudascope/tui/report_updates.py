@@ -59,6 +59,7 @@ class ReportUpdates:
         self._newest = Update(Snapshot(), KernelListing(), None, set())  # the last one prepared
         self._delivered = self._newest  # the last one put in the state
         self._shown = self._newest  # the last one given to the table
+        self._examples_hidden = False  # as the table was last asked to show it
         self._merging, self._merged = LatestTask(owner), KernelListing()
 
     def retarget(self) -> None:
@@ -144,19 +145,25 @@ class ReportUpdates:
                 new_builds=new_builds,
                 seconds=self._build_seconds,
             )
-            if self._state.launched:
+            if self._state.launched_rows or self._state.hides_examples:
                 self.add_launched()
             else:
                 self._show_merged(update, update.listing)
 
+    def follow_tab(self) -> None:
+        """Switches the table between the examples and the program's kernels, if that is due."""
+        if self._state.hides_examples != self._examples_hidden:
+            self._shown = Update(Snapshot(), KernelListing(), None, set())
+            self.add_launched()
+
     def add_launched(self) -> None:
         """Merges the program's launched kernels into the report in a thread, then shows it."""
-
-        update, launched = self._delivered, self._state.launched
+        update, launched = self._delivered, self._state.launched_rows
+        self._examples_hidden = self._state.hides_examples
+        rows = () if self._examples_hidden else update.snapshot.kernels
         is_old = self._state.launched_version != self._state.code_version
 
         def merge() -> KernelListing:
-            rows = update.snapshot.kernels
             kernels = with_launched(rows, from_older_code(launched, rows) if is_old else launched)
             named = self._merged if self._merged.kernels else update.listing
             self._merged = KernelListing(kernels, named).prepared()

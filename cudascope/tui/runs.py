@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
-from cudascope.model.kernels.kernel import Place
+from cudascope.actions.program.kernels import launched_kernels
+from cudascope.model.kernels.kernel import Kernel, Place
 from cudascope.model.kernels.names import short_name
 from cudascope.model.launches.launch import Launch
-from cudascope.model.launches.limits import describe_limits
+from cudascope.model.launches.limit_use import LimitUses
+from cudascope.model.launches.limits import Limits, describe_limits
+from cudascope.model.launches.run import LaunchedKernel, ProcessRecord
 from cudascope.model.launches.shape import describe_shape
 from cudascope.model.paths import short_path
 
@@ -44,7 +47,7 @@ class KnownCapture(Struct, frozen=True):
         return symbol is not None and short_name(symbol) == short_name(self.symbol)
 
 
-class PastRun(Struct, frozen=True, eq=False):
+class PastRun(Struct, frozen=True, eq=False, kw_only=True):
     """A row of the History tab. Calling `recall` brings back its result and settings."""
 
     name: str
@@ -55,6 +58,11 @@ class PastRun(Struct, frozen=True, eq=False):
     settings: str
     code_version: int | None
     recall: Callable[[], object]
+    limits: Limits  # as asked for
+    limit_uses: LimitUses
+    kernels: tuple[Kernel, ...]  # each with its `use`
+    launch: Launch | None = None  # None for a program
+    is_cold: bool = False  # its time is that of one cold launch
     ended: datetime = field(default_factory=datetime.now)
 
 
@@ -65,6 +73,8 @@ def short_title(launch: Launch) -> str:
 
 
 def past_launch(result: LaunchResult, version: int | None, recall: Callable[[], object]) -> PastRun:
+    from cudascope.actions.limit_use import uses_of_launch  # would delay the first frame
+
     launch, milliseconds = result.prediction.launch, result.kernel_ms
     settings = [
         describe_limits(launch.limits) or "default limits",
@@ -73,30 +83,56 @@ def past_launch(result: LaunchResult, version: int | None, recall: Callable[[], 
         f"launch bounds {launch.launch_bounds}" if launch.launch_bounds else "",
     ]
     return PastRun(
-        short_title(launch),
-        result.ok,
-        brief_outcome(result, "other output" if result.check == "wrong" else "failed"),
-        result.error.error.label if result.error else "",
-        "" if milliseconds is None else f"{milliseconds:,.3f} ms",
-        " · ".join(filter(None, settings)),
-        version,
-        recall,
+        name=short_title(launch),
+        ok=result.ok,
+        outcome=brief_outcome(result, "other output" if result.check == "wrong" else "failed"),
+        detail=result.error.error.label if result.error else "",
+        took="" if milliseconds is None else f"{milliseconds:,.3f} ms",
+        settings=" · ".join(filter(None, settings)),
+        code_version=version,
+        recall=recall,
+        limits=launch.limits,
+        limit_uses=uses_of_launch(result),
+        kernels=_kernel_of(result),
+        launch=launch,
+        is_cold=result.timing is None,
     )
 
 
-def past_program(result: RunResult, version: int, recall: Callable[[], object]) -> PastRun:
+def _kernel_of(result: LaunchResult) -> tuple[Kernel, ...]:
+    """Returns the kernel as if a program had launched it once, or nothing if it wasn't timed."""
+    if (milliseconds := result.kernel_ms) is None:
+        return ()
+    ready = result.prediction
+    once = LaunchedKernel(ready.kernel, 1, ((ready.launch.shape, 1),), milliseconds, 1)
+    return launched_kernels([ProcessRecord(gpu=ready.gpu, kernels=(once,))])
+
+
+def past_program(
+    result: RunResult, launched: tuple[Kernel, ...], version: int, recall: Callable[[], object]
+) -> PastRun:
+    from cudascope.actions.limit_use import uses_of_program  # would delay the first frame
+
     code = result.run.exit_code
     ended = "stopped" if code is None else f"exit code {code}"
     return PastRun(
-        result.program.typed,
-        result.ok,
-        brief_outcome(result, ended if code != 0 else "not observed"),
-        result.error.error.label if result.error else ended,
-        f"{result.run.seconds:,.2f} s",
-        describe_limits(result.run.asked) or "default limits",
-        version,
-        recall,
+        name=result.program.typed,
+        ok=result.ok,
+        outcome=brief_outcome(result, ended if code != 0 else "not observed"),
+        detail=result.error.error.label if result.error else ended,
+        took=f"{result.run.seconds:,.2f} s",
+        settings=describe_limits(result.run.asked) or "default limits",
+        code_version=version,
+        recall=recall,
+        limits=result.run.asked,
+        limit_uses=uses_of_program(result.run),
+        kernels=launched,
     )
+
+
+def run_before(history: Sequence[PastRun], name: str) -> PastRun | None:
+    """Returns the newest run called `name` that launched a kernel, or None."""
+    return next((run for run in history if run.name == name and run.kernels), None)
 
 
 def brief_outcome(result: LaunchResult | RunResult, otherwise: str = "failed") -> str:

@@ -1,5 +1,6 @@
 """The state that the panes share. When one pane changes it, the others are told."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Unpack
@@ -46,6 +47,7 @@ class State:
     code_version: int = 0  # goes up when a build of the user's code starts, or the code is edited
     built_version: int = 0  # catches up with `code_version` when that build ends, well or not
     build_seconds: float | None = None  # how long the last build took
+    built_at: float | None = None  # when it ended, by time.monotonic()
     reruns: bool = False  # whether to run again after each good build
     baseline: Baseline | None = None  # what ▲▼ marks compare with; None for the last build
 
@@ -76,7 +78,11 @@ class State:
     tab: Tab = "launch"
     last_ran: RunnerTab | None = None
     history: tuple[PastRun, ...] = ()  # newest first
+    last_run: PastRun | None = None  # the newest of them, or the one that the user brought back
     outputs: dict[RunnerTab, Printed] = field(default_factory=dict)  # newest last
+    predicted_to_fail: str | None = None  # the symbol of the kernel whose refusal Launch explains
+
+    all_panes_shown: bool = True  # if so, a pane leaves out what another says
 
     listeners: list[Callable[[Changed], None]] = field(default_factory=list)
     # The limits as they were before the chosen launch's saved limits replaced them. They are
@@ -109,6 +115,7 @@ class State:
             code_version=version,
             built_version=self.built_version if building else version,
             build_seconds=seconds,
+            built_at=self.built_at if finished == self.finished_reports else time.monotonic(),
         )
 
     def note_edit(self) -> None:
@@ -126,7 +133,7 @@ class State:
         self.update(readings=readings, applied=asked if readings else None)
 
     def note_run(self, run: PastRun) -> None:
-        self.update(history=(run, *self.history[: _RUNS_KEPT - 1]))
+        self.update(history=(run, *self.history[: _RUNS_KEPT - 1]), last_run=run)
 
     def note_output(self, tab: RunnerTab, printed: Printed) -> None:
         others = {name: each for name, each in self.outputs.items() if name != tab}
@@ -150,6 +157,38 @@ class State:
     def has_own_code(self) -> bool:
         """Whether the report is of the user's code, and not of the examples."""
         return not (self.sources and all(source.bundled for source in self.sources))
+
+    @property
+    def runner_tab(self) -> RunnerTab:
+        """Returns the tab that Enter runs: Launch or Program if shown, or else the last to run."""
+        if self.tab in ("launch", "program"):
+            return "launch" if self.tab == "launch" else "program"
+        return self.last_ran or "launch"
+
+    @property
+    def hides_examples(self) -> bool:
+        """Whether the table has the program's kernels in place of the examples.
+
+        The examples come back while the Launch tab has one of them.
+        """
+        if self.has_own_code or self.program is None:
+            return False
+        launch = self.launch
+        return not (self.runner_tab == "launch" and launch and launch.source.bundled)
+
+    @property
+    def launched_rows(self) -> tuple[Kernel, ...]:
+        """Returns the launched kernels for the table. None goes among the examples."""
+        return self.launched if self.has_own_code or self.hides_examples else ()
+
+    @property
+    def last_run_is_old(self) -> bool:
+        """Whether the code, the limits or the launch has changed since `last_run`."""
+        if (run := self.last_run) is None:
+            return False
+        is_edited = run.launch and run.launch.name == self.chosen and run.launch != self.launch
+        is_rebuilt = run.code_version not in (None, self.code_version)
+        return bool(is_edited or is_rebuilt or run.limits != self.limits)
 
     @property
     def program_running(self) -> bool:

@@ -38,6 +38,7 @@ class Values(TypedDict, total=False):
     code_version: int
     built_version: int
     build_seconds: float | None
+    built_at: float | None
     reruns: bool
     launches: dict[str, Launch]
     saved_names: frozenset[str]
@@ -58,18 +59,22 @@ class Values(TypedDict, total=False):
     tab: Tab
     last_ran: RunnerTab | None
     history: tuple[PastRun, ...]
+    last_run: PastRun | None
     outputs: dict[RunnerTab, Printed]
+    predicted_to_fail: str | None
+    all_panes_shown: bool
 
 
 FieldName = Literal[
     "machine", "gpu",
     "flags", "flags_edited", "sources", "report", "finished_reports",
-    "building", "code_version", "built_version", "build_seconds", "reruns",
+    "building", "code_version", "built_version", "build_seconds", "built_at", "reruns",
     "launches", "saved_names", "settings", "captures", "chosen", "shape",
     "limits", "readings", "applied",
     "program", "program_started", "program_purpose", "processes",
     "launched", "launched_version", "program_result",
-    "tab", "last_ran", "history", "outputs",
+    "tab", "last_ran", "history", "last_run", "outputs", "predicted_to_fail",
+    "all_panes_shown",
 ]  # fmt: skip
 
 

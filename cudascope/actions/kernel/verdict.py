@@ -13,6 +13,7 @@ from cudascope.diagnosis.rules.loading import PORTABLE_BYTES
 from cudascope.diagnosis.rules.stack import frame_of
 from cudascope.model.hardware.catalogue import gpu_of_arch
 from cudascope.model.hardware.compatibility import compiled_for, stands_in
+from cudascope.model.hardware.fill import Fill, grid_fill
 from cudascope.model.hardware.gpu import Gpu
 from cudascope.model.hardware.occupancy import own_block
 from cudascope.model.kernels.kernel import Kernel, Use
@@ -40,6 +41,17 @@ class Row(Struct, frozen=True, gc=False):
     is_new: bool = False
     old: Kernel | None = None  # the same kernel in the baseline
     conditions: Conditions = USUAL
+
+    @property
+    def launched_fill(self) -> Fill | None:
+        """Returns how the program's grid fills the GPU. None if it was not launched."""
+        use = self.kernel.use
+        return fill_of(self.verdict, use.shape, self.gpu) if use and use.shape else None
+
+
+def fill_of(verdict: Verdict, shape: Shape, gpu: Gpu | None) -> Fill | None:
+    """Returns how a launch's grid fills the GPU, or None if it is refused or that is unknown."""
+    return grid_fill(shape, gpu, verdict.occupancy) if verdict.launchable else None
 
 
 def gpu_for(kernel: Kernel, gpu: Gpu | None) -> Gpu | None:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cudascope.model.hardware.compatibility import kernels_for
+from cudascope.model.hardware.compatibility import chosen_code, kernels_for
 from cudascope.model.hardware.gpu import Gpu
+from cudascope.model.kernels.changes import FIGURES, Baseline, growth
 from cudascope.model.kernels.kernel import Kernel, Use
 from cudascope.model.kernels.names import stable_symbol
 from cudascope.model.launches.conditions import Conditions
@@ -15,6 +16,7 @@ from cudascope.model.launches.run import LaunchedKernel, ProcessRecord, SeenLaun
 from cudascope.model.launches.shape import Shape
 
 _REFUSED_GRAPH = "(a graph)"  # the hook records this in place of a symbol
+_DRIVERS_FIGURES = (*FIGURES, "cumulative_stack", "callees")
 _ACCEPTED = Conditions(non_portable_cluster=True)
 
 
@@ -52,7 +54,41 @@ def launched_kernels(
                 )
                 kernel = plain.get(own.symbol) or next(alike, own)
                 entry(kernel, refusal.gpu or process.gpu).refusals.append(refusal)
-    return tuple(replace(kernel, use=_use(kernel, each)) for (kernel, _), each in seen.items())
+    total_ms = sum(launched.gpu_ms or 0 for each in seen.values() for launched in each.launched)
+    return tuple(
+        replace(kernel, use=_use(kernel, each, total_ms)) for (kernel, _), each in seen.items()
+    )
+
+
+def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
+    """Gives each launched kernel its counterpart among an `earlier` run's, as `use.before`."""
+    baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
+    compared = []
+    for kernel in launched:
+        old = baseline.counterpart(kernel)
+        if old and old.use:  # or each run would hold on to all the runs before it
+            old = replace(old, use=replace(old.use, before=None))
+        compared.append(replace(kernel, use=kernel.use and replace(kernel.use, before=old)))
+    return tuple(compared)
+
+
+def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
+    """Returns a run's kernels, with the earlier run's in place of any that this one didn't time."""
+    return [
+        each.use.before if each.use and each.use.before and not each.use.launch_ms else each
+        for each in launched
+    ]
+
+
+def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
+    """Returns the changes in a kernel whose figures come from the run, and not from a build.
+
+    Returns None for any other kernel.
+    """
+    use = kernel.use
+    if use is None or not (use.from_ptx or (kernel.only_launched and not kernel.log)):
+        return None
+    return growth(use.before, kernel) if use.before else {}
 
 
 def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Kernel]:
@@ -65,27 +101,47 @@ def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Ke
     merged = list(rows)
     for kernel in launched:
         namesakes = places.get(stable_symbol(kernel.symbol or ""), ())
-        free = [at for at in namesakes if not merged[at].use and _same_figures(rows[at], kernel)]
+        unused = (at for at in namesakes if not merged[at].use)
+        free = [
+            at for at in unused if _same_figures(rows[at], kernel) or _is_ptx_of(rows[at], kernel)
+        ]
         if not (free and kernel.use):
             merged.append(kernel)
             continue
         nearest = kernels_for([rows[at] for at in free], kernel.use.gpu.arch)[0]
-        merged[next(at for at in free if rows[at] is nearest)] = replace(nearest, use=kernel.use)
+        merged[next(at for at in free if rows[at] is nearest)] = _as_launched(nearest, kernel)
     return merged
 
 
-def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[Kernel]:
-    """Clears the counts, times and errors of kernels that were launched before a rebuild.
+def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
+    """Whether the row's binary has only PTX for the GPU that launched the kernel."""
+    if not (row.binary and launched.use):
+        return False
+    code = chosen_code(row.binary.code, launched.use.gpu.arch, None)
+    return code is not None and code.kind == "ptx"
 
-    Each keeps its launch shape. One that is still in `rows` also loses its old register and shared
-    memory figures, so that it matches the rebuilt row.
+
+def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
+    """Returns the row with the kernel's `use`, and with its figures if the driver compiled it."""
+    use = launched.use
+    if use is None or use.is_old or not _is_ptx_of(row, launched):
+        return replace(row, use=use)
+    figures = {name: getattr(launched, name) for name in _DRIVERS_FIGURES}
+    return replace(row, use=replace(use, from_ptx=True), **figures)
+
+
+def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[Kernel]:
+    """Marks kernels that were launched before a rebuild as old, and clears counts and errors.
+
+    Each keeps its launch shape and time. One that is still in `rows` also loses its old register
+    and shared memory figures, so that it matches the rebuilt row.
     """
     built = {stable_symbol(row.symbol or "") for row in rows}
     kept = []
     for kernel in launched:
         if kernel.use is None:
             continue
-        use = replace(kernel.use, code=None, launches=0, refused=0, shapes=(), gpu_ms=None)
+        use = replace(kernel.use, code=None, launches=0, refused=0, shapes=(), before=None)
         if stable_symbol(kernel.symbol or "") in built:
             kernel = replace(kernel, registers=None, shared=None)
         kept.append(replace(kernel, use=use))
@@ -102,7 +158,7 @@ def _same_figures(one: Kernel, other: Kernel) -> bool:
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
-def _use(kernel: Kernel, seen: _Seen) -> Use:
+def _use(kernel: Kernel, seen: _Seen, total_ms: float) -> Use:
     counts: Counter[Shape] = Counter()
     for launched in seen.launched:
         for shape, launches in launched.shapes:
@@ -120,6 +176,7 @@ def _use(kernel: Kernel, seen: _Seen) -> Use:
         gpu_ms=sum(times) if times else None,
         timed_launches=sum(each.timed_launches for each in seen.launched),
         title=next((each.title for each in seen.launched), None),
+        share=sum(times) / total_ms if times and total_ms else None,
     )
 
 

@@ -91,6 +91,21 @@ class Use(Struct, frozen=True, kw_only=True):
     gpu_ms: float | None  # of the timed launches
     timed_launches: int
     title: str | None = None  # shown in place of a library kernel's name: "for_each at main.cu:48"
+    share: float | None = None  # of the GPU time of all the kernels in that run
+    before: "Kernel | None" = None  # the same kernel, as an earlier run last launched it
+    from_ptx: bool = False  # the driver compiled it, so the row has the driver's figures
+
+    @property
+    def is_old(self) -> bool:
+        """Whether the code has changed since the run."""
+        return self.code is None
+
+    @property
+    def launch_ms(self) -> float | None:
+        """Returns the mean time of a launch, or None if none was timed."""
+        if self.gpu_ms is None or not self.timed_launches:
+            return None
+        return self.gpu_ms / self.timed_launches
 
 
 class BuildFacts(Struct, frozen=True, cache_hash=True):

@@ -8,6 +8,7 @@ from rich.text import Text
 from cudascope.model.hardware.gpu import SAMPLE_SECONDS, GpuProcess, GpuStatus
 from cudascope.model.sizes import GIB, format_size
 from cudascope.render.charts import bar, history_chart
+from cudascope.render.words import counted
 
 WIDE = 70  # from this width, there is room for every column
 
@@ -96,6 +97,22 @@ def sensor_lines(status: GpuStatus, width: int) -> Text:
     if now.throttled_by:
         line.append(f"\n! throttled: {', '.join(now.throttled_by)}", "yellow")
     return line
+
+
+def summary_line(status: GpuStatus) -> Text:
+    """Draws one line: why the GPU is throttled, its heat and power, and how many use it."""
+    now, said = status.sensors, []
+    if now.throttled_by:
+        said.append(Text(f"! throttled: {', '.join(now.throttled_by)}", "yellow"))
+    if now.celsius is not None or now.watts is not None:
+        said.append(Text(f"{_figure(now.celsius)}°C · {_figure(now.watts)} W"))
+    if status.processes is None:
+        said.append(Text("processes: unknown", "dim"))
+    elif status.processes:
+        said.append(Text(counted(len(status.processes), "process", "processes")))
+    else:
+        said.append(Text("no processes", "dim"))
+    return Text(" · ", no_wrap=True, overflow="ellipsis").join(said)
 
 
 def _column(title: str, cells: Sequence[Text], *, right: bool = False) -> list[Text]:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cudascope.model.hardware.gpu import Gpu, GpuStatus, Machine, Usage
 from cudascope.model.hardware.versions import format_version
-from cudascope.model.sizes import ceil_div, format_size
+from cudascope.model.sizes import KIB, ceil_div, format_size
 from cudascope.render.devices import node
 
 Property = tuple[str, str]
@@ -35,6 +35,20 @@ def launch_limits(gpu: Gpu) -> list[Property]:
         ("cooperative launch", "yes" if arch.cooperative_launch else "no"),
         ("clusters", "yes" if arch.cluster_launch else "no"),
     ]
+
+
+def main_limits(gpu: Gpu) -> Text:
+    """Draws the limits that most often refuse a block, in two lines."""
+    arch = gpu.arch
+    shared, most = format_size(arch.shared_per_block), format_size(arch.shared_opt_in)
+    return Text.assemble(
+        ("block  ", "dim"),
+        f"{arch.threads_per_block:,} threads, {arch.registers_per_block // KIB}K registers\n",
+        ("shared ", "dim"),
+        f"{shared}, or {most} with opt-in",
+        no_wrap=True,
+        overflow="ellipsis",
+    )
 
 
 def attributes(gpu: Gpu) -> list[Property]:

@@ -1,6 +1,6 @@
-"""Defines and lays out the kernel table's columns, and draws the compiler's messages."""
+"""Defines the kernel table's columns, and draws the compiler's messages."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,11 +12,21 @@ from cudascope.actions.kernel.verdict import Row
 from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Diagnostic, Kernel, Use
 from cudascope.model.kernels.names import fit_name
+from cudascope.model.kernels.speed import slowdown_of
 from cudascope.model.sizes import format_size
-from cudascope.render.kernel.launched import format_block, format_gpu_time, format_grid
+from cudascope.render.charts import bar
+from cudascope.render.kernel.launched import (
+    format_block,
+    format_gpu_time,
+    format_grid,
+    format_launch_time,
+)
+from cudascope.render.times import speed_mark
+from cudascope.render.words import percent
 
 UNKNOWN = "?"
-_NARROWEST_NAME = 16
+TIME = "time"  # the `figure` of the time per launch
+_SHARE_BAR = 7
 _LIMITERS = {"registers": "regs", "shared memory": "smem", "barriers": "bars", "blocks": "slots"}
 _SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "info": "dim"}
 
@@ -28,7 +38,7 @@ class Column(Struct, frozen=True):
     title: str
     width: int
     cell: Callable[[Row], Cell]
-    figure: str | None = None  # the Kernel field whose change is shown beside the cell
+    figure: str | None = None  # TIME, or the Kernel field whose change is shown beside the cell
 
 
 def _figure(value: int | None, width: int = 6, alarm: str = "") -> Cell:
@@ -90,17 +100,39 @@ def _use_column(key: str, title: str, width: int, text_of: Callable[[Use], str])
     """Makes a column about the kernel's launches in the user's program, filled by `text_of`."""
 
     def cell(row: Row) -> Cell:
-        text = text_of(row.kernel.use) if row.kernel.use else ""
+        if (use := row.kernel.use) is None:
+            return "", ""
+        text = text_of(use)
         fitted = text if len(text) <= width else f"{text[: width - 1]}…"
-        return fitted, "dim" if text in ("0", UNKNOWN) else ""
+        return fitted, "dim" if use.is_old or text in ("0", UNKNOWN) else ""
 
     return Column(key, title, width, cell)
 
 
 def _launches(use: Use) -> str:
     if not use.launches:
-        return "refused" if use.refused else "old"
-    return f"{use.launches:,}" if use.launches < 10**7 else f"{use.launches // 10**6:,} M"
+        return "refused" if use.refused else ""
+    return f"{use.launches:,}" if use.launches < 10**6 else f"{use.launches / 10**6:,.1f} M"
+
+
+def _share(row: Row) -> Cell:
+    use = row.kernel.use
+    if use is None or use.share is None:
+        return UNKNOWN if use and use.launches else "", "dim"
+    return percent(use.share), "dim" if use.is_old else ""
+
+
+def _share_bar(row: Row) -> Cell:
+    use = row.kernel.use
+    if use is None or use.share is None:
+        return "", ""
+    return bar(use.share, _SHARE_BAR).plain.replace("·", " "), "dim" if use.is_old else "cyan"
+
+
+def _fill(row: Row) -> Cell:
+    if (fill := row.launched_fill) is None:
+        return UNKNOWN if row.kernel.use and row.kernel.use.launches else "", "dim"
+    return percent(fill.fraction), "yellow" if fill.leaves_sms_idle else ""
 
 
 def _dynamic_shared(use: Use) -> str:
@@ -127,132 +159,26 @@ COLUMNS = (
     Column("occupancy", "occ", 4, _occupancy),
     Column("limiter", "limit", 5, _limiter),
 )
-_USE_COLUMNS = (
-    _use_column("launches", "launches", 9, _launches),
-    _use_column("time", "GPU time", 8, format_gpu_time),
+USE_COLUMNS = (
+    _use_column("launches", "launches", 8, _launches),
+    replace(_use_column("per_launch", "per launch", 10, format_launch_time), figure=TIME),
+    Column("time", "share", 5, _share),
+    Column("share_bar", "", _SHARE_BAR, _share_bar),
+    _use_column("total", "GPU time", 8, format_gpu_time),
     _use_column("grid", "grid", 11, format_grid),
     _use_column("block", "block", 8, format_block),
-    _use_column("dynamic", "dynamic", 7, _dynamic_shared),
 )
-# These replace the short titles, in this order, as far as there is room.
-_FULL_TITLES = {
-    "max_threads": "max block",
-    "limiter": "limited by",
-    "barriers": "barriers",
-    "registers": "registers",
-    "occupancy": "occupancy",
-    "constant": "constant",
-    "spills": "spills",
-}
-_DROPPED_FIRST = ("constant", "barriers", "limiter", "shared", "stack", "spills")
-_DROPPED_FIRST_OF_LAUNCHED = (
-    *("constant", "barriers", "arch", "max_threads", "limiter", "grid", "stack"),
-    *("dynamic", "shared", "spills", "block"),
-)
-_LESSER = ("constant", "barriers", "limiter")  # dropped before any name is shortened
-_CHANGE_WIDTH = 5
+DYNAMIC_SHARED = _use_column("dynamic", "dynamic", 7, _dynamic_shared)
+FILL = Column("fill", "fills", 5, _fill)
 
 
-class Layout:
-    """Chooses the columns that fit a width, and draws the heading and the rows.
-
-    `changed` names the figures that need room for a ▲▼ mark.
-    """
-
-    def __init__(
-        self,
-        width: int,
-        *,
-        show_arch: bool,
-        changed: Iterable[str] = (),
-        launched: bool = False,
-        longest_name: int = _NARROWEST_NAME,
-    ) -> None:
-        self._changed = set(changed)
-        self.columns = [column for column in COLUMNS if show_arch or column.key != "arch"]
-        dropped: Sequence[str] = _DROPPED_FIRST
-        narrowest = max(_NARROWEST_NAME, min(longest_name, width // 3))
-        if launched:
-            *before, dynamic = _USE_COLUMNS
-            self.columns[:0] = before
-            self.columns.insert([each.key for each in self.columns].index("shared") + 1, dynamic)
-            dropped, narrowest = _DROPPED_FIRST_OF_LAUNCHED, width // 3  # libraries' names are long
-        for key in dropped:
-            wanted = max(narrowest, longest_name) if key in _LESSER else narrowest
-            if width - self._figures_width < wanted:
-                self.columns = [column for column in self.columns if column.key != key]
-        self.name_width = max(4, width - self._figures_width)
-
-    def make_room_for_titles(self, longest_name: int) -> None:
-        """Drops the constant, barriers and limiter columns, in that order, to fit full titles.
-
-        It stops once the full titles and the longest name fit. If they never would, it drops none.
-        """
-        for count in range(len(_LESSER) + 1):
-            kept = [each for each in self.columns if each.key not in _LESSER[:count]]
-            freed = sum(each.width + 1 for each in self.columns if each not in kept)
-            extra = sum(len(_FULL_TITLES[c.key]) - c.width for c in kept if c.key in _FULL_TITLES)
-            if self.name_width + freed - extra >= longest_name:
-                self.columns, self.name_width = kept, self.name_width + freed
-                return
-
-    def spell_out_titles(self, longest_name: int) -> None:
-        """Replaces short column titles with full titles, while the longest name still fits."""
-        columns = {column.key: column for column in self.columns}
-        for key, title in _FULL_TITLES.items():
-            if column := columns.get(key):
-                extra = len(title) - column.width
-                if self.name_width - extra < longest_name:
-                    break
-                columns[key] = replace(column, title=title, width=len(title))
-                self.name_width -= extra
-        self.columns = list(columns.values())
-
-    @property
-    def _figures_width(self) -> int:
-        changes = sum(_CHANGE_WIDTH for column in self.columns if column.figure in self._changed)
-        return 2 + changes + sum(column.width + 1 for column in self.columns)
-
-    def heading(self, sorted_by: str | None = None) -> Text:
-        def title(key: str, text: str) -> Cell:
-            return text, "bold underline" if key == sorted_by else "bold"
-
-        titles = [title(column.key, column.title) for column in self.columns]
-        return self._line((" ", ""), Text(*title("name", "kernel")), titles, {})
-
-    def line(self, row: Row, label: str | None = None, *, failed: bool = False) -> Text:
-        """Draws a row. `failed` marks a kernel that launched, and then faulted or hung."""
-        suffix, style = _remark(row)
-        suffix = suffix[: self.name_width // 2]
-        name = Text(label or fit_name(row.kernel.symbol, self.name_width - len(suffix)))
-        name.append(suffix, style)
-        cells = [column.cell(row) for column in self.columns]
-        mark = verdict_mark(False if failed else row.verdict.launchable)
-        return self._line(mark, name, cells, row.growth)
-
-    def _line(self, mark: Cell, name: Text, cells: list[Cell], growth: dict[str, int]) -> Text:
-        name.truncate(self.name_width, overflow="ellipsis", pad=True)
-        line = Text.assemble(mark, " ", name, no_wrap=True)
-        for column, (text, style) in zip(self.columns, cells, strict=True):
-            line.append(" " * (column.width + 1 - len(text)))
-            line.append(text, style)
-            if column.figure in self._changed:
-                text, style = change_mark(growth.get(column.figure, 0))
-                line.append(text.ljust(_CHANGE_WIDTH), style)
-        return line
-
-
-def _remark(row: Row) -> Cell:
-    """Returns the note after a kernel's name: "stale", "new", "in FILE" or "".
-
-    "in FILE" marks a kernel whose file is in the build's folder but may not be part of the build.
-    """
-    kernel = row.kernel
-    if kernel.stale:
-        return " stale", "yellow"
-    if kernel.build.only_found and kernel.origin:
-        return f" in {kernel.origin.rpartition('/')[2]}", "dim"
-    return " new" if row.is_new else "", "cyan"
+def change_cell(row: Row, figure: str) -> Cell:
+    """Returns the mark beside a figure: how it changed, or "old" for a time from older code."""
+    if figure != TIME:
+        return change_mark(row.growth.get(figure, 0))
+    if row.kernel.use and row.kernel.use.is_old:
+        return "old", "yellow"
+    return speed_mark(slowdown_of(row.kernel))
 
 
 def change_mark(difference: int) -> Cell:

@@ -19,7 +19,7 @@ from cudascope.model.kernels.names import full_name
 from cudascope.model.sizes import KIB, exact_size, format_size
 from cudascope.render.charts import CLIFF_MARK, chart, sparkline
 from cudascope.render.kernel.columns import UNKNOWN, change_mark, render_diagnostics
-from cudascope.render.kernel.launched import use_lines
+from cudascope.render.kernel.launched import fill_line, speed_line, use_lines
 from cudascope.render.kernel.verdicts import caveats, render_verdict, verdict_line
 
 
@@ -34,34 +34,35 @@ def stack_warning(kernel: Kernel) -> Text | None:
     return Text(f"! This kernel uses {why}, so you must set its stack size.", "yellow")
 
 
-def render_summary(row: Row, *, tall: bool = False) -> Text:
-    """Returns the lines under the kernel table: the verdict, the occupancy and the main caveat.
+def render_summary(row: Row, *, tall: bool = False, is_explained: bool = False) -> Text:
+    """Returns the lines under the kernel table, the most telling first.
 
-    With `tall`, occupancy is drawn as a chart instead of a sparkline.
+    With `tall`, occupancy is drawn as a chart instead of a sparkline. With `is_explained`, another
+    pane says why the launch fails, so the verdict and its cause are left out.
     """
-    lines = [verdict_line(row)]
-    if (
-        row.gpu
-        and _fits_the_charts(row)
-        and (curve := by_block_size(row.kernel, row.gpu.arch, row.shape))
-    ):
-        ends = f"occupancy by block size {curve.xs[0]:,} ", f" {curve.xs[-1]:,}"
-        spark = sparkline(curve.fractions, curve.here)
-        if tall:
-            threads = f"{row.shape.block_threads:,} threads"
-            lines += [Text.assemble(("occupancy by block size", "bold"), _now(row, threads))]
-            lines += [chart(curve.xs, curve.fractions, curve.here)]
-        else:
-            lines.append(Text.assemble((ends[0], "dim"), spark, (ends[1], "dim")))
-    if warning := _stale_warning(row.kernel):
-        lines.append(warning)
-    elif row.verdict.findings:
-        lines.append(Text(row.verdict.findings[0].summary))
-    elif warning := stack_warning(row.kernel):
-        lines.append(warning)
-    elif said := caveats(row):
-        lines.append(Text(said[0], "dim"))
-    return Text("\n").join(lines)
+    cause = Text(row.verdict.findings[0].summary) if row.verdict.findings else None
+    warning = _stale_warning(row.kernel) or (None if cause else stack_warning(row.kernel))
+    lines = [speed_line(row.kernel), *([] if is_explained else [verdict_line(row), cause]), warning]
+    lines += _fill_lines(row)
+    if not (cause or warning):
+        lines += (Text(caveat, "dim") for caveat in caveats(row)[:1])
+    return Text("\n").join([*filter(None, lines), *_by_block_size(row, tall=tall)])
+
+
+def _fill_lines(row: Row) -> list[Text]:
+    return [fill_line(fill)] if (fill := row.launched_fill) else []
+
+
+def _by_block_size(row: Row, *, tall: bool) -> list[Text]:
+    curve = row.gpu and _fits_the_charts(row) and by_block_size(row.kernel, row.gpu.arch, row.shape)
+    if not curve:
+        return []
+    if tall:
+        now = _now(row, f"{row.shape.block_threads:,} threads")
+        title = Text.assemble(("occupancy by block size", "bold"), now)
+        return [title, chart(curve.xs, curve.fractions, curve.here)]
+    first, last = f"occupancy by block size {curve.xs[0]:,} ", f" {curve.xs[-1]:,}"
+    return [Text.assemble((first, "dim"), sparkline(curve.fractions, curve.here), (last, "dim"))]
 
 
 def _fits_the_charts(row: Row) -> bool:
@@ -92,8 +93,9 @@ def render_detail(row: Row, diagnostics: Sequence[Diagnostic] = ()) -> Renderabl
         Text(),
         render_verdict(row),
     ]
-    if kernel.use:
+    if kernel.use and not kernel.use.is_old:
         parts += [heading("In your program"), *use_lines(kernel.use)]
+        parts += [*filter(None, [speed_line(kernel)]), *_fill_lines(row)]
     own = {kernel.symbol, *(callee.symbol for callee in kernel.callees)} - {None}
     if about_it := [each for each in diagnostics if each.symbol in own]:
         parts += [heading("Messages"), render_diagnostics(about_it)]

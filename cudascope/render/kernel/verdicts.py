@@ -20,6 +20,7 @@ from cudascope.model.hardware.compatibility import (
     how_to_build,
     stands_in,
 )
+from cudascope.model.hardware.fill import Fill
 from cudascope.model.hardware.gpu import plain_arch
 from cudascope.model.hardware.occupancy import Occupancy
 from cudascope.model.hardware.versions import format_version
@@ -28,6 +29,7 @@ from cudascope.model.launches.shape import format_dim3
 from cudascope.model.sizes import exact_size, format_size
 from cudascope.render.findings import render_findings
 from cudascope.render.kernel.columns import verdict_mark
+from cudascope.render.kernel.launched import fill_line
 from cudascope.render.words import counted
 
 _LIMITER_WORDS = {"blocks": "blocks per SM", "warps": "warps per SM"}
@@ -59,9 +61,9 @@ def describe_refusal(verdict: Verdict) -> str:
     return ", or ".join(errors) + (" before CUDA 13" if verdict.code_before_cuda_13 else "")
 
 
-def describe_verdict(verdict: Verdict) -> str:
+def describe_verdict(verdict: Verdict, *, with_occupancy: bool = True) -> str:
     if verdict.launchable:
-        found = verdict.occupancy
+        found = verdict.occupancy if with_occupancy else None
         return f"would launch at {describe_occupancy(found)}" if found else "would launch"
     if verdict.launchable is None:
         deciding = (each for each in verdict.unchecked if each not in ASSUMED_FINE)
@@ -75,7 +77,7 @@ def describe_verdict(verdict: Verdict) -> str:
 def verdict_line(row: Row) -> Text:
     on = f" on {row.gpu.name.removeprefix('NVIDIA ')}" if row.gpu else ""
     said, use = describe_verdict(row.verdict), row.kernel.use
-    if use and use.shape and row.gpu is use.gpu:  # a real launch, so use the past tense
+    if use and use.shape and row.gpu is use.gpu and not use.is_old:  # a real launch
         said = said.replace("would launch", "launched").replace("would fail", "failed")
     block = f" Block {format_dim3(row.shape.block)}{on} {said}."
     return Text.assemble(verdict_mark(row.verdict.launchable), block)
@@ -85,7 +87,12 @@ def caveats(row: Row) -> list[str]:
     """Returns sentences that say what the row's verdict assumes or could not check."""
     said = []
     arch = row.kernel.arch
-    if row.gpu and arch and plain_arch(arch) != row.gpu.arch.name:
+    if row.kernel.use and row.kernel.use.from_ptx:
+        said.append(
+            f"The driver compiled it from PTX, and these are its figures. To skip that step, "
+            f"build it for {row.kernel.use.gpu.arch.name}."
+        )
+    elif row.gpu and arch and plain_arch(arch) != row.gpu.arch.name:
         said.append(f"The figures were compiled for {arch}, not {row.gpu.arch.name}.")
     if row.gpu and (own := Case(row.kernel, row.gpu, row.shape, "").block) != row.shape.block:
         said.append(f"A block of 1 stands for the kernel's own {format_dim3(own)} threads.")
@@ -177,11 +184,15 @@ def code_note(row: Row) -> str | None:
     return f"{said}."
 
 
-def render_check(row: Row) -> RenderableType:
+def render_check(row: Row, fill: Fill | None = None) -> RenderableType:
     """Draws what `check` prints: the verdict, with notes on the code, the stack and the grid."""
-    return render_verdict(
-        row, list(filter(None, [code_note(row), _stack_note(row), _cooperative_note(row)]))
-    )
+    notes = [
+        fill_line(fill).plain if fill else None,
+        code_note(row),
+        _stack_note(row),
+        _cooperative_note(row),
+    ]
+    return render_verdict(row, list(filter(None, notes)))
 
 
 def render_verdict(row: Row, notes: Sequence[str] = ()) -> RenderableType:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from cudascope.actions.kernel.verdict import fill_of
 from cudascope.diagnosis.errors.codes import ErrorEntry, cuda_error
 from cudascope.model.kernels.names import fit_name
 from cudascope.model.launches.arguments import Spec
 from cudascope.model.launches.job import BufferView, Outcome, Output, Stage, Timing
 from cudascope.model.launches.shape import describe_shape
-from cudascope.render.findings import KeyFor, render_findings
+from cudascope.render.findings import KeyFor, indented, render_findings
+from cudascope.render.kernel.launched import fill_line
 from cudascope.render.kernel.verdicts import describe_verdict
 from cudascope.render.launch.capture import describe_numbers
+from cudascope.render.times import speed_words
 from cudascope.render.words import counted
 
 if TYPE_CHECKING:
@@ -61,17 +65,33 @@ def render_setup(prediction: Prediction) -> Text:
     return Text("\n").join(lines)
 
 
-def prediction_line(prediction: Prediction) -> Text:
-    return Text.assemble(("Predicted: ", "dim"), (describe_verdict(prediction.verdict), "dim"))
+class View(Struct, frozen=True):
+    """How much of a launch's result to draw. The command line draws all of it."""
+
+    key_for: KeyFor | None = None
+    brief: bool = False  # the verdict and the fix come first, and the evidence is left out
+    beside_panes: bool = False  # other panes show the occupancy and the limits' use
 
 
-def render_prediction(prediction: Prediction, key_for: KeyFor | None = None) -> RenderableType:
-    line = Text(f"Predicted, not launched: {describe_verdict(prediction.verdict)}.", "italic")
-    return Group(line, render_findings(prediction.verdict.findings, key_for))
+_WHOLE = View()
 
 
-def error_lines(entry: ErrorEntry, where: str) -> Text:
+def _fill_lines(prediction: Prediction) -> list[Text]:
+    fill = fill_of(prediction.verdict, prediction.launch.shape, prediction.gpu)
+    return [fill_line(fill)] if fill else []
+
+
+def render_prediction(prediction: Prediction, view: View = _WHOLE) -> RenderableType:
+    said = describe_verdict(prediction.verdict, with_occupancy=not view.beside_panes)
+    line = Text(f"Predicted, not launched: {said}.", "italic")
+    findings = render_findings(prediction.verdict.findings, view.key_for, brief=view.brief)
+    return Group(line, *_fill_lines(prediction), findings)
+
+
+def error_lines(entry: ErrorEntry, where: str, *, brief: bool = False) -> Text:
     head = Text(f"✗ {entry.error.label}, {where}", "bold red")
+    if brief:
+        return head
     said = f'"{entry.message}"' if entry.message else ""
     sticky = " Sticky: the process must restart." if entry.error.sticky else ""
     return Text.assemble(head, "\n  ", (f"{said}{sticky}".strip(), "not bold default"))
@@ -111,7 +131,7 @@ def _timing_lines(timing: Timing) -> list[Text]:
     return lines + [Text(varying.format(each), "yellow") for each in timing.drift]
 
 
-def headline(result: LaunchResult) -> Text:
+def headline(result: LaunchResult, *, brief: bool = False) -> Text:
     milliseconds = None if result.repeated else result.outcome.kernel_ms
     took = "" if milliseconds is None else f" One cold launch took {duration(milliseconds)}."
     if result.repeated and not result.timing:
@@ -120,7 +140,8 @@ def headline(result: LaunchResult) -> Text:
         seen = "\n  The host got no error." + took if result.stage == "device" else ""
         if result.stage == "context":
             seen = f"\n  {why_no_context(result.outcome.code)}"
-        return error_lines(result.error, _STAGES[result.stage]).append(seen, "not bold default")
+        lines = error_lines(result.error, _STAGES[result.stage], brief=brief)
+        return lines.append(seen, "not bold default")
     if result.outcome.timed_out:
         return Text("✗ Timed out, and was stopped.", "bold red")
     if result.activity:
@@ -163,12 +184,8 @@ def describe_change(now: Timing, then: Timing, what: str) -> Text:
     earlier = f"{what} ({duration(then.median_ms)})"
     if not now.differs_from(then):
         return Text(f"as fast as {earlier}")
-    ratio = max(now.median_ms, then.median_ms) / max(1e-6, min(now.median_ms, then.median_ms))
-    times = f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2f}x" if ratio < 2 else f"{ratio:.1f}x"
-    word, style = (
-        ("faster", "bold green") if now.median_ms < then.median_ms else ("slower", "bold red")
-    )
-    return Text.assemble((f"{times} {word}", style), f" than {earlier}")
+    slowdown = max(1e-6, now.median_ms) / max(1e-6, then.median_ms)
+    return Text.assemble(speed_words(slowdown), f" than {earlier}")
 
 
 def _replay_lines(result: LaunchResult, before: LaunchResult | None) -> list[Text]:
@@ -196,23 +213,27 @@ def _replay_lines(result: LaunchResult, before: LaunchResult | None) -> list[Tex
 
 
 def render_result(
-    result: LaunchResult, key_for: KeyFor | None = None, before: LaunchResult | None = None
+    result: LaunchResult, view: View = _WHOLE, before: LaunchResult | None = None
 ) -> RenderableType:
     """Draws a launch's result. `before` is an earlier replay of the same capture, if any."""
     if result.replay and not result.replay.faithful:
         reason = f" {result.replay.reason}"
         return Text.assemble(("✗ This launch can't be replayed.", "bold red"), reason)
-    parts: list[RenderableType] = [prediction_line(result.prediction), headline(result)]
+    parts: list[RenderableType] = [headline(result, brief=view.brief)]
+    if not (result.replay or view.brief):
+        parts.insert(0, Text(f"Predicted: {describe_verdict(result.prediction.verdict)}", "dim"))
     if result.replay:
-        parts = [headline(result), *_replay_lines(result, before)]
+        parts += _replay_lines(result, before)
     elif result.timing:
         parts += _timing_lines(result.timing)
     parts += sharing_warning(result.other_processes)
     if result.activity:
         parts.append(Text(f"… {result.activity}; Esc stops", "yellow"))
+    elif result.ok:
+        parts += map(indented, _fill_lines(result.prediction))
     if result.findings:
-        parts.append(render_findings(result.findings, key_for))
-    elif result.ok and (counts := _counts(result)):
+        parts.append(render_findings(result.findings, view.key_for, brief=view.brief))
+    elif result.ok and not view.beside_panes and (counts := _counts(result)):
         parts.append(Text(f"  Measured: {counts}.", "dim"))
     if result.unchecked:
         why = f" {result.why_unchecked}" if result.why_unchecked else ""

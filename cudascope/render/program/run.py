@@ -8,6 +8,7 @@ from rich.text import Text
 
 from cudascope.actions.program.run import RunResult
 from cudascope.diagnosis.runs.audience import frameworks_of
+from cudascope.diagnosis.runs.judge import ProcessReport
 from cudascope.diagnosis.runs.naming import describe_launch, name_of
 from cudascope.diagnosis.runs.pointers import describe_pointee
 from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES
@@ -21,7 +22,7 @@ from cudascope.render.findings import KeyFor, indented, labelled, render_finding
 from cudascope.render.launch.capture import render_taken
 from cudascope.render.words import counted
 
-_SUSPECTS_LISTED = 6
+_SUSPECTS_LISTED, _SUSPECTS_IN_BRIEF = 6, 2
 _ARGUMENTS_LISTED = 10
 _CULPRIT_WIDTH = 100
 _LABEL_WIDTH = len("launched at")
@@ -29,42 +30,75 @@ _BLOCK_IT = "Run it again with CUDA_LAUNCH_BLOCKING=1."
 
 
 def render_run(result: RunResult, key_for: KeyFor | None = None) -> RenderableType:
-    run = result.run
     parts: list[RenderableType] = [_headline(result)]
-    several = len(result.processes) > 1
-    causes = {each.cause for each in result.findings}
-    blamed = [key for key, cause in LIMIT_CAUSES.items() if cause in causes]
     for process in result.processes:
-        record = process.record
-        who = f"{record.label}: " if several or record.rank else ""
-        if record.gpu:
-            matter = {*run.asked, *record.limits.own, *blamed}
-            shown = {key: n for key, n in record.limits.granted.items() if key in matter}
-            launches = counted(record.launches, "launch", "launches")
-            refused = sum(each.count for each in record.refusals)
-            counts = f"{launches} accepted, {refused:,} refused" if refused else launches
-            limits = f"; {describe_limits(shown)}" if shown else ""
-            parts.append(indented(Text(f"{who}{counts}{limits}", "dim")))
+        record, who = process.record, _who(result, process.record)
+        parts += _counts(result, record)
         if record.fault or record.stopped:
             parts.append(render_running(record, who))
-        parts += [indented(Text(f"{who}{note}", "yellow")) for note in process.notes]
-    if findings := result.findings:
-        parts.append(render_findings(findings, key_for))
-    if result.unchecked and not run.why_unobserved:
-        parts.append(
-            Text(f"Not checked: {', '.join(result.unchecked)}.{_how_to_check(result)}", "yellow")
-        )
-    if result.taken:
-        parts.append(render_taken(result.taken))
-    return Group(*parts)
+        parts += _notes(result, process)
+    return Group(*parts, render_findings(result.findings, key_for), *_last_lines(result))
+
+
+def render_run_briefly(
+    result: RunResult, key_for: KeyFor, times: Sequence[Text] = ()
+) -> RenderableType:
+    """Draws the verdict, the user's line and the fix, and only then the counts and notes.
+
+    Of several processes, only the likeliest origin of the failure has its kernels named.
+    `times` go under the verdict.
+    """
+    parts: list[RenderableType] = [_headline(result), *map(indented, times)]
+    for record in (each.record for each in result.processes[:1]):
+        if record.fault or record.stopped:
+            parts += map(indented, _running(record, _who(result, record), _SUSPECTS_IN_BRIEF))
+        elif record.culprit:
+            parts += map(indented, _origin_lines(record.culprit.origin, "launched at"))
+    parts.append(render_findings(result.findings, key_for, brief=True))
+    for process in result.processes:
+        parts += [] if result.findings else _counts(result, process.record)
+        parts += _notes(result, process)
+    return Group(*parts, *_last_lines(result))
+
+
+def _who(result: RunResult, record: ProcessRecord) -> str:
+    return f"{record.label}: " if result.processes[1:] or record.rank else ""
+
+
+def _counts(result: RunResult, record: ProcessRecord) -> list[RenderableType]:
+    """Counts a process's launches, and lists the limits that were set or are to blame."""
+    if not record.gpu:
+        return []
+    causes = {each.cause for each in result.findings}
+    blamed = [key for key, cause in LIMIT_CAUSES.items() if cause in causes]
+    matter = {*result.run.asked, *record.limits.own, *blamed}
+    shown = {key: n for key, n in record.limits.granted.items() if key in matter}
+    launches = counted(record.launches, "launch", "launches")
+    refused = sum(each.count for each in record.refusals)
+    counts = f"{launches} accepted, {refused:,} refused" if refused else launches
+    limits = f"; {describe_limits(shown)}" if shown else ""
+    return [indented(Text(f"{_who(result, record)}{counts}{limits}", "dim"))]
+
+
+def _notes(result: RunResult, process: ProcessReport) -> list[RenderableType]:
+    who = _who(result, process.record)
+    return [indented(Text(f"{who}{note}", "yellow")) for note in process.notes]
+
+
+def _last_lines(result: RunResult) -> list[Text]:
+    lines = []
+    if result.unchecked and not result.run.why_unobserved:
+        unchecked = ", ".join(result.unchecked)
+        lines.append(Text(f"Not checked: {unchecked}.{_how_to_check(result)}", "yellow"))
+    return [*lines, render_taken(result.taken)] if result.taken else lines
 
 
 def render_running(process: ProcessRecord, who: str = "") -> RenderableType:
     """Names the kernels that were running at the fault or the stop, or else at the latest poll."""
-    return Group(*map(indented, _running(process, who)))
+    return Group(*map(indented, _running(process, who, _SUSPECTS_LISTED)))
 
 
-def _running(process: ProcessRecord, who: str) -> list[RenderableType]:
+def _running(process: ProcessRecord, who: str, most: int) -> list[RenderableType]:
     suspects = process.suspects
     if not suspects:
         if process.unobserved.work:
@@ -81,10 +115,10 @@ def _running(process: ProcessRecord, who: str) -> list[RenderableType]:
     else:
         heading = f"These had been running for up to {max(s.seconds for s in suspects):,.1f} s"
     lines: list[RenderableType] = []
-    for seen in suspects[:_SUSPECTS_LISTED]:
+    for seen in suspects[:most]:
         lines.append(Text(describe_launch(seen) + _where(seen)))
         lines += _lines(seen, process)
-    if more := suspects[_SUSPECTS_LISTED:]:
+    if more := suspects[most:]:
         lines.append(Text(f"and {len(more):,} more"))
     unfollowed = ", or one that was not followed" if process.unobserved.work else ""
     return [Text(f"{who}{heading}{unfollowed}:"), *map(indented, lines)]
@@ -199,7 +233,7 @@ def render_stack(seen: SeenLaunch) -> list[RenderableType]:
 def render_located(first: RunResult, located: RunResult) -> RenderableType:
     """Draws what the `--locate` rerun found that the report of `first` did not already show."""
     process, before = located.processes[0], first.processes[0]
-    who = f"{process.record.label}: " if located.processes[1:] or process.record.rank else ""
+    who = _who(located, process.record)
     notes = (indented(Text(note, "yellow")) for note in process.notes if note not in before.notes)
     shown = [(each.summary, each.evidence) for each in first.findings]
     new = [each for each in located.findings if (each.summary, each.evidence) not in shown]

@@ -20,12 +20,13 @@ from cudascope.model.kernels.lookalikes import fit_names
 from cudascope.model.kernels.names import short_name
 from cudascope.model.launches.shape import format_dim3
 from cudascope.render.kernel.columns import (
-    Layout,
     kernel_title,
     render_diagnostics,
     stack_is_open,
     verdict_mark,
 )
+from cudascope.render.kernel.launched import fit_title
+from cudascope.render.kernel.layout import Layout
 from cudascope.render.kernel.verdicts import UNKNOWN_BOUNDS
 from cudascope.render.report.changes import (
     count_changes,
@@ -77,8 +78,9 @@ def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
             line = layout.line(row, label=" ")
             figures = painted[key] = paint(line[_NAME_STARTS + layout.name_width :])
         room = layout.name_width - len(" new") if row.is_new else layout.name_width
-        if at not in review.labels and not row.kernel.title:
-            name = fitted.get(row.kernel.symbol, name)
+        if at not in review.labels:
+            title = row.kernel.title
+            name = fit_title(title, room) if title else fitted.get(row.kernel.symbol, name)
         name = _cut(harmless(name), room)
         padding = " " * (room - (len(name) if name.isascii() else cell_len(name)))
         remark = new if row.is_new else ""
@@ -99,7 +101,9 @@ def _figures_of(row: Row) -> object:
 
 
 def _describe_uses(uses: list[Use]) -> str:
-    said = ["Occupancy is at the block shown."]
+    said = [
+        "Occupancy is of one SM, at the block shown; the grid fills that much of the GPU or less."
+    ]
     if any(len(use.shapes) + bool(use.refused) > 1 for use in uses):
         said.append("+: it used others too, and --json lists them.")
     if any(use.timed_launches < use.launches for use in uses):

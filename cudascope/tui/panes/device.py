@@ -27,6 +27,7 @@ from cudascope.tui.widgets.rich_view import RichView
 from cudascope.tui.widgets.rows import Rows
 
 _LINES_FOR_TALL_CHARTS = 18
+_LINES_FOR_DETAIL = 8  # in fewer, it shows a summary of the target GPU
 
 
 class DevicePane(FilterablePane):
@@ -134,7 +135,7 @@ class DevicePane(FilterablePane):
     def _target(self, gpu: Gpu) -> None:
         self._browsing = False
         if gpu != self.state.gpu:
-            self.state.update(gpu=gpu, readings={}, applied=None)
+            self.state.update(gpu=gpu, readings={}, applied=None, last_run=None)
         self.action_clear_filter()
 
     def _read_node(self) -> None:
@@ -173,9 +174,11 @@ class DevicePane(FilterablePane):
             title = Text("Looking for a GPU…", "dim")
         elif self._browsing or gpu is None:
             why = "" if machine.gpus else f"{machine.why_none}\n"
-            title = Text.assemble((why, "yellow"), ("Pick a GPU to check launches for:", "bold"))
+            ask = "Pick a GPU to check launches for:"
+            ask = "g picks a GPU to check launches for." if self._is_small else ask
+            title = Text.assemble((why, "yellow"), (ask, "bold"))
         elif gpu.ordinal is None:
-            title = Text.assemble(render.title_line(gpu), ("\nfrom the catalogue", "yellow"))
+            title = Text.assemble(render.title_line(gpu), (" · from the catalogue", "yellow"))
         else:
             title = render.local_title(gpu, self._width + 1, numbered=len(machine.gpus) > 1)
         self.query_one("#device-title", RichView).show(title)
@@ -183,6 +186,10 @@ class DevicePane(FilterablePane):
     @property
     def _width(self) -> int:
         return max(20, self.content_size.width - 1)  # less the scrollbar
+
+    @property
+    def _is_small(self) -> bool:
+        return self.content_size.height < _LINES_FOR_DETAIL and not self.has_focus_within
 
     def _draw_node(self) -> None:
         gpu = None if self.filter_text else self.state.local_gpu
@@ -198,6 +205,8 @@ class DevicePane(FilterablePane):
         """
         width, several = self._width, len(self._node) > 1
         lines = self.content_size.height
+        if self._is_small:
+            return {"gauges": node.gauges(target, width), "sensors": node.summary_line(target)}
         parts: dict[str, RenderableType] = {"sensors": node.sensor_lines(target, width)}
         if several:
             parts["gpus"] = node.gpu_table(self._node, width, target.gpu.ordinal)
@@ -221,7 +230,8 @@ class DevicePane(FilterablePane):
         machine, gpu, rows = self.state.machine or Machine(), self.state.gpu, self.query_one(Rows)
         several = gpu and gpu.ordinal is not None and len(machine.gpus) > 1
         self.border_subtitle = f"device {gpu.ordinal} · d: next" if gpu and several else ""
-        rows.display, self.query_one(Scroller).display = self._browsing, not self._browsing
+        rows.display = self._browsing and not self._is_small
+        self.query_one(Scroller).display = not self._browsing
         if self._browsing:
             words = self.filter_text.lower().removeprefix("/").split()
             self._choices = choices = [
@@ -234,7 +244,9 @@ class DevicePane(FilterablePane):
             self.query_one("#properties", RichView).show(self._properties(machine, gpu))
         self.refresh_bindings()
 
-    def _properties(self, machine: Machine, gpu: Gpu) -> RenderableType:
+    def _properties(self, machine: Machine, gpu: Gpu) -> RenderableType | None:
+        if self._is_small and not self.filter_text:
+            return render.main_limits(gpu) if gpu.ordinal is None else None
         usage = self._node[0].usage if self._node else Usage()
         first = render.launch_limits(gpu) + render.versions(machine, usage, self._compilers)
         groups = (

@@ -2,28 +2,47 @@
 
 from typing import ClassVar
 
+from rich.console import Group
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from cudascope.actions.workbench import Workbench
+from cudascope.model.kernels.speed import total_ms, total_slowdown
+from cudascope.render.times import short_time, speed_mark
+from cudascope.tui.dialogs.viewer import Viewer
 from cudascope.tui.keys import moves
 from cudascope.tui.panes.pane import Pane
+from cudascope.tui.runs import PastRun, run_before
+from cudascope.tui.state import State
 from cudascope.tui.state_changes import Changed
 from cudascope.tui.widgets.rich_view import RichView
 from cudascope.tui.widgets.rows import Rows
 
 _WIDEST_NAME = 22
+_COLD = "A cold launch's time includes start-up, and varies. A capture's replay is timed warm."
 
 
 class HistoryPane(Pane):
     LABEL = "History"
-    ABOUT = "Each run's outcome, time and limits, newest first."
-    FIRST_HINTS = ("recall", "tabs")
+    ABOUT = (
+        "Each run's outcome, time and limits, newest first. A program's kernel time is compared "
+        "with its run before: ▲ slower, ▼ faster."
+    )
+    FIRST_HINTS = ("recall", "compare", "mark", "tabs")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "recall", "recall", tooltip="bring back that run's result and settings"),
+        Binding(
+            "c", "compare", "compare", tooltip="compare with the marked run, or the one before"
+        ),
+        Binding("space,m", "mark", "mark", tooltip="mark the run to compare others with"),
         Binding("o", "app.go('output')", "show the output", show=False),
         *moves("move", "move"),
     ]
+
+    def __init__(self, state: State, bench: Workbench) -> None:
+        super().__init__(state, bench)
+        self._marked: PastRun | None = None
 
     def compose(self) -> ComposeResult:
         yield from (RichView("history-heading"), Rows(), RichView("history-detail"))
@@ -41,12 +60,37 @@ class HistoryPane(Pane):
         self.query_one(Rows).move(rows, pages)
 
     def action_recall(self) -> None:
-        if self.state.history:
-            self.state.history[self.query_one(Rows).cursor].recall()
+        if run := self._selected:
+            run.recall()
+            self.state.update(last_run=run)
+
+    def action_mark(self) -> None:
+        self._marked = None if self._marked is self._selected else self._selected
+        self.redraw()
+
+    def action_compare(self) -> None:
+        # Imported here, because it would delay the first frame.
+        from cudascope.render.program.comparison import render_comparison
+
+        run, cursor = self._selected, self.query_one(Rows).cursor
+        other = self._marked if self._marked is not run else None
+        other = other or (run and run_before(self.state.history[cursor + 1 :], run.name))
+        if not (run and other):
+            self.tell("Space marks a run. Then move to another, and press c to compare them.")
+            return
+        earlier, later = sorted((run, other), key=lambda each: each.ended)
+        parts = [_described("before", earlier), _described("after", later), Text()]
+        cold = [Text(_COLD, "yellow")] if earlier.is_cold or later.is_cold else []
+        table = render_comparison(earlier.kernels, later.kernels)
+        self.app.push_screen(Viewer("Two runs", Group(*parts, table, *cold)))
+
+    @property
+    def _selected(self) -> PastRun | None:
+        runs = self.state.history
+        return runs[self.query_one(Rows).cursor] if runs else None
 
     def on_rows_moved(self) -> None:
-        if runs := self.state.history:
-            run = runs[self.query_one(Rows).cursor]
+        if run := self._selected:
             detail = Text(" · ".join(filter(None, [run.name, run.detail, run.settings])))
             self.query_one("#history-detail", RichView).show(detail)
 
@@ -64,16 +108,35 @@ class HistoryPane(Pane):
             outcome = f"{'✓' if run.ok else '✗'} {run.outcome}".ljust(outcomes)
             is_old = run.code_version not in (None, version)
             return Text.assemble(
+                ("▸" if run is self._marked else " ", "bold yellow"),
                 (f"{run.ended:%H:%M:%S}  ", "dim"),
                 name,
                 (f"  {outcome}", "green" if run.ok else "red"),
-                f" {run.took:>9}  ",
+                f" {run.took:>9} ",
+                _kernel_time(run, run_before(runs[index + 1 :], run.name)),
                 ("old " if is_old else "    ", "yellow"),
                 f" {run.settings}",
             )
 
-        titles = f"{'ended':<10}{'run':<{names}}  {'outcome':<{outcomes}} {'time':>9}  code limits"
+        titles = (
+            f" {'ended':<10}{'run':<{names}}  {'outcome':<{outcomes}} {'time':>9} {'kernels':>8}"
+        )
+        titles += "       code limits"
         heading = Text(titles, "bold", no_wrap=True) if runs else Text("Nothing has run yet.")
         self.query_one("#history-heading", RichView).show(heading)
         self.query_one(Rows).set_rows(len(runs), line)
         self.on_rows_moved()
+
+
+def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
+    """Draws a run's total kernel time, and its change. A cold launch varies too much for that."""
+    total = None if run.is_cold else total_ms(run.kernels)
+    is_comparable = total is not None and before is not None and not before.is_cold
+    slowdown = total_slowdown(run.kernels, before.kernels) if before and is_comparable else None
+    mark, style = speed_mark(slowdown)
+    return Text.assemble(f"{'' if total is None else short_time(total):>8} ", (f"{mark:<6}", style))
+
+
+def _described(label: str, run: PastRun) -> Text:
+    said = f"{run.ended:%H:%M:%S}  {run.name} · {run.outcome} · {run.settings}"
+    return Text.assemble((f"{label:<7}", "dim"), said, no_wrap=True, overflow="ellipsis")

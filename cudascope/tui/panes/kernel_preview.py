@@ -4,7 +4,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from cudascope.model.kernels.kernel import Place
+from cudascope.model.kernels.kernel import Kernel, Place
 from cudascope.model.kernels.snapshot import Snapshot
 from cudascope.render.kernel.detail import render_summary
 from cudascope.tui.panes.kernel_table import KernelTable
@@ -14,9 +14,9 @@ from cudascope.tui.widgets.rich_view import RichView
 from cudascope.tui.widgets.source_view import SourceView
 
 _SUMMARY_LINES = 4
-_CHART_LINES = 10
+_CHART_LINES = 6  # more than the sparkline takes
 _FEWEST_SOURCE_LINES = 3
-_ROOMY = 20  # a pane this high shows source even under a long table
+_ROOMY = 28  # a pane this high shows source even under a long table
 _FAILURES = {
     "fault": "It faulted in your program's last run.",
     "stop": "It was still running when your program was stopped.",
@@ -33,34 +33,59 @@ class KernelPreview(Vertical):
     def compose(self) -> ComposeResult:
         yield from (self._summary, self._source)
 
-    def redraw(self, lines: int) -> None:
-        """Draws the selected kernel's summary and source, sharing `lines` rows with the table."""
+    def redraw(self, lines: int, *, is_focused: bool) -> None:
+        """Draws the selected kernel's summary and source, sharing `lines` rows with the table.
+
+        The table's rows come first. Without the focus, a long table leaves the summary one line.
+        """
         state, kernel = self._state, self._table.selected
         error = next(iter(compile_errors(state.report)), None)
         place = error or (kernel.build.defined_at if kernel else None)
         text, rows = self._summary_text(tall=False), len(self._table.selection.kernels) + 2
-        summary = 0 if error else min(_SUMMARY_LINES, lines // 3)
-        if place and rows + summary < lines:  # a long table's height must not follow the cursor
-            summary = min(summary, len(text.wrap(self.app.console, self.size.width or 80)))
-        spare = lines - summary - rows
-        source = max(spare, lines // 3 if lines >= _ROOMY or error else 0) if place else 0
+        needed = len(text.wrap(self.app.console, self.size.width or 80))
+        # A long table's height must not follow the cursor.
+        summary = max(
+            min(_SUMMARY_LINES, lines // 4) if is_focused else 1, min(needed, lines - rows)
+        )
+        if error:
+            summary = 0
+        elif rows + needed <= lines:
+            summary = needed
+        spare, is_roomy = lines - summary - rows, is_focused and lines >= _ROOMY
+        source = max(spare, lines // 3 if is_roomy or error else 0) if place else 0
         if source < _FEWEST_SOURCE_LINES:
             source = 0
-        if not (source or error) and lines - rows >= _CHART_LINES:
-            summary, text = _CHART_LINES, self._summary_text(tall=True)
+        if not (source or error) and spare >= _CHART_LINES:
+            summary, text = summary + _CHART_LINES, self._summary_text(tall=True)
         self.styles.height, self._summary.styles.height = 1 + summary + source, summary
         if place != self._place:
             self._place, self.border_title = place, Text(f" {place.short} ") if place else None
         self._source.show_place(place if source else None, source, state.code_version)
         self._summary.show(text if summary else None)
 
+    def _is_explained(self, kernel: Kernel) -> bool:
+        """Whether pane 4 is on the screen, and says why this kernel fails."""
+        state, result = self._state, self._state.program_result
+        if not state.all_panes_shown:
+            return False
+        if state.tab == "program" and result and result.culprit:
+            has_just_run = kernel.use is not None and not kernel.use.is_old
+            return has_just_run and result.culprit.kernel.symbol == kernel.symbol
+        is_predicted = state.tab == "launch" and state.predicted_to_fail == kernel.symbol
+        return is_predicted and not (kernel.use or self._table.assess(kernel).verdict.launchable)
+
     def _summary_text(self, *, tall: bool) -> Text:
-        report, result = self._state.report, self._state.program_result
+        state, report, result = self._state, self._state.report, self._state.program_result
         if kernel := self._table.selected:
-            row = self._table.assess(kernel)
-            if result and (failure := result.failure_of(kernel)):
-                return Text("\n").join([error_line(_FAILURES[failure]), render_summary(row)])
-            return render_summary(row, tall=tall)
+            is_explained = self._is_explained(kernel)
+            summary = render_summary(
+                self._table.assess(kernel), tall=tall, is_explained=is_explained
+            )
+            if result and not is_explained and (failure := result.failure_of(kernel)):
+                return Text("\n").join([error_line(_FAILURES[failure]), summary])
+            return summary
+        if state.hides_examples and not self._table.listing.kernels:
+            return Text("The kernels that your program launches appear here.", "dim")
         if self._table.options.query:
             return Text("No kernel matches. Esc clears the filter.", "dim")
         if report.activity or self._state.machine is None:

@@ -10,6 +10,7 @@ from textual.containers import Vertical
 
 from cudascope.actions.kernel.verdict import Row, report_row
 from cudascope.actions.launch.lookup import MOST_ROWS_TO_NAME
+from cudascope.actions.program.kernels import growth_since_last_run
 from cudascope.actions.report import listing
 from cudascope.actions.report.listing import LAUNCHED_SORT_KEYS, KernelListing, Selection
 from cudascope.model.hardware.compatibility import kernels_for
@@ -18,7 +19,9 @@ from cudascope.model.kernels.changes import Baseline
 from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.kernels.lookalikes import fit_names
 from cudascope.model.kernels.names import short_name
-from cudascope.render.kernel.columns import Layout
+from cudascope.model.kernels.speed import slowdown_of
+from cudascope.render.kernel.columns import TIME
+from cudascope.render.kernel.layout import Layout, remark
 from cudascope.tui.report_updates import Update
 from cudascope.tui.state import State
 from cudascope.tui.widgets.rich_view import RichView
@@ -49,7 +52,7 @@ class KernelTable(Vertical):
         self._heading = RichView()
         self._baseline: Baseline | None = None
         self._changed: Set[str] = set()
-        self.has_launched = False
+        self.launched_count = 0
 
     def compose(self) -> ComposeResult:
         yield from (self._heading, self.rows)
@@ -83,18 +86,22 @@ class KernelTable(Vertical):
         return [each.arch for each in kernels_for(built, gpu.arch)]
 
     def assess(self, kernel: Kernel) -> Row:
-        baseline = None if kernel.only_launched else self._baseline
-        return report_row(kernel, self.gpu, self._state.shape, baseline)
+        if (grown := growth_since_last_run(kernel)) is not None:
+            return replace(report_row(kernel, self.gpu, self._state.shape, None), growth=grown)
+        return report_row(kernel, self.gpu, self._state.shape, self._baseline)
 
     def load(self, update: Update) -> None:
         """Shows the rows in `update`. When a program first launches kernels, sorts by GPU time."""
-        self._baseline, self._changed = update.baseline, update.changed
+        launched = (
+            [each for each in update.listing.kernels if each.use] if self._state.launched else []
+        )
+        self._baseline, self._changed = update.baseline, update.changed | _changed_in(launched)
         before, self.listing = self.listing, update.listing
-        had_launched, self.has_launched = self.has_launched, bool(self._state.launched)
+        had_launched, self.launched_count = self.launched_count, len(launched)
         sort = self.options.sort
-        if self.has_launched and not had_launched:
+        if launched and not had_launched:
             sort = sort or "time"
-        elif not self.has_launched and sort in LAUNCHED_SORT_KEYS:
+        elif not launched and sort in LAUNCHED_SORT_KEYS:
             sort = None
         # While a running program reorders the rows, a cursor on the top row stays at the top.
         at_top = update.same_build and self.rows.cursor == 0
@@ -154,8 +161,9 @@ class KernelTable(Vertical):
         kernels, labels = self.selection.kernels, self.selection.labels
         mixed = self.options.arch is None and len(self.listing.architectures) > 1
         mixed = mixed or bool(self.listing.built_elsewhere(self.options.arch, self.gpu))
-        width, launched = self.rows.line_width - 1, self.has_launched
-        whole = (len(short_name(each.symbol)) for each in kernels[:MOST_ROWS_TO_NAME])
+        width, launched = self.rows.line_width - 1, bool(self.launched_count)
+        named = kernels[:MOST_ROWS_TO_NAME]
+        whole = (len(each.title or short_name(each.symbol)) for each in named)
         layout = Layout(
             width,
             show_arch=mixed,
@@ -167,12 +175,13 @@ class KernelTable(Vertical):
         if len(kernels) <= MOST_ROWS_TO_NAME:
             baseline = self._baseline
             any_new = any(not baseline.counterpart(each) for each in kernels) if baseline else False
-            new_mark = " new" if any_new else ""
-            room = layout.name_width - len(new_mark)
-            names = fit_names((each.symbol for each in kernels), room)
-            names |= {each.symbol: each.title for each in kernels if each.title}
-            longest = max(map(len, [*names.values(), *labels.values()]), default=0)
-            longest += len(" stale" if any(each.stale for each in kernels) else new_mark)
+            remarks = (remark(k, is_new=any_new)[0] for k in kernels if not k.build.only_found)
+            remark_width = min(layout.name_width // 2, max(map(len, remarks), default=0))
+            untitled = (each.symbol for each in kernels if not each.title)
+            names = fit_names(untitled, layout.name_width - remark_width)
+            titles = (each.title or "" for each in kernels)
+            longest = max(map(len, [*names.values(), *titles, *labels.values()]), default=0)
+            longest += remark_width
             names_a_file = any(each.build.only_found for each in kernels)  # as "name in file.o"
             longest = max(longest, _ROOMY_NAME) if names_a_file else longest
             layout.make_room_for_titles(longest)
@@ -184,10 +193,18 @@ class KernelTable(Vertical):
 
         def line(row: int) -> Text:
             kernel = kernels[row]
-            label = labels.get(row) or kernel.title or names.get(kernel.symbol)
+            label = labels.get(row) or (None if kernel.title else names.get(kernel.symbol))
             result = self._state.program_result
             failed = bool(result and result.failure_of(kernel))
             return layout.line(self.assess(kernel), label, failed=failed)
 
         self._heading.show(layout.heading(self.options.sort))
         self.rows.set_rows(len(kernels), line, cursor)
+
+
+def _changed_in(launched: list[Kernel]) -> set[str]:
+    """Returns the figures that need a mark in some launched kernel's row."""
+    changed = {figure for each in launched for figure in growth_since_last_run(each) or ()}
+    if any(slowdown_of(each) or (each.use and each.use.is_old) for each in launched):
+        changed.add(TIME)
+    return changed

@@ -8,12 +8,14 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.message import Message
 
 from cudascope.actions.kernel.verdict import Row
 from cudascope.actions.launch.lookup import check_flags, launch_of_row, rows_of
 from cudascope.actions.report.listing import LAUNCHED_SORT_KEYS, SORT_KEYS
 from cudascope.actions.workbench import Workbench
 from cudascope.model.hardware.occupancy import own_block
+from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Place
 from cudascope.model.kernels.names import template_name
 from cudascope.model.launches.launch import Launch
@@ -37,6 +39,7 @@ T = TypeVar("T")
 _ERRORS_SHOWN = 2
 _ERROR_LINES = 6  # as in the stylesheet
 _MESSAGES_SHOWN = 500
+_PREVIEW_LINES, _FOCUSED_PREVIEW_LINES = 8, 18
 
 
 class KernelsPane(FilterablePane):
@@ -46,9 +49,11 @@ class KernelsPane(FilterablePane):
         "and constant (cmem) memory. Barriers (bar), the largest block that launches (max), "
         "occupancy (occ) and what limits it. ✓ would launch, ✗ would fail, ? unknown, ▲▼ changed. "
         "A stack of 120×n takes 120 bytes per recursive call. A kernel that your program "
-        "launched is checked at the block that it used, and gets ✗ if it faulted or hung."
+        "launched is checked at the block that it used, and gets ✗ if it faulted or hung. "
+        "Its time per launch is compared with the run before: ▲ slower, ▼ faster. Its grid "
+        "fills that much of the GPU."
     )
-    FIRST_HINTS = ("editor", "detail", "what if", "filter", "sort", "block")
+    FIRST_HINTS = ("editor", "detail", "what if", "filter", "SASS", "sort", "block")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("i,space", "detail", "detail", tooltip="detail: callees, ptxas output and charts"),
         Binding("slash", "filter", "filter", tooltip="filter by name"),
@@ -57,7 +62,6 @@ class KernelsPane(FilterablePane):
             "w", "app.what_if", "what if", tooltip="what if: compare register caps and block sizes"
         ),
         Binding("p", "tool('find_spills')", "spills", tooltip="show the source lines that spill"),
-        Binding("D", "tool('show_sass')", "SASS", tooltip="show the SASS beside its source"),
         Binding(
             "v", "tool('compare_gpus')", "other GPUs", tooltip="check this launch on other GPUs"
         ),
@@ -74,6 +78,9 @@ class KernelsPane(FilterablePane):
         Binding("escape", "clear_filter", "clear the filter", show=False),
         *moves("move", "move"),
     ]
+
+    class Loaded(Message):
+        """Posted when the table has new rows, and so may want another height."""
 
     def __init__(self, state: State, bench: Workbench) -> None:
         super().__init__(state, bench)
@@ -93,9 +100,35 @@ class KernelsPane(FilterablePane):
     def on_resize(self) -> None:
         self._draw_summary()
 
+    def redraw(self) -> None:
+        self._draw_summary()
+
+    def lines_wanted(self, *, is_focused: bool) -> int:
+        """Returns how many lines would show every row, with a preview under them."""
+        errors = _ERROR_LINES if self.state.report.failed else 0
+        preview = _FOCUSED_PREVIEW_LINES if is_focused else _PREVIEW_LINES
+        return errors + 1 + len(self.table.listing.kernels) + preview
+
+    @property
+    def first_hints(self) -> Sequence[str]:
+        """Offers the tools that suit the selected kernel, and then the table's own keys."""
+        kernel, state = self.table.selected, self.state
+        if kernel is None:
+            return self.FIRST_HINTS
+        has_run = bool(kernel.use and state.local_gpu and not state.program_running)
+        useful = {
+            "capture": has_run and not state.capture_for(kernel),
+            "profile": has_run or bool(state.local_gpu and state.capture_for(kernel)),
+            "spills": any(spilled(kernel) or ()),
+        }
+        editor, *others = self.FIRST_HINTS
+        return [editor, *(name for name, is_useful in useful.items() if is_useful), *others]
+
     def report_updated(self, update: Update) -> None:
         """Loads new rows into the table, and keeps the cursor and the chosen launch in step."""
         self.table.load(update)
+        self.post_message(self.Loaded())
+        self.refresh_bindings()
         self._select_culprit()
         if update.same_build:
             self._draw()
@@ -121,8 +154,10 @@ class KernelsPane(FilterablePane):
         elif changed.any_of("gpu", "shape"):
             self.table.draw()
             self._draw()
-        elif changed.any_of("launches", "code_version"):
+        elif changed.any_of("launches", "code_version", "program"):
             self._draw()
+        elif changed.any_of("tab", "predicted_to_fail", "all_panes_shown"):
+            self._draw_summary()
 
     def filter_changed(self) -> None:
         self._change_options(query=self.filter_text)
@@ -130,6 +165,7 @@ class KernelsPane(FilterablePane):
     def on_rows_moved(self) -> None:
         self._draw_summary()
         self._choose_row()
+        self.refresh_bindings()
 
     def on_key(self, event: events.Key) -> None:
         """On Enter, makes the selected row the chosen launch, so that the app's Enter runs it.
@@ -186,7 +222,7 @@ class KernelsPane(FilterablePane):
         self.table.rows.move(rows, pages)
 
     def action_sort(self) -> None:
-        keys = [None, *(LAUNCHED_SORT_KEYS if self.table.has_launched else ()), *SORT_KEYS]
+        keys = [None, *(LAUNCHED_SORT_KEYS if self.table.launched_count else ()), *SORT_KEYS]
         self._change_options(sort=_after(self.table.options.sort, keys), reverse=False)
 
     def action_reverse(self) -> None:
@@ -357,15 +393,16 @@ class KernelsPane(FilterablePane):
         self._errors.show(self._error_text or None)
 
     def _draw_subtitle(self) -> None:
-        table, options, notes = self.table, self.table.options, len(self.state.report.diagnostics)
+        table, options = self.table, self.table.options
+        notes = 0 if self.state.hides_examples else len(self.state.report.diagnostics)
         shown, total = len(table.selection.kernels), len(table.listing.kernels)
         built = table.listing.architectures
+        block = "auto" if self.state.block_is_open else format_dim3(self.state.shape.block)
         facts = [
             f"{shown:,} of {total:,}" if shown != total else counted(total, "kernel"),
+            f"{table.launched_count:,} launched" if 0 < table.launched_count < total else "",
             f"a: {options.arch or 'every arch'}" if len(built) > 1 else "".join(built),
-            "block auto"
-            if self.state.block_is_open
-            else f"block {format_dim3(self.state.shape.block)}",
+            "" if table.launched_count == total else f"block {block}",
             f"sorted by {options.sort.replace('_', ' ')}" if options.sort else "",
             f"m: {counted(notes, 'message')}" if notes else "",
         ]
@@ -375,7 +412,9 @@ class KernelsPane(FilterablePane):
         lines = self.content_size.height - len(self.query("Input"))
         if self._error_text and (width := self.content_size.width):
             lines -= min(_ERROR_LINES, len(self._error_text.wrap(self.app.console, width)))
-        self._preview.redraw(lines)
+        self._preview.redraw(
+            lines, is_focused=self.has_focus_within or not self.state.all_panes_shown
+        )
 
 
 def _after(current: T, choices: Sequence[T]) -> T:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
+from rich.console import Group
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
@@ -20,6 +21,7 @@ from cudascope.model.kernels.kernel import Place
 from cudascope.model.launches.launch import SOURCE_SUFFIXES, Launch
 from cudascope.model.problems import ProblemError
 from cudascope.render.kernel.detail import render_detail
+from cudascope.render.launch.result import render_result
 from cudascope.tui.dialogs.copy import Copy
 from cudascope.tui.dialogs.picker import Picker
 from cudascope.tui.dialogs.prompt import Prompt
@@ -49,6 +51,9 @@ _NOT_SHOWN: tuple[FieldName, ...] = (
     "outputs",
     "processes",
     "history",
+    "last_run",
+    "predicted_to_fail",
+    "built_at",
 )
 _QUICK_LAUNCH_SECONDS = 0.08  # most launches end sooner than "running" could be drawn
 
@@ -62,9 +67,7 @@ class LaunchPane(RunnerPane):
         Binding("right,l", "field(1)", "field", key_display="←→", tooltip="next field"),
         Binding("space,equals_sign", "edit", "edit", tooltip="edit the field, or toggle it"),
         Binding("s", "source", "source", tooltip="view the source"),
-        Binding(
-            "i", "detail", "detail", show=False, tooltip="show the kernel's registers and memory"
-        ),
+        Binding("i", "detail", "detail", tooltip="show the evidence, and the kernel's figures"),
         Binding("w", "app.what_if", "what if", tooltip="time other block sizes and launch bounds"),
         Binding("S", "sanitize", "sanitizer", tooltip="launch it under compute-sanitizer"),
         Binding("K", "app.keep_capture", "keep", tooltip="keep a capture: save it to a file"),
@@ -157,7 +160,9 @@ class LaunchPane(RunnerPane):
         if ready := self._forecast.prediction:
             row = assess(ready.kernel, ready.gpu, ready.launch.shape)
             detail = render_detail(row, ready.build.report.diagnostics)
-            self.app.push_screen(Viewer("Kernel", detail))
+            result = self._outcome.result
+            evidence = [render_result(result), Text()] if result else []
+            self.app.push_screen(Viewer("Detail", Group(*evidence, detail)))
         else:
             self.tell("The kernel has not been compiled yet.")
 
@@ -231,17 +236,32 @@ class LaunchPane(RunnerPane):
         can_launch, fixable = self.state.launch and self.state.local_gpu, self._outcome.safe_fix
         copyable = self._outcome.lines_to_copy
         steps: dict[str, object]
-        steps = {"fix": fixable, "launch": can_launch, "copy": copyable, "tune": can_launch}
+        result = self._outcome.result
+        steps = {"fix": fixable, "launch": can_launch, "copy": copyable}
+        steps |= {"sanitizer": result and result.outcome.faulted and not fixable}
+        steps |= {"profile": result and result.ok, "tune": can_launch}
         if self.state.launch and self.state.launch.capture:
             is_temporary = self.state.has_temporary_capture
             steps = {"capture": self.has_stale_capture, "fix": fixable, "launch": can_launch}
             steps |= {
+                "sanitizer": result and not result.ok,
                 "editor": bool(self.places_to_edit),
                 "what if": can_launch,
                 "profile": can_launch,
                 "keep": is_temporary,
             }
         return [step for step, possible in steps.items() if possible]
+
+    @property
+    def first_hints(self) -> Sequence[str]:
+        is_example = self.state.launch is None or self.state.launch.source.bundled
+        return self.FIRST_HINTS if is_example else ("field", "edit", "what if", "editor", "SASS")
+
+    @property
+    def has_much_to_show(self) -> bool:
+        launch, run = self.state.launch, self.state.last_run
+        has_failed = launch and run and run.launch and run.launch.name == launch.name and not run.ok
+        return bool(has_failed or self.state.predicted_to_fail)
 
     def start(self) -> None:
         self.bring_code_up_to_date(partial(self._when_ready, self._launch))
@@ -348,6 +368,12 @@ class LaunchPane(RunnerPane):
                 self.action_launch()
 
     def _forecast_changed(self) -> None:
+        if not self._forecast.pending:
+            ready = self._forecast.prediction
+            is_refused = ready and ready.verdict.launchable is False
+            self.state.update(
+                predicted_to_fail=ready.kernel.symbol if ready and is_refused else None
+            )
         self.redraw()
         if self._fix_when_known and not self._forecast.pending:
             self._fix_when_known = False
@@ -387,6 +413,7 @@ class LaunchPane(RunnerPane):
     def _launch_failed(self, chosen: Launch, problem: ProblemError) -> None:
         self._under_way = self._outcome.last = None
         self._outcome.failure = chosen, str(problem)
+        self.state.update(last_run=None)
         self.resume()
         self.redraw()
 

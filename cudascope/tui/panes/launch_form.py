@@ -1,8 +1,7 @@
 """Lists and draws the Launch pane's editable fields: the shape, arguments and options."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from msgspec import Struct
@@ -24,10 +23,7 @@ _EMPTY = "___"
 _ARGUMENT_HINT = "a value, or a buffer such as f32[n]:zeros, :range, :random:7, :1.5 or :data.npy"
 _NONE = "-"
 _UNSET = (_NONE, "no", exact_size(0), f"{DEFAULT_TIMEOUT:g} s")
-_GROUP_WIDTH = len("arguments  ")
-_GAP = 2
 _WIDEST_OPTION = 32
-_MOST_COLUMNS = 4
 _CAPTURED_ARGUMENTS_SHOWN = 8
 
 
@@ -189,45 +185,25 @@ def _seconds(text: str) -> float:
 
 
 def render_form(fields: list[Field], cursor: int | None, width: int) -> Text:
-    """Draws the form's fields in columns, highlighting the field at index `cursor`.
+    """Draws the form's fields in as few lines as fit, highlighting the field at index `cursor`.
 
-    The options are aligned separately from the shape and the arguments.
+    A dot parts the shape, the arguments and the options.
     """
-    numbered = list(enumerate(fields))
-    options = [pair for pair in numbered if pair[1].group == "options"]
-    parts = numbered[: len(fields) - len(options)], options
-    lines = (line for part in parts for line in _aligned(part, cursor, width))
+    lines = [Text()]
+    for index, field in enumerate(fields):
+        style = "yellow" if not field.value else "italic" if field.assumed else "bold"
+        cell = Text.assemble(
+            (f"{field.label} ", "cyan"),
+            (_shown(field), "bold reverse" if index == cursor else style),
+        )
+        cell.apply_meta({"field": index})
+        gap = "   " if field.group == fields[index - 1].group else " · "
+        if index and lines[-1].cell_len + len(gap) + cell.cell_len > width:
+            lines.append(Text())
+        elif index:
+            lines[-1].append(gap, "dim")
+        lines[-1].append(cell)
     return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
-
-
-def _aligned(fields: list[tuple[int, Field]], cursor: int | None, width: int) -> Iterator[Text]:
-    """Yields lines that lay out `(index, field)` pairs in as many columns as fit.
-
-    Each group of fields starts a new line.
-    """
-    groups = [list(each) for _, each in groupby(fields, lambda pair: pair[1].group)]
-    for count in range(_MOST_COLUMNS, 0, -1):
-        rows = [group[at : at + count] for group in groups for at in range(0, len(group), count)]
-        columns = [[row[at][1] for row in rows if at < len(row)] for at in range(count)]
-        labels = [max(len(each.label) for each in column) for column in columns if column]
-        values = [max(len(_shown(each)) for each in column) for column in columns if column]
-        if _GROUP_WIDTH + sum(labels) + sum(values) + len(labels) * (_GAP + 1) - _GAP <= width:
-            break
-    group = ""
-    for row in rows:
-        previous, group = group, row[0][1].group
-        title = "" if group == previous else group
-        line = Text.assemble((title.ljust(_GROUP_WIDTH), "dim"))
-        for (index, field), label, value in zip(row, labels, values, strict=False):
-            style = "yellow" if not field.value else "italic" if field.assumed else "bold"
-            cell = Text.assemble(
-                (f"{field.label:<{label}} ", "cyan"),
-                (_shown(field), "bold reverse" if index == cursor else style),
-            )
-            cell.apply_meta({"field": index})
-            line.append(cell).append(" " * (value - len(_shown(field)) + _GAP))
-        line.rstrip()
-        yield line
 
 
 def _shown(field: Field) -> str:

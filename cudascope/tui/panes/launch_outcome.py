@@ -11,7 +11,7 @@ from rich.text import Text
 from cudascope.model.finding import Fix
 from cudascope.model.launches.launch import Launch
 from cudascope.render.launch.capture import render_contents
-from cudascope.render.launch.result import render_prediction, render_result
+from cudascope.render.launch.result import View, render_prediction, render_result
 from cudascope.render.snippets import export
 from cudascope.tui.panes.launch_forecast import Forecast
 from cudascope.tui.panes.pane import changed_since, error_line, running_line
@@ -104,8 +104,8 @@ class LaunchOutcome:
         """
         if (chosen := self._state.launch) is None:
             return Text("Pick a kernel in pane 2, press x for an example, or P for your program.")
+        view = View(self._key_for, brief=True, beside_panes=self._state.all_panes_shown)
         if result := self.result:
-            about = [Text(f"\n{chosen.about}", "italic")] if chosen.about else []
             since = age or self._since(result, chosen)
             timed = self.replayed.get(chosen.capture, [])
             before = (
@@ -113,16 +113,13 @@ class LaunchOutcome:
                 if timed[1:] and timed[1] is result and not timed[0].is_as_captured
                 else None
             )
-            return Group(
-                *since, render_result(result, self._key_for, before), *about, *self._contents
-            )
+            return Group(*since, render_result(result, view, before), *self._contents)
         parts: list[RenderableType] = [*age]
-        if chosen.about:
-            parts.append(Text(f"{chosen.about}\n"))
+        about = [Text(f"\n{chosen.about}", "dim")] if chosen.about else []
         if (prediction := self._forecast.prediction) and not (
             chosen.capture and prediction.verdict.launchable
         ):
-            parts.append(render_prediction(prediction, self._key_for))
+            parts.append(render_prediction(prediction, view))
             if assumed := prediction.binding.assumed:
                 parts.append(Text(f"Assumed: {', '.join(assumed)}. Space edits a field.", "dim"))
         if problem := self._forecast.problem:
@@ -138,7 +135,7 @@ class LaunchOutcome:
             )
         else:
             parts.append(Text(f"{another} {self._state.why_no_launch}".lstrip(), "cyan"))
-        return Group(*parts, *self._contents)
+        return Group(*parts, *about, *self._contents)
 
     @property
     def _contents(self) -> list[RenderableType]:

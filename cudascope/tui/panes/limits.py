@@ -2,22 +2,22 @@
 
 from typing import ClassVar
 
+from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.geometry import Region
 
 from cudascope.actions.limits import apply_limits
 from cudascope.actions.workbench import Workbench
 from cudascope.diagnosis.errors.codes import cuda_error
 from cudascope.model.launches.job import Outcome
-from cudascope.model.launches.limits import LIMITS, Limit, LimitReading
+from cudascope.model.launches.limits import LIMITS, TUNABLE, Limit, LimitReading
 from cudascope.model.sizes import parse_size
 from cudascope.render import limits as render
 from cudascope.render.launch.result import why_no_context
 from cudascope.tui.dialogs.prompt import Prompt
 from cudascope.tui.latest_task import LatestTask
-from cudascope.tui.panes.pane import Pane, Scroller
+from cudascope.tui.panes.pane import Pane
 from cudascope.tui.state import State
 from cudascope.tui.state_changes import Changed
 from cudascope.tui.widgets.rich_view import RichView
@@ -27,7 +27,7 @@ _LARGEST = 1 << 62
 
 class LimitsPane(Pane):
     LABEL = "Limits"
-    ABOUT = "The cudaDeviceSetLimit values for the next launch, and what the driver then granted."
+    ABOUT = "The cudaDeviceSetLimit values for the next run, and what the last run used."
     FIRST_HINTS = ("change", "type", "apply", "default")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", "previous limit", show=False),
@@ -51,16 +51,24 @@ class LimitsPane(Pane):
         self._apply_task = LatestTask(self)
 
     def compose(self) -> ComposeResult:
-        with Scroller():
-            yield RichView("limit-rows")
-        yield RichView("limit-about")
+        yield from (RichView("limit-rows"), RichView("limit-about"))
 
     def on_mount(self) -> None:
         self.redraw()
 
+    def on_resize(self) -> None:
+        self.redraw()
+
     def state_changed(self, changed: Changed) -> None:
-        if changed.any_of("gpu", "limits", "readings", "applied"):
+        is_about_limits = changed.any_of("gpu", "limits", "readings", "applied", "last_run")
+        may_age_the_run = changed.any_of("code_version", "launches", "chosen", "shape")
+        if is_about_limits or (may_age_the_run and self.state.last_run):
             self.redraw()
+
+    @property
+    def main_keys(self) -> list[str]:
+        """Returns the limits to show in a small pane: those that run out, and any that is set."""
+        return [key for key in LIMITS if key in TUNABLE or key in self.state.limits]
 
     @property
     def _limit(self) -> Limit:
@@ -137,10 +145,15 @@ class LimitsPane(Pane):
             self.state.update(limits=self.state.limits | {key: max(0, min(value, _LARGEST))})
 
     def redraw(self) -> None:
-        state, key = self.state, self._limit.key
-        panel = render.LimitsPanel(state.gpu, state.limits, state.readings, state.applied)
-        rows, cursor_line = panel.rows(key, bright=self.bright)
+        state, key, run = self.state, self._limit.key, self.state.last_run
+        uses = run.limit_uses if run else {}
+        panel = render.LimitsPanel(
+            state.gpu, state.limits, state.readings, state.applied, uses, state.last_run_is_old
+        )
+        has_room = self.bright or self.content_size.height > len(LIMITS)
+        rows = panel.rows(
+            list(LIMITS) if has_room else self.main_keys, key if self.bright else None
+        )
         self.query_one("#limit-rows", RichView).show(rows)
-        self.query_one("#limit-about", RichView).show(panel.about(key))
-        shown = Region(0, cursor_line - 1, 1, 3)
-        self.query_one(Scroller).scroll_to_region(shown, animate=False)
+        self.query_one("#limit-about", RichView).show(panel.about(key) if self.bright else None)
+        self.border_subtitle = Text(f"used by the last run of {run.name}" if run and uses else "")

@@ -1,6 +1,6 @@
 """The panes' base classes, and the status lines that several panes show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -89,6 +89,15 @@ class Pane(Vertical, can_focus=True):
     @property
     def running(self) -> bool:
         return False
+
+    @property
+    def first_hints(self) -> Sequence[str]:
+        return self.FIRST_HINTS
+
+    @property
+    def has_much_to_show(self) -> bool:
+        """Whether this tab of pane 4 can use more than its usual height."""
+        return True
 
     @property
     def next_steps(self) -> list[str]:

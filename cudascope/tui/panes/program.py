@@ -11,7 +11,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from cudascope.actions.program.kernels import launched_kernels
+from cudascope.actions.program.kernels import compared_with, last_timed, launched_kernels
 from cudascope.actions.workbench import Workbench
 from cudascope.model.finding import Fix
 from cudascope.model.kernels.kernel import Kernel, Place
@@ -21,15 +21,21 @@ from cudascope.model.launches.run import ProcessRecord
 from cudascope.model.problems import ProblemError
 from cudascope.tui.dialogs.copy import Copy, offer_exports
 from cudascope.tui.dialogs.prompt import Prompt
+from cudascope.tui.dialogs.viewer import Viewer
 from cudascope.tui.keys import moves
 from cudascope.tui.latest_task import LatestTask
 from cudascope.tui.panes.pane import (
     NOTHING_TO_COPY,
     Scroller,
 )
-from cudascope.tui.panes.program_outcome import key_for, lines_to_blame, render_outcome
+from cudascope.tui.panes.program_outcome import (
+    key_for,
+    lines_to_blame,
+    render_outcome,
+    render_whole,
+)
 from cudascope.tui.panes.runner import RunnerPane
-from cudascope.tui.runs import Printed, past_program
+from cudascope.tui.runs import Printed, past_program, run_before
 from cudascope.tui.state import State
 from cudascope.tui.state_changes import Changed
 from cudascope.tui.widgets.rich_view import RichView
@@ -48,13 +54,14 @@ Work = Callable[[], Callable[[], object]]
 class ProgramPane(RunnerPane):
     LABEL = "Program"
     ABOUT = "Your own program, run with the limits in pane 3. P sets it."
-    FIRST_HINTS = ("auto-rerun", "tabs", "command", "output", "sanitizer")
+    FIRST_HINTS = ("auto-rerun", "tabs", "command", "output")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("space,equals_sign", "edit", "command", tooltip="edit the command"),
         Binding("o", "app.go('output')", "output", tooltip="show the program's output"),
         Binding("r", "app.go('history')", "list earlier runs, and recall one", show=False),
         Binding("w", "app.what_if", "what if", tooltip="try the cures"),
-        Binding("s", "sanitize", "sanitizer", tooltip="rerun it under compute-sanitizer"),
+        Binding("i", "detail", "detail", tooltip="show the evidence, and the host's stack"),
+        Binding("S,s", "sanitize", "sanitizer", tooltip="rerun it under compute-sanitizer"),
         *moves("scroll_by", "scroll"),
     ]
 
@@ -83,7 +90,8 @@ class ProgramPane(RunnerPane):
             self.action_stop()
             self._forget_run()
             self.state.update(launched=())
-        if changed.any_of("program", "tab", "limits", "code_version", "finished_reports"):
+        is_relaid = changed.any_of("tab", "all_panes_shown")
+        if is_relaid or changed.any_of("program", "limits", "code_version", "finished_reports"):
             self.redraw()
 
     @property
@@ -114,14 +122,32 @@ class ProgramPane(RunnerPane):
         refused = bool(self._result and self._result.culprit and self._result.culprit.code)
         located = self._result and any(each.located for each in self._result.run.processes)
         steps = {"locate": self._can_locate and not located}
+        has_failed = bool(self._result and not self._result.ok)
+        can_tune = any(key_for(fix) == "t" for fix in self._fixes)
+        has_kernels = bool(self.state.launched and self.state.local_gpu)
+        steps |= {"launch": True, "tune": can_tune, "what if": refused, "editor": True}
+        steps |= {"capture": has_kernels, "profile": has_kernels and not has_failed}
         steps |= {
-            "capture": bool(self.state.launched),
-            "launch": True,
-            "what if": refused,
-            "editor": True,
+            "detail": has_failed,
+            "copy": bool(copyable),
+            "sanitizer": has_failed and not refused,
         }
-        steps |= {"tune": not refused, "copy": bool(copyable)}
         return [step for step, useful in steps.items() if useful]
+
+    @property
+    def first_hints(self) -> Sequence[str]:
+        return [*self.FIRST_HINTS, "tune", "sanitizer"] if self.state.program else self.FIRST_HINTS
+
+    @property
+    def has_much_to_show(self) -> bool:
+        run = self.state.last_run
+        return bool(run and run.launch is None and not run.ok)
+
+    def action_detail(self) -> None:
+        if self._result:
+            self.app.push_screen(Viewer("Detail", render_whole(self._result)))
+        else:
+            self.tell("The program has not run yet.")
 
     def action_edit(self) -> None:
         def accept(text: str) -> None:
@@ -220,6 +246,7 @@ class ProgramPane(RunnerPane):
 
         program, limits = self.state.program, self.state.limits
         assert program is not None
+        before = run_before(self.state.history, program.typed)
 
         def on_output(text: str) -> None:
             self._output = (self._output + text)[-_CHARACTERS_SHOWN:]
@@ -231,6 +258,7 @@ class ProgramPane(RunnerPane):
             streams = Captured(on_output=on_output, report_cancel=True, on_progress=on_progress)
             result = run_program(self.bench, program, limits, streams, kernels=True)
             launched = launched_kernels(result.run.processes, result.run.kernels)
+            launched = compared_with(launched, last_timed(before.kernels) if before else ())
             return partial(self._note_run, result, launched)
 
         self._forget_run()
@@ -288,7 +316,7 @@ class ProgramPane(RunnerPane):
             self.tell(ending)
         else:
             self._problem = str(ending)
-            self.state.update(launched=())
+            self.state.update(launched=(), last_run=None)
         self._tick()
         self.resume()
 
@@ -299,7 +327,7 @@ class ProgramPane(RunnerPane):
         self.state.update(program_result=result, launched=launched, launched_version=version)
         kept = replace(result, run=replace(result.run, output=Output(self._output)))
         recall = partial(self._recall, kept, version, launched)
-        self.state.note_run(past_program(result, version, recall))
+        self.state.note_run(past_program(result, launched, version, recall))
 
     @property
     def _result(self) -> "RunResult | None":

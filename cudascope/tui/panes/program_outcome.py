@@ -2,14 +2,20 @@
 
 import os
 import time
+from itertools import dropwhile
+from typing import TYPE_CHECKING
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from cudascope.model.finding import Fix
 from cudascope.model.kernels.kernel import Place
 from cudascope.tui.panes.pane import changed_since, error_line, running_line
+from cudascope.tui.runs import run_before
 from cudascope.tui.state import State
+
+if TYPE_CHECKING:
+    from cudascope.actions.program.run import RunResult
 
 _LINES_SHOWN = 4
 _NO_PROGRAM = "Run your own program, unedited, to see what it launches and why a launch fails."
@@ -25,7 +31,7 @@ def render_outcome(
     if state.program is None:
         return [Text(_NO_PROGRAM), Text("Enter or P asks for its command.", "cyan")]
     # Imported here, because it would delay the first frame.
-    from cudascope.render.program.run import render_progress, render_run, render_stack
+    from cudascope.render.program.run import render_progress, render_run_briefly
 
     result, tail = state.program_result, printed[-2000:].splitlines()[-_LINES_SHOWN:]
     output = [Text.from_ansi(line, no_wrap=True, overflow="ellipsis") for line in tail]
@@ -39,9 +45,32 @@ def render_outcome(
     note = age
     if not age and result.run.asked != state.limits:
         note = [changed_since("The limits have")]
-    stack = render_stack(result.culprit) if result.culprit else []
     heading = [Text("Output (o shows more)", "dim")] if output else []
-    return [*note, render_run(result, key_for), *heading, *output, *stack]
+    times = _times(state) if result.ok else []
+    return [*note, render_run_briefly(result, key_for, times), *heading, *output]
+
+
+def _times(state: State) -> list[Text]:
+    """Says whether the run's kernels got faster, and which changed most if the table is hidden."""
+    # Imported here, because it would delay the first frame.
+    from cudascope.render.program.comparison import largest_change, total_line
+
+    runs = dropwhile(lambda run: run.kernels != state.launched, state.history)
+    if (run := next(runs, None)) is None:
+        return []
+    before = run_before(list(runs), run.name)
+    total = total_line(run.kernels, before.kernels if before else ())
+    return list(
+        filter(None, [total, None if state.all_panes_shown else largest_change(run.kernels)])
+    )
+
+
+def render_whole(result: "RunResult") -> RenderableType:
+    """Draws a result with all its evidence, and the host's stack at the culprit's launch."""
+    from cudascope.render.program.run import render_run, render_stack  # would delay the first frame
+
+    stack = render_stack(result.culprit) if result.culprit else []
+    return Group(render_run(result), *stack)
 
 
 def key_for(fix: Fix) -> str | None:

@@ -1,5 +1,6 @@
 """Draws the title bar, welcome line and tab bar above the panes, and the key hints below."""
 
+import time
 from collections.abc import Sequence
 from itertools import starmap
 
@@ -9,12 +10,14 @@ from textual.widgets import Input
 from cudascope.render.charts import bar
 from cudascope.tui.keys import key_name
 from cudascope.tui.panes.pane import FilterablePane
+from cudascope.tui.runs import short_title
 from cudascope.tui.state import State
 from cudascope.tui.widgets.pane_layout import PaneLayout
 
 _ALWAYS = ("help", "quit")
 _URGENT = ("stop", "fix", "locate", "launch")
-_STEPS = (*_URGENT, "copy", "tune")  # shown only while they would do something
+# These are shown only while a pane says that they would do something.
+_STEPS = (*_URGENT, "copy", "tune", "capture", "keep", "profile", "sanitizer", "SASS", "spills")
 _NAME = (" cudascope ", "bold reverse cyan")
 _WIDEST_COMMAND = 28
 PURPOSE = "See why a CUDA launch fails, try the fix, and measure it."
@@ -24,11 +27,13 @@ def title_bar(state: State, watching: str) -> Text:
     """Draws the top line: the GPU, the status of the build and the program, and tool versions."""
     gpu, report = state.gpu, state.report
     facts = [Text(gpu.name.removeprefix("NVIDIA "))] if gpu else []
-    facts += filter(None, [_build_status(state, watching), _program_status(state)])
+    build = None if state.hides_examples else _build_status(state, watching)
+    facts += filter(None, [build, _program_status(state), _replay_status(state)])
     if state.reruns:
         facts.append(Text("reruns after each build", "cyan"))
     driver = state.machine and state.machine.cuda_driver
-    versions = [*report.tools, *(["driver {}.{}".format(*driver)] if driver else [])]
+    versions = [] if state.hides_examples else list(report.tools)
+    versions += ["driver {}.{}".format(*driver)] if driver else []
     facts += (Text(each, "dim") for each in versions)
     line = Text(" · ", "dim").join(Text.assemble(each, style="not dim") for each in facts)
     return Text.assemble(_NAME, " ", line, no_wrap=True, overflow="ellipsis")
@@ -43,8 +48,26 @@ def _build_status(state: State, watching: str) -> Text:
     elif report.failed:
         line.append(" ✗ failed", "bold red")
     elif state.build_seconds is not None and (report.tools or report.output):
-        line.append(f" ✓ {state.build_seconds:,.1f} s", "green")
+        line.append(f" ✓ {state.build_seconds:,.1f} s", "green").append(_ago(state.built_at), "dim")
     return line
+
+
+def _ago(then: float | None) -> str:
+    """Says how long ago `then` was, in whole minutes or hours, so that the bar seldom changes."""
+    minutes = 0 if then is None else int(time.monotonic() - then) // 60
+    if not minutes:
+        return ""
+    return f", {minutes} min ago" if minutes < 60 else f", {minutes // 60} h ago"
+
+
+def _replay_status(state: State) -> Text | None:
+    launch = state.launch
+    if not (launch and launch.capture and state.runner_tab == "launch"):
+        return None
+    is_replayed = state.last_run and state.last_run.name == short_title(launch)
+    return Text(f"{'replaying' if is_replayed else 'captured'} ").append(
+        _clipped(short_title(launch))
+    )
 
 
 def _program_status(state: State) -> Text | None:
@@ -103,7 +126,7 @@ def hint_bar(layout: PaneLayout, width: int) -> Text:
     urgent = [step for step in steps if step in _URGENT or pane is runner]
     if pane.state.report.failed:
         urgent.append("editor")
-    order = [*urgent, *pane.FIRST_HINTS, *steps, *(name for name in hints if name not in _STEPS)]
+    order = [*urgent, *pane.first_hints, *steps, *(name for name in hints if name not in _STEPS)]
     line = Text(no_wrap=True)
     for name in dict.fromkeys(order):
         if name in hints and line.cell_len + hints[name].cell_len + last.cell_len <= width:

@@ -7,7 +7,7 @@ from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Container, Vertical
+from textual.containers import Container, Horizontal
 from textual.message import Message
 
 from cudascope.actions.workbench import Workbench
@@ -22,16 +22,19 @@ from cudascope.tui.panes.program import ProgramPane
 from cudascope.tui.panes.runner import RunnerPane
 from cudascope.tui.state import State
 from cudascope.tui.state_changes import Changed, Tab
+from cudascope.tui.widgets.heights import Focus, Wants, share_height
 
 if TYPE_CHECKING:
     from cudascope.tui.captures import Captures
 
-_ROOM_FOR_FOUR = (110, 32)
+_ROOM_FOR_FOUR = (100, 28)
+_BARS = 2  # the title and the hints
 
 
 class PaneLayout(Container):
-    """Lays out the four panes. The fourth shows one tab: Launch, Program, Output or History.
+    """Lays out the four panes: Device beside Limits, over Kernels, over pane 4.
 
+    Pane 4 shows one tab: Launch, Program, Output or History.
     `places` holds the four by name. Its "launch" entry is whichever tab is showing.
     """
 
@@ -41,7 +44,7 @@ class PaneLayout(Container):
     def __init__(self, state: State, bench: Workbench) -> None:
         super().__init__(id="panes")
         self._state = state
-        self.kernels = KernelsPane(state, bench)
+        self.kernels, self._limits = KernelsPane(state, bench), LimitsPane(state, bench)
         self.launch, self.program = LaunchPane(state, bench), ProgramPane(state, bench)
         self.tabs: dict[Tab, Pane] = {
             "launch": self.launch,
@@ -53,24 +56,22 @@ class PaneLayout(Container):
         self.places: dict[str, Pane] = {
             "device": DevicePane(state, bench),
             "kernels": self.kernels,
-            "limits": LimitsPane(state, bench),
+            "limits": self._limits,
             "launch": self.tabs[state.tab],
         }
         self.all_panes = list(dict.fromkeys([*self.places.values(), *console]))
-        self.active: Pane = self.places["launch"] if state.chosen else self.kernels
+        is_ready_to_run = state.chosen or state.tab == "program"
+        self.active: Pane = self.places["launch"] if is_ready_to_run else self.kernels
         self.single = self.zoomed = False
-        self._unmounted: list[Pane] = console[
-            1:
-        ]  # mounted after the first frame, which they would delay
-        left = self.places["device"], self.places["limits"]
-        right = (pane for pane in self.all_panes if pane not in (*left, *self._unmounted))
-        self._columns = Vertical(*left, id="left"), Vertical(*right, id="right")
+        # These are mounted after the first frame, which they would delay.
+        self._unmounted = [pane for pane in console if pane is not self.places["launch"]]
+        self._top = Horizontal(self.places["device"], self._limits, id="top")
 
     def compose(self) -> ComposeResult:
         for number, pane in enumerate(self.all_panes, 1):
             is_tab = pane in self.tabs.values()
             pane.border_title = self._tab_titles(pane) if is_tab else f"{number} {pane.LABEL}"
-        yield from self._columns
+        yield from (self._top, self.kernels, self.places["launch"])
 
     def _tab_titles(self, shown: Pane) -> Text:
         title = Text(f"{len(self.places)}")
@@ -95,10 +96,10 @@ class PaneLayout(Container):
         panes, self._unmounted = self._unmounted, []
         for pane in panes:
             pane.display = False
-        self._columns[1].mount_all(panes)
+        self.mount_all(panes)
 
     def _state_changed(self, changed: Changed) -> None:
-        if changed.any_of("history", "last_ran"):
+        if changed.any_of("last_run", "last_ran", "predicted_to_fail", "limits", "chosen"):
             self._share_height()
         if changed.any_of("chosen"):
             self._follow_a_capture()
@@ -116,14 +117,14 @@ class PaneLayout(Container):
 
     @property
     def runner(self) -> RunnerPane:
-        """Returns the pane that Enter runs: Launch or Program.
+        """Returns the pane that Enter runs: Launch or Program."""
+        return self.program if self._state.runner_tab == "program" else self.launch
 
-        It is whichever of the two is shown. If neither is shown, it is whichever ran last.
-        """
-        shown = self.places["launch"]
-        if isinstance(shown, RunnerPane):
-            return shown
-        return self.program if self._state.last_ran == "program" else self.launch
+    def on_resize(self) -> None:
+        self._share_height()
+
+    def on_kernels_pane_loaded(self) -> None:
+        self._share_height()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         for pane in self.places.values():
@@ -173,13 +174,27 @@ class PaneLayout(Container):
         self.set_class(self.single, "single")
         for pane in self.all_panes:
             pane.display = pane is self.active if self.single else pane in self.places.values()
-        for column in self._columns:
-            column.display = not self.single or self.active.parent is column
+        self._top.display = not self.single or self.active.parent is self._top
+        self._state.update(all_panes_shown=not self.single)
         self._share_height()
         self.post_message(self.Arranged())
 
     def _share_height(self) -> None:
-        """Sizes pane 4: small until something has run, and large while it explains a failure."""
-        self.set_class(self._state.has_own_code and not self._state.last_ran, "reading")
-        failed = any(not run.ok for run in self._state.history[:1])
-        self.set_class(failed and self.active is not self.kernels, "explaining")
+        """Gives the most room to the pane with the focus, and to a failure's explanation."""
+        console = self.places["launch"]
+        if self.single:
+            self._top.styles.height = console.styles.height = "1fr"
+            return
+        focuses: dict[Pane, Focus] = {
+            self.places["device"]: "device",
+            self._limits: "limits",
+            self.kernels: "kernels",
+        }
+        wants = Wants(
+            len(self._limits.main_keys),
+            self.kernels.lines_wanted(is_focused=self.active is self.kernels),
+            console.has_much_to_show,
+        )
+        height = self.size.height or self.app.size.height - _BARS
+        heights = share_height(height, focuses.get(self.active, "console"), wants)
+        self._top.styles.height, console.styles.height = heights

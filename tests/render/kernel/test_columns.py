@@ -3,7 +3,8 @@ import pytest
 from cudascope.actions.kernel.verdict import assess
 from cudascope.model.kernels.kernel import Callee, Diagnostic, Kernel
 from cudascope.model.launches.shape import Shape
-from cudascope.render.kernel.columns import COLUMNS, Layout, render_diagnostics
+from cudascope.render.kernel.columns import COLUMNS, render_diagnostics
+from cudascope.render.kernel.layout import Layout
 from tests.render.drawing import lines_of
 
 

@@ -1,5 +1,5 @@
 from cudascope.model.kernels.kernel import Kernel
-from cudascope.render.kernel.columns import Layout
+from cudascope.render.kernel.layout import Layout
 from cudascope.render.report.table import render_footer, table_lines
 from tests.render.drawing import lines_of
 from tests.render.report.reviews import reviewed

@@ -1,0 +1,80 @@
+"""Says what a run used of each limit, or lost to it, as far as that was measured."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from cudascope.actions.launch.diagnose import LaunchResult
+from cudascope.actions.launch.execute import device_calls_of
+from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES
+from cudascope.diagnosis.runs.trials import read_run, unobserved_limits
+from cudascope.model.launches.counters import Counters
+from cudascope.model.launches.limit_use import LimitUse, LimitUses
+from cudascope.model.launches.limits import LIMIT_OF_CALL, TUNABLE
+from cudascope.model.launches.run import Run
+from cudascope.model.launches.trial import Trial
+
+
+def uses_of_program(run: Run) -> LimitUses:
+    """Returns the use of each tunable limit, taking the worst of the run's processes."""
+    if run.why_unobserved or not run.on_gpu:
+        return dict.fromkeys(TUNABLE)
+    hidden = {key for process in run.on_gpu for key in unobserved_limits(process, run)}
+    counted = [process.counters for process in run.on_gpu if process.counters]
+    counters, trial = Counters.total(counted) if counted else Counters(), read_run(run)
+    # The stacks of several launches start at different addresses, which inflates the depth.
+    is_one_launch = all(process.launches <= 1 for process in run.on_gpu)
+    stack = _stack([trial], is_exact=is_one_launch)
+    return {"stack": stack, **_counted_uses(trial, counters, hidden)}
+
+
+def uses_of_launch(result: LaunchResult) -> LimitUses:
+    """Returns the use of each tunable limit, or nothing if the kernel never started."""
+    outcome, kernel = result.outcome, result.prediction.kernel
+    if not (result.search and (outcome.completed or outcome.faulted or outcome.timed_out)):
+        return {}
+    first = result.search.trials[0]
+    hidden = {key for key, cause in LIMIT_CAUSES.items() if cause in result.unchecked}
+    if first.counters is None:
+        hidden |= {LIMIT_OF_CALL[call] for call in device_calls_of(result.prediction)}
+    elif not outcome.completed:  # no rerun compared its output
+        hidden |= {"printf_fifo"} & set(first.unobserved)
+    stack = _stack(result.search.trials, is_exact=True)
+    if stack is None and kernel.unbounded_stack is False and kernel.stack_frame is not None:
+        need = kernel.cumulative_stack or kernel.stack_frame  # the driver makes room for this much
+        stack = LimitUse(granted=max(need, first.granted["stack"]), need=need, bound="exactly")
+    return {"stack": stack, **_counted_uses(first, first.counters or Counters(), hidden)}
+
+
+def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
+    """Returns the deepest stack that any trial measured, beside the first trial's limit."""
+    measured = [each for each in trials if "stack" in each.enough]
+    if not measured:
+        return None
+    deepest = max(measured, key=lambda each: each.enough["stack"])
+    granted, need = trials[0].granted["stack"], deepest.enough["stack"]
+    ran_out = any("stack" in each.short for each in trials) or bool(trials[1:] and need > granted)
+    if ran_out and deepest.code:  # the fault cut it short
+        return LimitUse(granted=granted, ran_out=True, need=need, bound="over")
+    bound: Literal["exactly", "at most"] = "exactly" if is_exact else "at most"
+    return LimitUse(granted=granted, ran_out=ran_out, need=need, bound=bound)
+
+
+def _counted_uses(trial: Trial, counters: Counters, hidden: Collection[str]) -> LimitUses:
+    """Returns the use of the limits whose calls the probes count.
+
+    `hidden` names the limits that could have run out unseen. A loss that was seen still counts.
+    """
+    arrived, printed = trial.lines or (0, 0)
+    figures = {
+        "pending": (trial.enough.get("pending"), counters.launches, counters.launches_over_limit),
+        "heap": (trial.likely.get("heap"), counters.mallocs, counters.nulls),
+        "printf_fifo": (None, counters.printfs, printed - arrived),
+    }
+    uses: LimitUses = {}
+    for key, (need, calls, lost) in figures.items():
+        granted, ran_out = trial.granted.get(key), key in trial.short
+        if ran_out:
+            uses[key] = LimitUse(granted=granted, ran_out=True, calls=calls, lost=lost)
+        else:
+            uses[key] = None if key in hidden else LimitUse(granted=granted, need=need, calls=calls)
+    return uses

@@ -1,0 +1,29 @@
+"""How much of a whole GPU a grid fills. Occupancy speaks only of an SM with blocks to spare."""
+
+from msgspec import Struct
+
+from cudascope.model.hardware.gpu import Gpu
+from cudascope.model.hardware.occupancy import Occupancy
+from cudascope.model.launches.shape import Shape
+
+
+class Fill(Struct, frozen=True):
+    blocks: int
+    sm_count: int
+    wave: int  # how many of these blocks the GPU holds at once
+    fraction: float  # of the warps that the GPU can hold, with as many blocks running as fit
+
+    @property
+    def leaves_sms_idle(self) -> bool:
+        return self.blocks < self.sm_count
+
+
+def grid_fill(shape: Shape, gpu: Gpu | None, found: Occupancy | None) -> Fill | None:
+    """Returns how the grid fills the GPU, or None if the SM count, occupancy or grid is unknown.
+
+    Child grids and other streams' kernels are not counted.
+    """
+    if not (gpu and gpu.sm_count and found and found.blocks_per_sm and shape.blocks):
+        return None
+    wave = found.blocks_per_sm * gpu.sm_count
+    return Fill(shape.blocks, gpu.sm_count, wave, found.fraction * min(1, shape.blocks / wave))

@@ -1,0 +1,53 @@
+"""Says whether a kernel got faster or slower between two runs of a program."""
+
+import math
+from collections.abc import Sequence
+
+from cudascope.model.kernels.kernel import Kernel, Use
+
+# A run gives each kernel's total time but no spread, so the noise is assumed: a share for the
+# GPU's clocks and caches, and a jitter for each launch, which many launches average out.
+_NOISE_SHARE = 0.1
+_JITTER_MS = 0.002
+
+
+def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
+    """Returns `now_ms` / `then_ms`, or None if the difference is within the noise.
+
+    Both are mean times, and `launches` is the smaller of their counts.
+    """
+    faster, slower = sorted((now_ms, then_ms))
+    noise = faster * _NOISE_SHARE + _JITTER_MS / math.sqrt(launches)
+    return now_ms / then_ms if faster > 0 and slower - faster > noise else None
+
+
+def timed_before(use: Use) -> Use | None:
+    """Returns the kernel's use in the earlier run, if both runs timed it."""
+    earlier = use.before.use if use.before else None
+    return earlier if earlier and earlier.launch_ms and use.launch_ms else None
+
+
+def slowdown_of(kernel: Kernel) -> float | None:
+    """Returns how many times longer a launch takes than in the earlier run.
+
+    Returns None if that is unknown or within the noise, or if the code has changed since.
+    """
+    use = kernel.use
+    if use is None or use.is_old or (earlier := timed_before(use)) is None:
+        return None
+    launches = min(use.timed_launches, earlier.timed_launches)
+    return slowdown(use.launch_ms or 0, earlier.launch_ms or 0, launches)
+
+
+def total_ms(launched: Sequence[Kernel]) -> float | None:
+    """Returns the GPU time of a run's kernels, or None if a launch was refused or not timed."""
+    uses = [kernel.use for kernel in launched if kernel.use]
+    if not uses or any(use.refused or use.timed_launches < use.launches for use in uses):
+        return None
+    return sum(use.gpu_ms or 0 for use in uses)
+
+
+def total_slowdown(later: Sequence[Kernel], earlier: Sequence[Kernel]) -> float | None:
+    """Compares two runs' total GPU times. None if either is unknown, or they are within noise."""
+    now, then = total_ms(later), total_ms(earlier)
+    return None if now is None or then is None else slowdown(now, then, launches=1)

@@ -1,0 +1,17 @@
+"""The record of what one run used of a limit."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class LimitUse(Struct, frozen=True, kw_only=True):
+    granted: int | None  # in that run, where the program may have set its own value
+    ran_out: bool = False
+    need: int | None = None  # in the limit's own unit
+    bound: Literal["exactly", "at most", "over"] = "at most"
+    calls: int = 0  # of the device function that takes from this limit
+    lost: int = 0  # child grids dropped, NULLs returned or lines lost; 0 if they weren't counted
+
+
+LimitUses = dict[str, LimitUse | None]  # by Limit.key; None where nothing was measured

@@ -1,0 +1,39 @@
+"""Formats times, and how they changed."""
+
+from rich.text import Text
+
+
+def short_time(milliseconds: float) -> str:
+    """Formats a time with about three digits, in at most seven cells."""
+    ms = milliseconds
+    amount, unit = (ms * 1000, "us") if ms < 1 else (ms, "ms") if ms < 1000 else (ms / 1000, "s")
+    return f"{amount:.1f} {unit}" if amount < 99.95 else f"{amount:.0f} {unit}"
+
+
+def _factor(slowdown: float) -> float:
+    return max(slowdown, 1 / slowdown)
+
+
+def speed_mark(slowdown: float | None) -> tuple[str, str]:
+    """Returns the text and style of a mark such as ▲19x for slower, or ▼1.4x for faster."""
+    if slowdown is None:
+        return "", ""
+    factor = _factor(slowdown)
+    times = f"{factor:.1f}x" if factor < 9.95 else f"{factor:.0f}x"
+    if len(times) > len("999x"):  # the column has no more room
+        times = f"{min(factor / 1000, 99):.0f}Kx"
+    return (f"▲{times}", "bold red") if slowdown > 1 else (f"▼{times}", "bold green")
+
+
+def speed_words(slowdown: float) -> Text:
+    """Returns words such as "19x slower" or "1.25x faster"."""
+    factor = _factor(slowdown)
+    times = f"{factor:.{0 if factor >= 10 else 2 if factor < 2 else 1}f}x"
+    if slowdown > 1:
+        return Text.styled(f"{times} slower", "bold red")
+    return Text.styled(f"{times} faster", "bold green")
+
+
+def change_words(slowdown: float | None) -> Text:
+    """Returns "19x slower than" or the like, or "about the same as" for None."""
+    return Text.assemble(speed_words(slowdown), " than") if slowdown else Text("about the same as")
