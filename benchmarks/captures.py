@@ -78,13 +78,17 @@ def replay():
         terminal.settle().press("\r").until("Same output")
 
         def save():
-            terminal.settle(2.5)  # for the build that the last save started
+            # First a wrong edit, so that a redraw of the old result can't pass for the new one.
+            terminal.settle(1.5)
+            source.write_text(IMAGE.replace("UNROLL", "1").replace("/ 17", "/ 16"))
+            terminal.until("differ")
+            terminal.settle(1.5)  # for the build that this save started
             started = time.perf_counter()
             source.write_text(IMAGE.replace("UNROLL", str(next(edits))))
             terminal.until("Same output")
             return time.perf_counter() - started
 
-        (ours,) = medians(save, runs=5)
+        (ours,) = medians(save, runs=3)
     whole, kernel = medians(
         lambda: rebuild() + rerun() + SECONDS_TO_THE_KERNEL,
         timed(tool("nvcc"), "-arch=native", "-cubin", source),

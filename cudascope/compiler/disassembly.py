@@ -15,12 +15,9 @@ from cudascope.model.kernels.kernel import Behaviour, Kernel, StackHazard
 from cudascope.model.kernels.sass import Function
 from cudascope.model.problems import BadInputError, UnavailableError
 from cudascope.readers.binaries.cubin import Cubin
-from cudascope.readers.binaries.elf import Elf
-from cudascope.readers.binaries.span import Span
 from cudascope.system import processes
 from cudascope.system.scratch import scratch_folder
 
-_CODE_SECTION = b".text."
 _SHARED_ACCESS = re.compile(r"\b(?:LDS|STS|ATOMS)\b")
 _REFERENCE = re.compile(r"`\(([\w$]+)\)|32@lo\(([\w$]+)\)")
 # R1 is the stack pointer. Only alloca moves it by a register or a parameter.
@@ -36,7 +33,7 @@ _behaviours: dict[tuple[bytes, str], Behaviour] = {}  # by the cubin's digest an
 
 def kernel_functions(cubin: bytes, kernel: Kernel) -> list[Function]:
     """Disassembles a kernel, and then the functions that it refers to."""
-    symbol, indices, functions = kernel.symbol or "", _function_indices(cubin), list[Function]()
+    symbol, indices, functions = kernel.symbol or "", Cubin(cubin).functions, list[Function]()
     if symbol not in indices:
         raise BadInputError(f"the cubin has no code for {symbol}")
     with scratch_folder() as scratch:
@@ -82,27 +79,25 @@ def behaviour_of(cubin: Path, kernel: Kernel) -> Behaviour:
 
 def uses_textures(cubin: Path, symbol: str) -> bool:
     """Returns whether a kernel, or a function that it calls, uses a texture or a surface."""
-    data = cubin.read_bytes()
-    indices, reached = _function_indices(data), {symbol, *Cubin(data).reach(symbol)[0]}
+    code = Cubin(cubin.read_bytes())
+    indices, reached = code.functions, {symbol, *code.reach(symbol)[0]}
     listing = _disassemble(cubin, [indices[each] for each in reached if each in indices])
     return _TEXTURE_ACCESS.search(listing) is not None
 
 
 def _read_behaviour(path: Path, data: bytes, kernel: Kernel) -> Behaviour:
-    cubin, indices = Cubin(data), _function_indices(data)
-    own = _own_behaviour(path, cubin, indices, [kernel])
+    cubin = Cubin(data)
+    own = _own_behaviour(path, cubin, [kernel])
     if "launch" not in own.device_calls:
         return own
     # Machine code does not say which kernel is launched, so it may be any in the cubin.
-    whole = _own_behaviour(path, cubin, indices, [kernel, *cubin.kernels(str(path))])
+    whole = _own_behaviour(path, cubin, [kernel, *cubin.kernels(str(path))])
     return replace(whole, extern_shared=own.extern_shared)
 
 
-def _own_behaviour(
-    path: Path, cubin: Cubin, indices: dict[str, int], kernels: Sequence[Kernel]
-) -> Behaviour:
+def _own_behaviour(path: Path, cubin: Cubin, kernels: Sequence[Kernel]) -> Behaviour:
     """Returns the combined `Behaviour` of these kernels and their callees, not child grids."""
-    symbols = {kernel.symbol or "" for kernel in kernels}
+    symbols, indices = {kernel.symbol or "" for kernel in kernels}, cubin.functions
     reaches = list(map(cubin.reach, symbols))
     reached = {name for names, _ in reaches for name in names}
     listing = _disassemble(path, [indices[each] for each in symbols | reached if each in indices])
@@ -121,17 +116,6 @@ def _own_behaviour(
         device_calls(sorted(reached)),
         extern_shared=kernels[0].shared == 0 and bool(_SHARED_ACCESS.search(listing)),
     )
-
-
-def _function_indices(cubin: bytes) -> dict[str, int]:
-    """Maps each function in the cubin to the symbol index by which nvdisasm selects it."""
-    elf, indices = Elf(Span.of_bytes(cubin)), {}
-    for section in elf.sections:
-        if elf.names.startswith(_CODE_SECTION, section.name_offset):
-            start = section.name_offset + len(_CODE_SECTION)
-            name = elf.names[start : elf.names.find(0, start)].decode("utf-8", "replace")
-            indices[name] = section.symbol_index
-    return indices
 
 
 def _disassemble(cubin: Path, indices: list[int]) -> str:

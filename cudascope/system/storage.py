@@ -30,7 +30,18 @@ def write_atomically(path: Path, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-        Path(file.name).replace(real)
+        commit(file, real)
+
+
+def commit(draft: BinaryIO, real: Path) -> None:
+    """Puts a draft in the real file's place. It is closed first, when NFS reports a full quota."""
+    draft.close()
+    Path(draft.name).replace(real)
+
+
+def draft_beside(path: Path) -> Path:
+    """Returns an unused name in the folder of the file that `path` resolves to."""
+    return Path(os.path.realpath(path)).parent / f".cudascope-{os.urandom(6).hex()}.tmp"
 
 
 def check_writable(path: Path) -> None:
@@ -53,8 +64,7 @@ def draft_of(path: Path, *, private: bool = False) -> Iterator[tuple[BinaryIO, P
     Both are in the same folder, so that a rename can replace the real file. The temporary file is
     deleted afterwards. With `private`, only its owner can ever read it.
     """
-    real = Path(os.path.realpath(path))
-    draft = real.parent / f".cudascope-{os.urandom(6).hex()}.tmp"
+    real, draft = Path(os.path.realpath(path)), draft_beside(path)
     try:
         mode = _mode_to_keep(real, path)
         create = partial(os.open, mode=0o600 if private else 0o666)

@@ -227,9 +227,10 @@ class Captures:
         state = self._state
         here = state.captures.get(launch.name)
         is_edited = here is None or here.code_version != state.code_version
-        if is_edited and (source := self._source_for(launch)) and launch.source.path != source.path:
+        if is_edited and (source := self._source_for(launch)):
             own = replace(state.launches[launch.name], source=source)
-            state.update(launches=state.launches | {launch.name: own})
+            if own != state.launches[launch.name]:
+                state.update(launches=state.launches | {launch.name: own})
 
     def _note_stamps(self) -> None:
         """Starts watching the chosen kernel's source, unless the report does that already."""

@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NoReturn, ParamSpec, TypeVar
 
+from msgspec.structs import replace
+
 from cudascope.model.codes import OUT_OF_MEMORY
 from cudascope.model.launches.limits import LIMITS, Limits
 from cudascope.model.launches.trial import CLIMB, MARGIN, Search, Status, Trial
@@ -89,9 +91,13 @@ class _Searcher:
             trial = failure
 
     def _try(self, raised: Limits) -> Trial:
-        self.trials.append(self._run(self._first.asked | raised))
-        self._on_trial(self.trials[-1])
-        return self.trials[-1]
+        trial = self._run(self._first.asked | raised)
+        if trial.probes_some_stacks and any("stack" in each.unobserved for each in self.trials):
+            # A kernel without probes has failed, so the depth of the others says nothing.
+            trial = replace(trial, enough={k: n for k, n in trial.enough.items() if k != "stack"})
+        self.trials.append(trial)
+        self._on_trial(trial)
+        return trial
 
     def _passes_with(self, raised: Limits) -> int:
         asked = self._first.asked | raised
@@ -157,7 +163,7 @@ class _Searcher:
                 need = min(passes[key], measured or passes[key])
                 if self._confirmations:
                     low = self._too_low.get(key, start) or 1
-                    low, guesses = self._guesses(key, low, need, is_measured=need == measured)
+                    guesses = self._guesses(key, low, need, is_measured=need == measured)
                     need = self._bisect(key, low, need, passes, guesses)
                 if key == "stack":
                     need = max(need, math.ceil((need + _UNMEASURED_STACK_SLACK) / MARGIN))
@@ -166,17 +172,14 @@ class _Searcher:
             passes[key] = answer[key] = self._budget.fit(passes, {key: safe})[key]
         return answer
 
-    def _guesses(
-        self, key: str, low: int, high: int, *, is_measured: bool
-    ) -> tuple[int, list[int]]:
-        """Returns a value known to be too low, and the values to try first above it."""
+    def _guesses(self, key: str, low: int, high: int, *, is_measured: bool) -> list[int]:
+        """Returns the values to try before bisecting: two that may enclose the need, or one."""
         likely = next((each.likely[key] for each in self.trials[::-1] if key in each.likely), 0)
-        if key == "heap" and low < likely < high:  # it must at least hold the bytes in use
-            return likely, [math.floor(likely * _CLOSE_ENOUGH)]
-        # A count is often the exact need, which a pass there and a failure just below would show.
-        if low < likely < high:
-            return low, [likely, math.ceil(likely / _CLOSE_ENOUGH)]
-        return low, [math.ceil(high / _CLOSE_ENOUGH)] if is_measured else []
+        if not low < likely < high:
+            return [math.ceil(high / _CLOSE_ENOUGH)] if is_measured else []
+        if key == "heap":  # the allocator needs a little more than the bytes in use
+            return [math.floor(likely * _CLOSE_ENOUGH), likely]
+        return [likely, math.ceil(likely / _CLOSE_ENOUGH)]
 
     def _bisect(self, key: str, low: int, high: int, others: Limits, guesses: list[int]) -> int:
         """Returns a passing value within _CLOSE_ENOUGH of the lowest one."""

@@ -3,13 +3,16 @@
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from cudascope.actions.launch.captured import launch_of_capture
 from cudascope.actions.launch.execute import Launcher
 from cudascope.actions.launch.predict import predict
 from cudascope.actions.launch.replay import require_runnable
+from cudascope.actions.launch.subject import _sanitizer_step
 from cudascope.actions.settings import load_settings, save
 from cudascope.diagnosis.runs.accesses import describe_access, placed_in
 from cudascope.model.hardware.catalogue import find_gpu
@@ -17,7 +20,7 @@ from cudascope.model.launches.agreement import is_within_variation, worst_of
 from cudascope.model.launches.job import Difference
 from cudascope.model.launches.origin import Access, PassedArgument, Pointee, SourceLine
 from cudascope.model.problems import BadInputError
-from cudascope.readers.binaries.captures import MAGIC, read_capture
+from cudascope.readers.binaries.captures import HEADER, MAGIC, read_capture
 
 STORED = Path(__file__).parents[1] / "data/capture-format-1.capture"
 
@@ -143,3 +146,43 @@ def test_a_replay_may_differ_only_about_as_much_as_the_kernel_varies():
     assert is_within_variation(in_integers(30), [in_integers(10)])
     assert not is_within_variation(in_integers(5000), [in_integers(10)])
     assert worst_of([], [], has_output=False) == ("unknown", None)
+
+
+def test_buffers_are_not_moved_apart_under_a_pointer_to_their_end():
+    capture = read_capture(Path("c"))
+    end = (capture.blocks[0].address + capture.blocks[0].size).to_bytes(8, "little")
+    assert capture.can_move
+    assert not replace(capture, arguments=capture.arguments[:8] + end).can_move
+
+
+def rewrite(**changes):
+    """Gives the capture another index, with a valid checksum."""
+    index = msgspec.json.encode(replace(read_capture(STORED), **changes))
+    data = STORED.read_bytes()
+    header = HEADER.pack(MAGIC, 1, len(data), len(index), xxh3_64_intdigest(index))
+    Path("c").write_bytes(header + data[HEADER.size :] + index)
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [({"limits": {"later": 5}}, "needs a newer cudascope"), ({"arguments": b""}, "cut short")],
+)
+def test_an_index_that_makes_no_sense_is_refused(cli, changes, why):
+    rewrite(**changes)
+    done = cli("report", "c")
+    assert done.code == 2 and why in " ".join(done.err.split())
+
+
+def test_code_without_a_variable_that_the_launch_wrote_is_refused(bench):
+    *buffers, variable = read_capture(STORED).blocks
+    rewrite(blocks=(*buffers, replace(variable, name="total", after=variable.before)))
+    with pytest.raises(BadInputError, match="output variable total is gone"):
+        memory_with(bench)
+
+
+def test_the_sanitizers_command_keeps_the_users_edits():
+    launch = launch_of_capture("c")
+    shape = replace(launch.shape, block=(32, 2, 1))
+    edited = replace(launch, shape=shape, arguments={"by": "2"}, limits={"stack": 4096})
+    assert _sanitizer_step(launch).code == "cudascope launch c --sanitize"
+    assert "c --block=32,2,1 --stack=4096 --arg=by=2 --sanitize" in _sanitizer_step(edited).code

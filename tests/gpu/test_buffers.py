@@ -46,3 +46,11 @@ def test_every_nan_stays_one_as_bfloat16(tmp_path):
     np.save(tmp_path / "nans.npy", nans.view(np.float32))
     contents = buffers.initial_contents(Buffer("b", "bf16", 4, str(tmp_path / "nans.npy")))
     assert np.isnan((contents.astype(np.uint32) << 16).view(np.float32)).all()
+
+
+def test_a_small_output_is_not_judged_by_the_size_of_its_neighbours():
+    buffer, initial = Buffer("x", "f16", 1000, "zeros"), np.ones(1000, np.float16)
+    expected, zeroed = initial.copy(), initial.copy()
+    expected[:100], zeroed[:100] = 0.001, 0
+    found = buffers.difference(buffer, zeroed, expected, initial)
+    assert found.count == 100 and found.error > found.rounding

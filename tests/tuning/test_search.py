@@ -14,7 +14,7 @@ DEFAULTS = {"stack": KIB, "heap": 8 * MIB, "pending": 2048, "printf_fifo": 8 * M
 MOST_PENDING = 599_186
 
 
-def tune(needs, *, observed, memory=64 * GIB, broken=False, max_trials=60, likely=None):
+def tune(needs, *, observed, memory=64 * GIB, broken=False, max_trials=60, likely=None, **more):
     def run(asked):
         granted = DEFAULTS | asked
         granted["pending"] = min(granted["pending"], MOST_PENDING)
@@ -27,6 +27,7 @@ def tune(needs, *, observed, memory=64 * GIB, broken=False, max_trials=60, likel
             short=short if observed else {},
             unobserved=() if observed else TUNABLE,
             likely=likely or {},
+            **more,
         )
 
     budget = Budget(GPU, memory, DEFAULTS)
@@ -60,8 +61,15 @@ def test_the_answer_is_safe_and_close_to_the_need(needs, observed):
 def test_an_estimate_saves_trials_and_a_wrong_one_costs_no_accuracy(key, need, likely):
     blind, helped = (tune({key: need}, observed=True, likely=e) for e in (None, {key: likely}))
     assert len(helped.trials) < len(blind.trials)
-    for found in (helped, tune({key: need}, observed=True, likely={key: likely // 2})):
+    for estimate in (likely, likely // 2, likely * 7 // 5):
+        found = tune({key: need}, observed=True, likely={key: estimate})
         assert 1.2 * need <= found.limits[key] <= 1.5 * need
+
+
+@pytest.mark.parametrize("depth", [200, 1500])
+def test_the_depth_of_one_module_does_not_hide_an_overflow_in_another(depth):
+    found = tune({"stack": 3000}, observed=False, enough={"stack": depth}, probes_some_stacks=True)
+    assert found.status == "tuned" and 3600 <= found.limits["stack"] <= 5632
 
 
 def test_nothing_to_do():

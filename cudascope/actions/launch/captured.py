@@ -85,7 +85,7 @@ def edited_arguments(
 def captured_memory(
     path: str, specs: dict[str, str], given: list[Scalar | Buffer], cubin: bytes
 ) -> CapturedMemory:
-    """Describes a capture's memory for the worker, as a launch of the code in `cubin` needs it."""
+    """Applies edited arguments to a capture, and finds its variables in `cubin`, for the worker."""
     capture = read_capture(Path(path))
     types = {each.name: each.type for each in given if isinstance(each, Buffer)}
     parts = tuple(part.of_type(types.get(part.name, part.type)) for part in capture.parts)
@@ -104,9 +104,12 @@ def _variables_in(cubin: bytes, capture: Capture) -> dict[int, str]:
     found = {}
     for at, block in enumerate(capture.blocks):
         now = known.get(block.name) or known.get(full_name(block.name))
-        if block.kind != "variable" or now is None:
+        if block.kind != "variable":
             continue
-        if now.size == block.size:
+        if now is None:
+            if block.after:
+                raise ParametersChangedError(f"The output variable {full_name(block.name)} is gone")
+        elif now.size == block.size:
             found[at] = now.symbol
         elif block.after or not block.is_as_compiled:
             raise ParametersChangedError(f"The size of {full_name(block.name)} has changed")

@@ -17,7 +17,7 @@ from cudascope.model.problems import BadInputError
 from cudascope.readers.sanitizer_log import read_sanitizer_log
 
 _SLOWDOWN = 20
-_BY_PAGES = "Its memory holds pointers, so only accesses outside its 2 MiB pages were checked."
+_BY_PAGES = "Its buffers can't be moved apart, so only accesses outside their pages were checked."
 
 
 def sanitize_launch(bench: Workbench, ready: Prediction, tool: Tool) -> SanitizerReport:
@@ -43,7 +43,7 @@ def run_sanitized(
     """
     assert ready.gpu.ordinal is not None
     sanitizer, call = Sanitizer(bench, {}, tool), Launcher(bench, ready).call(False)
-    if call.captured and may_move and not call.captured.capture.holds_pointers:
+    if call.captured and may_move and call.captured.capture.can_move:
         call = replace(call, captured=replace(call.captured, move=True))
     streams = Captured(ready.launch.timeout * _SLOWDOWN)
     addresses, outcome = run_once_under(

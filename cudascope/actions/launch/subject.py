@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from cudascope.actions.launch.captured import launch_of_capture
 from cudascope.actions.launch.code import with_behaviour
 from cudascope.actions.launch.execute import Launcher, device_calls_of
 from cudascope.actions.launch.predict import Prediction
@@ -18,7 +19,7 @@ from cudascope.model.kernels.names import short_name
 from cudascope.model.launches.arguments import Buffer
 from cudascope.model.launches.job import Outcome
 from cudascope.model.launches.launch import Launch
-from cudascope.model.launches.limits import Limits, describe_limits
+from cudascope.model.launches.limits import LIMITS, Limits, describe_limits
 from cudascope.model.launches.program import join_command
 from cudascope.model.launches.run import Run
 from cudascope.model.launches.shape import Shape
@@ -115,11 +116,24 @@ class KernelSubject:
 
 
 def _sanitizer_step(launch: Launch) -> Fix | None:
+    """Returns the command that runs a capture's launch, with its edits, under the sanitizer."""
     if launch.capture is None:
         return None
-    code = ["--code", launch.source.path] if launch.source.path != launch.capture else []
+    own, source, shape = launch_of_capture(launch.capture), launch.source, launch.shape
+    options = {
+        "--code": source.path != launch.capture and source.path,
+        "--nvcc-flags": source.flags,
+        "--launch-bounds": launch.launch_bounds,
+        "--grid": shape.grid != own.shape.grid and ",".join(map(str, shape.grid)),
+        "--block": shape.block != own.shape.block and ",".join(map(str, shape.block)),
+        "--dynamic-shared": shape.dynamic_shared != own.shape.dynamic_shared
+        and str(shape.dynamic_shared),
+        **{LIMITS[key].flag: n for key, n in launch.limits.items() if n != own.limits.get(key)},
+    }
+    edits = [f"{option}={value}" for option, value in options.items() if value]
+    edits += [f"--arg={name}={value}" for name, value in launch.arguments.items()]
     return Fix(
-        SANITIZE_IT, join_command(["cudascope", "launch", launch.capture, *code, "--sanitize"])
+        SANITIZE_IT, join_command(["cudascope", "launch", launch.capture, *edits, "--sanitize"])
     )
 
 

@@ -17,7 +17,7 @@ from cudascope.model.launches.program import Program
 from cudascope.model.launches.run import ProcessRecord, Run
 from cudascope.model.problems import BadInputError, ProblemError
 from cudascope.readers.binaries.captures import is_capture
-from cudascope.system.storage import check_writable, draft_of, require_room
+from cudascope.system.storage import check_writable, commit, draft_of, require_room
 
 __all__ = ["Wanted"]
 
@@ -26,7 +26,7 @@ _LEAST_HANG_SECONDS = 1.0
 
 
 class Taken(Struct, frozen=True):
-    """What came of asking for a capture."""
+    """The saved capture, or why there is none."""
 
     path: Path
     capture: Capture | None
@@ -102,5 +102,4 @@ def keep_capture(temporary: Path, path: Path) -> None:
         require_room(real, temporary.stat().st_size)
         with temporary.open("rb") as source:
             shutil.copyfileobj(source, file)
-        file.flush()
-        Path(file.name).replace(real)
+        commit(file, real)

@@ -1,6 +1,7 @@
 """Says where a bad access went, in terms of the launch's own buffers and pointers."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,8 +13,11 @@ from cudascope.model.sizes import GIB, format_size
 
 _FARTHEST = 16 * GIB  # what a 32-bit index reaches in an array of floats
 
-# How far the address is from something, the words for that, and the invalid pointer if it is one.
-_Landmark = tuple[int, str, str | None]
+
+class _Landmark(NamedTuple):
+    distance: int  # from the accessed address, in bytes; -1 if the address is inside it
+    where: str | None
+    invalid_pointer: str | None = None
 
 
 def placed_in(
@@ -31,7 +35,9 @@ def placed_in(
         return access
     address = int(access.address, 16)
     landmarks = [*_pointers(address, capture, arguments), *_buffers(address, capture, addresses)]
-    distance, where, pointer = min(landmarks, key=lambda each: each[0], default=(0, None, None))
+    distance, where, pointer = min(
+        landmarks, key=lambda each: each.distance, default=_Landmark(0, None)
+    )
     if distance > _FARTHEST:
         where, pointer = f"at {access.address}, far from all of its buffers", None
     if access.is_misaligned and where:
@@ -47,21 +53,18 @@ def _buffers(address: int, capture: Capture, addresses: Mapping[int, int]) -> It
         name = f"{part.name} ({format_size(part.size)})"
         if (past := address - start - part.size) >= 0:
             far = f"{format_size(past)} past" if past else "just past"
-            yield past, f"{far} the end of {name}", None
+            yield _Landmark(past, f"{far} the end of {name}")
         elif address < start:
-            yield (
-                start - address,
-                f"{format_size(start - address)} before the start of {name}",
-                None,
-            )
+            before = start - address
+            yield _Landmark(before, f"{format_size(before)} before the start of {name}")
         else:
-            yield -1, f"at byte {address - start:,} of {name}", None
+            yield _Landmark(-1, f"at byte {address - start:,} of {name}")
 
 
 def _pointers(
     address: int, capture: Capture, arguments: Sequence[PassedArgument]
 ) -> Iterator[_Landmark]:
-    """Yields the invalid pointers that lie below the address. Equal ones are named together."""
+    """Yields a landmark for each invalid pointer at or below `address`. Equal ones share one."""
     pointees = {each.name: each.points_to for each in arguments if is_doubtful(each)}
     names: dict[int, list[str]] = {}
     for member in capture.members:
@@ -73,7 +76,7 @@ def _pointers(
         verb = "is" if pointee.kind == "null" else "points to"
         said = f"through {' or '.join(alike)}, which {verb} {describe_pointee(pointee)}"
         inside = (pointee.size or 0) - (pointee.offset or 0)
-        yield max(-1, address - start - inside), said, None if alike[1:] else alike[0]
+        yield _Landmark(max(-1, address - start - inside), said, None if alike[1:] else alike[0])
 
 
 def describe_access(access: Access, source: SourceLine | None) -> str:

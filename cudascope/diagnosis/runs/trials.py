@@ -46,6 +46,7 @@ def read_run(run: Run) -> Trial:
         # Leave out limits that were not fully observed: their measured need may be too low.
         enough={key: n for key, n in enough.items() if key not in hidden},
         likely={key: n for key, n in likely.items() if key not in hidden},
+        probes_some_stacks=any(each.stack_probed for each in run.on_gpu),
         counters=max(counted, key=lambda c: c.launches_refused + c.nulls, default=None),
     )
 
@@ -108,7 +109,7 @@ def _next_limits(process: ProcessRecord, counters: Counters, unbounded: Sequence
         guess = min(CLIMB * granted["pending"], math.ceil(need * MARGIN))
         short["pending"] = max(2 * granted["pending"], guess)
     if counters.nulls:
-        # The allocator wastes up to half, frees are not counted, and a fault cuts the count short.
+        # The allocator wastes up to half, malloc_bytes ignores frees, and a fault cuts it short.
         most = CLIMB * granted["heap"]
         guess = most if process.fault else min(2 * counters.malloc_bytes, most)
         short["heap"] = max(2 * granted["heap"], guess)
@@ -139,7 +140,7 @@ def _likely_needs(process: ProcessRecord, counters: Counters) -> Limits:
     """Estimates the needs from the counters, as values to try first. They prove nothing."""
     likely = {}
     if counters.launches_over_limit:
-        # With launches in several waves, the limit let through the same share of each.
+        # Assume that the need is the limit times the launches attempted, over those accepted.
         limit, accepted = (
             process.limits.granted["pending"],
             counters.launches - counters.launches_refused,

@@ -1,6 +1,7 @@
 """Picks the launch to capture, from those that a running program's hook offers."""
 
 import mmap
+import os
 import socket
 import threading
 from collections import Counter
@@ -21,6 +22,7 @@ from cudascope.model.kernels.names import fit_name, full_name, stable_symbol
 from cudascope.model.kernels.selection import matching_kernels
 from cudascope.model.launches.capture import Capture
 from cudascope.model.problems import ProblemError
+from cudascope.system.storage import draft_beside
 
 _NO_MATCH, _PART, _WHOLE = range(3)
 
@@ -33,7 +35,7 @@ class Wanted(Struct, frozen=True, kw_only=True):
     nth: int = 1  # counts the kernel's launches in one process, from `from_launch` on
     from_launch: int = 0
     rank: str | None = None
-    retries: int = 0  # if the launch passes, how many more to capture in search of one that fails
+    retries: int = 0  # how many later launches to try, until one fails
     timeout: float | None = None  # after it, the launch is saved as unfinished
     stop: bool = False  # end the program once there is nothing more to capture
     sources: tuple[Path, ...] = ()  # files that may give the names of the kernel's parameters
@@ -42,7 +44,8 @@ class Wanted(Struct, frozen=True, kw_only=True):
 class Capturing:
     """Captures the wanted launch during one run.
 
-    A kernel whose name only contains the wanted text is captured in case no better one comes.
+    A kernel whose name only contains the wanted text is captured to a draft. That becomes the
+    capture at the end of the run, unless a kernel with the exact name has been launched.
     """
 
     def __init__(self, wanted: Wanted, program: str) -> None:
@@ -51,10 +54,12 @@ class Capturing:
         self.problem: str | None = None  # why the launch could not be captured
         self.is_done = False
         self._best_match = _NO_MATCH
-        self._tried_match = _NO_MATCH
+        self._tried_match = self._saved_match = _NO_MATCH
         self._most_launches = 0  # of the best-matching kernels, in any one process
         self._kernels: dict[str, None] = {}
-        self._lock = threading.Lock()  # the processes share one window, and one file
+        self._is_saving = False  # the processes share one window, so only one saves at a time
+        self._lock = threading.Lock()  # never held while waiting: a rank may be waiting for another
+        self._draft = draft_beside(wanted.path)
 
     @property
     def why_none(self) -> str:
@@ -72,7 +77,7 @@ class Capturing:
     @contextmanager
     def serving(self, records: Records) -> Iterator[None]:
         with (records.folder / "window").open("w+b") as file:
-            file.write(bytes(WINDOW_BYTES))  # not sparse, or a full disk would kill the program
+            file.write(bytes(WINDOW_BYTES))  # on a full disk, a sparse file would give SIGBUS
             file.flush()
             window = mmap.mmap(file.fileno(), WINDOW_BYTES)
 
@@ -80,32 +85,58 @@ class Capturing:
             with suppress(ProblemError):  # the program has ended
                 self._follow(HeldLaunches(peer, window), records)
 
-        with listening(records.folder, "captures", answer, wait=True):
-            yield
+        try:
+            with listening(records.folder, "captures", answer, wait=True):
+                yield
+            if self.saved and self._saved_match < self._best_match:
+                self.saved = None
+            elif self.saved and self._saved_match == _PART:
+                self._draft.replace(os.path.realpath(self.wanted.path))
+        finally:
+            self._draft.unlink(missing_ok=True)
 
     def _follow(self, held: HeldLaunches, records: Records) -> None:
         wanted, counts = self.wanted, Counter[int]()
         is_wanted_rank = wanted.rank in (None, Log(held.log_path).rank)
         code = ProcessCode(records.swaps, ())
         for number, kernel, symbol in held:
-            with self._lock:
-                self._kernels[symbol] = None
-                match = _match(symbol, wanted.kernel) if is_wanted_rank else _NO_MATCH
-                if match > self._best_match:
-                    self._best_match, self._most_launches = match, 0
-                if match < self._best_match or match <= self._tried_match:
-                    held.go_on(NEVER)
-                    continue
-                if number >= wanted.from_launch:
-                    counts[match] += 1
-                    self._most_launches = max(self._most_launches, counts[match])
-                if counts[match] >= wanted.nth:
-                    self._capture(held, kernel, symbol, number, code, records)
-                    has_passed = self.saved is not None and self.saved.has_result
-                    if not (has_passed and counts[match] < wanted.nth + wanted.retries):
-                        self._tried_match, self.is_done = match, match == _WHOLE
-                if not (self.is_done and wanted.stop):  # else it waits here to be stopped
-                    held.go_on(wanted.from_launch)
+            match = _match(symbol, wanted.kernel) if is_wanted_rank else _NO_MATCH
+            counts[match] += number >= wanted.from_launch
+            if not self._note_launch(symbol, match, counts[match]):
+                held.go_on(NEVER)
+                continue
+            if counts[match] >= wanted.nth and self._take_turn(match):
+                try:
+                    self._capture(held, kernel, symbol, number, code, records, match)
+                finally:
+                    self._end_turn(match, may_retry=counts[match] < wanted.nth + wanted.retries)
+            if not (self.is_done and wanted.stop):  # else it stays blocked until it is killed
+                held.go_on(wanted.from_launch)
+
+    def _note_launch(self, symbol: str, match: int, count: int) -> bool:
+        """Records an offered launch. Returns whether launches of its kernel are still wanted."""
+        with self._lock:
+            self._kernels[symbol] = None
+            if match > self._best_match:
+                self._best_match, self._most_launches, self.problem = match, 0, None
+            if match < self._best_match or match <= self._tried_match:
+                return False
+            self._most_launches = max(self._most_launches, count)
+            return True
+
+    def _take_turn(self, match: int) -> bool:
+        """Claims the window. Returns False if another process is using it, or has just done so."""
+        with self._lock:
+            if self._is_saving or match <= self._tried_match:
+                return False
+            self._is_saving = True
+            return True
+
+    def _end_turn(self, match: int, *, may_retry: bool) -> None:
+        with self._lock:
+            self._is_saving = False
+            if not (may_retry and self.saved and self.saved.has_result and not self.problem):
+                self._tried_match, self.is_done = match, match == _WHOLE
 
     def _capture(
         self,
@@ -115,14 +146,16 @@ class Capturing:
         number: int,
         code: ProcessCode,
         records: Records,
+        match: int,
     ) -> None:
         from cudascope.gpu.hook.saving import Saver  # imports NumPy, which is slow
 
         wanted = self.wanted
+        path = wanted.path if match == _WHOLE else self._draft
         try:
             saver = Saver(held, kernel, number, code, wanted.sources)
-            self.saved = saver.save(wanted.path, self._program, records.asked, wanted.timeout)
-            self.problem = None
+            self.saved = saver.save(path, self._program, records.asked, wanted.timeout)
+            self._saved_match, self.problem = match, None
         except ProblemError as problem:
             self.problem = f"{fit_name(symbol)} can't be captured: {problem}."
 

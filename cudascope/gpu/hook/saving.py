@@ -15,18 +15,20 @@ from cudascope.gpu.hook.code import ProcessCode, as_launched
 from cudascope.gpu.hook.files import Log, Totals
 from cudascope.gpu.hook.held_launch import Allocation, Description, HeldLaunches
 from cudascope.gpu.hook.reach import Reached, reachable_memory
+from cudascope.model.escapes import harmless
 from cudascope.model.kernels.names import short_name
 from cudascope.model.kernels.parameters import POINTER_SIZE, Member
 from cudascope.model.launches.capture import Blob, Block, Capture
 from cudascope.model.launches.counters import Counters
 from cudascope.model.launches.limits import LIMITS, Limits
+from cudascope.model.launches.origin import SourceLine
 from cudascope.model.problems import ProblemError
 from cudascope.readers.binaries import parameter_sizes
 from cudascope.readers.binaries.captures import FORMAT, HEADER, MAGIC
 from cudascope.readers.binaries.cubin import Cubin
 from cudascope.readers.binaries.variables import Variable, variables_of
 from cudascope.readers.call_sites import origin_of
-from cudascope.system.storage import draft_of, require_room
+from cudascope.system.storage import commit, draft_of, require_room
 
 _ALIGNMENT = 256
 _HEAP = "Earlier kernels may have used malloc or new, and a capture can't hold the device heap."
@@ -61,10 +63,12 @@ class Saver:
         host = log.stacks[self._seen.stack]
         self._origin = origin_of(host, symbol)
         self._members = code.members_of(self._passed, loaded, log, host, self._origin, sources)
+        variables = variables_of(self._cubin)
+        self._unsaved = [each for each in variables if each.starts_with_address]
         self._variables = {
             Allocation(address, each.size, "variable"): each
-            for each in variables_of(self._cubin)
-            if (address := held.address_of(each.symbol))
+            for each in variables
+            if not each.starts_with_address and (address := held.address_of(each.symbol))
         }
         names = {place: each.symbol for place, each in self._variables.items()}
         words = _named_words(self._passed.data, self._members)
@@ -106,17 +110,16 @@ class Saver:
                 holds_pointers=any(each.points_into for each in self._memory.values()),
                 code=code,
                 lost_work=_losses(self._counters()) > _losses(counted_before),
-                program=program,
+                program=harmless(program),
                 launch=self._number,
-                title=self._origin.title,
-                call_site=next(iter(self._origin.users_lines), self._origin.backward_line),
+                title=self._origin.title and harmless(self._origin.title),
+                call_site=self._call_site(),
                 left_out=tuple(self._left_out(counted_before)),
             )
             index = _write(file, [msgspec.json.encode(capture)])
             file.seek(0)
             file.write(HEADER.pack(MAGIC, FORMAT, index.offset, index.size, index.digest))
-            file.flush()
-            Path(file.name).replace(real)
+            commit(file, real)
         return capture
 
     def _block(self, memory: Allocation, before: Blob) -> Block:
@@ -129,6 +132,10 @@ class Saver:
             is_as_compiled=variable is not None and _initial_digest(variable) == before.digest,
         )
 
+    def _call_site(self) -> SourceLine | None:
+        site = next(iter(self._origin.users_lines), self._origin.backward_line)
+        return site and replace(site, file=harmless(site.file))
+
     def _has_changed(self, memory: Allocation) -> bool:
         pairs = zip(self._held.read(memory), self._memory[memory].digests, strict=True)
         return any(xxh3_64_intdigest(piece) != digest for piece, digest in pairs)
@@ -138,18 +145,21 @@ class Saver:
         return totals.counters if totals else Counters()
 
     def _limits(self, asked: Limits) -> Limits:
-        """Returns the limits that were set, and the stack's if the driver has grown it."""
+        """Returns the limits that the user or the program set, and a stack limit that has grown."""
         now, were_set = self._seen.limits, {*asked, *self._log.own_limits}
         if now.get("stack") != LIMITS["stack"].usual_default:
             were_set.add("stack")
         return {key: value for key, value in now.items() if key in were_set}
 
     def _left_out(self, counted: Counters) -> Iterable[str]:
-        """Yields a sentence on each kind of memory that the launch may use, but isn't saved."""
+        """Yields a warning for each kind of memory that the launch may use but a capture lacks."""
         if counted.mallocs or ("malloc" in self._log.unprobed_calls and self._number > 1):
             yield _HEAP
         if not self._seen.knows_all_memory:
             yield _IMPORTED
+        for variable in self._unsaved[:1]:
+            name = short_name(variable.symbol)
+            yield f"The variable {name} is initialised with an address, so its value is not saved."
         pointed_at = {each for found in self._memory.values() for each in found.points_into}
         for place in sorted(pointed_at & self._variables.keys(), key=lambda each: each.address)[:1]:
             name = short_name(self._variables[place].symbol)

@@ -120,7 +120,8 @@ def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> Buff
     return BufferView(buffer.name, buffer.length, head, count, first)
 
 
-def difference(buffer: Buffer, found: Array, expected: Array) -> Difference | None:
+def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) -> Difference | None:
+    """Compares two launches' output in a buffer, which held `initial` before each of them."""
     if same_bytes(found, expected):
         return None
     count, worst, example = 0, -1.0, ""
@@ -131,9 +132,11 @@ def difference(buffer: Buffer, found: Array, expected: Array) -> Difference | No
             if not len(unequal):
                 continue
             sizes = np.abs(theirs.astype(np.float64))
-            # Measure errors against at least the median size: a sum that cancels to nearly 0 still
-            # has the rounding errors of its terms.
-            finite = sizes[np.isfinite(sizes)]
+            # Measure errors against at least the output's median size: a sum that cancels to nearly
+            # 0 still has the rounding errors of its terms. Unwritten elements may be other data.
+            is_output = expected[part] != initial[part]
+            is_output[unequal] = True
+            finite = sizes[is_output & np.isfinite(sizes)]
             usual = np.median(finite) if len(finite) else 0
             gaps = np.abs(ours[unequal].astype(np.float64) - theirs[unequal])
             errors = gaps / np.maximum(sizes[unequal], usual)

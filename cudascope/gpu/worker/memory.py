@@ -127,13 +127,17 @@ def compare(
         if theirs is not None or region in outputs:
             initial = region.initial
             ours = outputs.get(region, initial)
-            found.append(difference(region.buffer, ours, initial if theirs is None else theirs))
+            reference = initial if theirs is None else theirs
+            found.append(difference(region.buffer, ours, reference, initial))
     return tuple(filter(None, found))
 
 
 def drift(outputs: Contents) -> tuple[Difference, ...]:
+    """Compares the regions' contents now with the first launch's `outputs`."""
     found = (
-        difference(each.buffer, each.contents(first), first) for each, first in outputs.items()
+        difference(region.buffer, now, first, region.initial)
+        for region, first in outputs.items()
+        if (now := region.contents(first)) is not first
     )
     return tuple(filter(None, found))
 

@@ -108,6 +108,18 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
         of_blocks = (each for block in self.blocks for each in (block.before, block.after))
         return [each for each in (self.cubin, self.probed, *of_blocks) if each]
 
+    @property
+    def can_move(self) -> bool:
+        """Whether its memory can be given new addresses, by changing only the arguments.
+
+        A pointer just past a block's end rules that out, as in a (begin, end) pair, unless it is
+        the start of a block that the launch wrote to.
+        """
+        ends = {block.address + block.size for block in self.blocks}
+        ends -= {block.address for block in self.blocks if block.after}
+        words = map(self.word_at, range(0, len(self.arguments), POINTER_SIZE))
+        return not self.holds_pointers and ends.isdisjoint(words)
+
     def word_at(self, offset: int) -> int:
         return int.from_bytes(self.arguments[offset : offset + POINTER_SIZE], "little")
 
@@ -182,7 +194,7 @@ class CapturedMemory(Struct, frozen=True):
     variables: dict[int, str]  # for each variable's block that the code has, its symbol there
     compare: bool = False  # with the program's result
     # Make new allocations instead of using the program's addresses, so that compute-sanitizer knows
-    # where each one ends. Only the arguments are adjusted, so no block may hold a pointer.
+    # where each one ends. Only the arguments are adjusted, so it needs `Capture.can_move`.
     move: bool = False
 
     @property

@@ -69,7 +69,8 @@ class Counters(Struct, frozen=True, omit_defaults=True):
     def heap_peak(self) -> int | None:
         """Returns the most bytes that were allocated at once, or None if the heap ran out.
 
-        It can be too high: by 1/64, and by what one module allocates and another frees.
+        It is an upper bound. It is rounded up by as much as 1/64, and misses some frees, such as
+        another module's and those by cudaFree.
         """
         return None if self.nulls else min(self.malloc_bytes, self.most_allocated)
 

@@ -31,7 +31,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     short: Limits = {}  # the limits that ran out, each with a value worth trying next
     unobserved: tuple[str, ...] = ()  # the limits that could have run out unseen
     enough: Limits = {}  # upper bounds on the need, as measured by the probes
-    likely: Limits = {}  # estimates of the need. The heap's is the bytes in use, so it needs more.
+    likely: Limits = {}  # estimates of the need, which may be too high or too low
+    probes_some_stacks: bool = False  # a built program's other modules may go deeper than `enough`
     counters: Counters | None = None
     lines: tuple[int, int] | None = None  # if output was lost: (lines arrived, lines expected)
 

@@ -44,6 +44,7 @@ def index_of(file: Span) -> "Capture":
     import msgspec
 
     from cudascope.model.launches.capture import Blob, Capture
+    from cudascope.model.launches.limits import LIMITS
 
     magic, version, *place = file.unpack(HEADER, 0, "the capture")
     if magic != MAGIC:
@@ -54,6 +55,11 @@ def index_of(file: Span) -> "Capture":
         capture = msgspec.json.decode(b"".join(pieces_of(file, Blob(*place))), type=Capture)
     except msgspec.DecodeError as error:
         raise BadInputError(f"the capture is damaged: {error}") from None
+    if unknown := capture.limits.keys() - LIMITS.keys():
+        raise BadInputError(f"its limit {min(unknown)!r} needs a newer cudascope")
+    places = (*capture.places, *((each.offset, each.size) for each in capture.members))
+    if any(offset + size > len(capture.arguments) for offset, size in places):
+        raise BadInputError("the capture is damaged: its arguments are cut short")
     for _ in pieces_of(file, capture.cubin):
         pass
     return capture

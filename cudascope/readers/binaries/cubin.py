@@ -124,7 +124,16 @@ class Cubin:
             elif prefix == b".nv.share" and names.startswith(b".nv.shared.", start):
                 self._shared[section.info] = section.size
             elif prefix[:6] == b".text.":
-                self._code[index] = section
+                self._code[index] = section if section.symbol_index else self._named(section, index)
+
+    def _named(self, code: Section, index: int) -> Section:
+        """Fills in a code section's symbol from the symbol table. cuBLAS's nvjet leaves it out."""
+        with _expecting_damage():
+            for at, symbol in enumerate(_SYMBOL.iter_unpack(self._symbol_table[0])):
+                _, kind, _, section, offset = symbol
+                if (kind & _TYPE_BITS, section, offset) == (_FUNCTION_TYPE, index, 0):
+                    return replace(code, info=code.info | at)
+        return code
 
     def kernels(self, origin: str | None) -> list[Kernel]:
         return self.contents(origin)[0]
@@ -188,6 +197,13 @@ class Cubin:
                 position, packed = _PARAMETER.unpack(value)
                 sizes[position] = packed >> 18 if code == attributes.PARAMETER else packed & 0xFFFF
             return tuple(sizes[position] for position in range(len(sizes)))
+
+    @cached_property
+    def functions(self) -> dict[str, int]:
+        """Maps each function with a code section to its symbol index, by which nvdisasm goes."""
+        with _expecting_damage():
+            indices = (code.symbol_index for code in self._code.values())
+            return {self._symbol(index)[0]: index for index in indices}
 
     @property
     def symbol_names(self) -> list[str]:

@@ -1,5 +1,6 @@
 """A cubin's `__device__` and `__constant__` variables."""
 
+import re
 import struct
 from collections import defaultdict
 
@@ -12,21 +13,19 @@ _SYMBOL = struct.Struct("<IBxHQQ")
 _SYMBOL_TABLE, _NO_BITS = 2, 8
 _RELOCATION_SIZES = {4: 24, 9: 16}  # by the section's type, with and without an addend
 _SECTIONS = (b".nv.global\0", b".nv.global.init\0", b".nv.constant3\0")
-_STRINGS = ("$", "__unnamed_")
+_COMPILERS_OWN = ("$", "__unnamed_", "_ZT")
+_DEVICE_RUNTIMES = re.compile("cuda_device_runtime_cu|^cudartError")
 
 
 class Variable(Struct, frozen=True):
     symbol: str
     size: int
     initial: bytes | None  # None for all zeros
+    starts_with_address: bool  # the loader fills it in, so its bytes differ in each process
 
 
 def variables_of(cubin: bytes) -> list[Variable]:
-    """Lists the variables that hold data.
-
-    It leaves out string constants, and what the loader fills with addresses, such as tables of
-    virtual functions.
-    """
+    """Lists a cubin's variables, except string literals and CUDA's own tables of addresses."""
     elf = Elf(Span.of_bytes(cubin))
     table = next(each for each in elf.sections if each.type == _SYMBOL_TABLE)
     names, found = elf.string_table(table.link), []
@@ -44,9 +43,11 @@ def variables_of(cubin: bytes) -> list[Variable]:
         if not size or index not in holders:
             continue
         symbol = names[name_at : names.index(0, name_at)].decode("utf-8", "replace")
-        if symbol.startswith(_STRINGS) or any(0 <= at - offset < size for at in relocated[index]):
+        if symbol.startswith(_COMPILERS_OWN):
             continue
         start = holders[index].offset + offset
         initial = None if holders[index].type == _NO_BITS else cubin[start : start + size]
-        found.append(Variable(symbol, size, initial))
+        is_relocated = any(0 <= at - offset < size for at in relocated[index])
+        if not (is_relocated and _DEVICE_RUNTIMES.search(symbol)):
+            found.append(Variable(symbol, size, initial, is_relocated))
     return found

@@ -11,7 +11,9 @@ import pytest
 
 from cudascope.readers.binaries import read_cubin
 from cudascope.readers.binaries.captures import read_blob, read_capture
+from cudascope.readers.binaries.variables import variables_of
 from tests.fake_driver.scripted import build
+from tests.readers.made_binaries import compiled
 
 pytestmark = [pytest.mark.usefixtures("faked"), pytest.mark.nvcc, pytest.mark.xdist_group("hook")]
 
@@ -19,6 +21,7 @@ KERNELS = """
 extern "C" {
 __device__ long table[4];
 __global__ void add_2(long* a, long b) { *a = table[b]; }
+__global__ void pre_add_2(long* a, long b) { *a = table[b]; }
 __global__ void add_more_2(long* a, long b) { *a = table[b]; }
 }
 """
@@ -39,7 +42,7 @@ words(out)[(20 << 17) - 1] = inner + 8
 @CFUNCTYPE(None)
 def effect(): words(out)[0] += 1
 c_void_p.in_dll(driver, "fake_effect").value = cast(effect, c_void_p).value
-for n, name in enumerate(sys.argv[1:]):
+for n, name in enumerate(each for each in sys.argv[1:] if each[0] != "-"):
     launch(name, arguments=[out, n])
 wait()
 print("count", words(out)[0])
@@ -146,3 +149,49 @@ def test_what_will_not_fit_the_disk_is_refused_and_the_old_capture_stays(run, mo
 def test_bad_input_is_refused_before_the_program_runs(run, wanted, to, why):
     done = run(wanted, "add_2", to=to)
     assert (done.code, done.out) == (2, "") and why in done.err
+
+
+def test_a_part_of_a_name_is_not_captured_in_place_of_the_whole(run):
+    done = run("add_2@2", "pre_add_2", "pre_add_2", "add_2")
+    assert (done.code, kept()) == (1, []) and "add_2 was launched only 1" in done.err
+
+
+def test_a_program_whose_arguments_are_not_utf8_is_captured(run):
+    assert run("add_2", "add_2", "--caf\udce9").code == 0 and kept() == ["c"]
+
+
+def test_a_variable_that_starts_as_an_address_is_known():
+    source = "__device__ int x; __device__ int* p = &x; __global__ void k() { *p = 1; }"
+    variables = variables_of(compiled(source).cubin)
+    assert {each.symbol: each.starts_with_address for each in variables} == {"x": False, "p": True}
+
+
+# As in a collective, the first process's kernel ends only once the second has launched another.
+PAIR = """
+from on_fake_gpu import *
+from ctypes import *
+import os, sys, time
+def wait_for(name):
+    while not os.path.exists(name): time.sleep(0.01)
+cubin = open("k.cubin", "rb").read()
+driver.fake_load(cubin, c_size_t(len(cubin)), {registers}, b"table")
+if sys.argv[1] == "first":
+    effect = CFUNCTYPE(None)(lambda: open("started", "w").close() or wait_for("joined"))
+    c_void_p.in_dll(driver, "fake_effect").value = cast(effect, c_void_p).value
+    launch("add_2", arguments=[0, 0])
+else:
+    wait_for("started")
+    launch("add_more_2", arguments=[0, 0]), launch("add_2", arguments=[0, 0])
+    open("joined", "w").close()
+wait()
+"""
+
+
+def test_other_processes_go_on_while_one_is_captured(run, cli, cubin):
+    registers = read_cubin(cubin.read_bytes())[0].registers
+    Path("pair.py").write_text(PAIR.format(registers=registers))
+    both = f"{sys.executable} -B pair.py first & {sys.executable} -B pair.py second; wait"
+    done = cli(
+        "run", "--timeout", "20", "--capture", "add_2", "--to", "kept/c", "--", "sh", "-c", both
+    )
+    assert done.code == 0 and read_capture(Path("kept/c")).code == 0

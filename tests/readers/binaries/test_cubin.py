@@ -5,6 +5,8 @@ import pytest
 from cudascope.model.kernels.kernel import LaunchBounds
 from cudascope.model.problems import BadInputError
 from cudascope.readers.binaries import parameter_sizes, read_cubin
+from cudascope.readers.binaries.elf import Elf
+from cudascope.readers.binaries.span import Span
 from tests.readers.made_binaries import KERNELS, compiled, figures, logged
 
 RECURSIVE = """
@@ -99,3 +101,13 @@ def test_parameter_sizes(arch):
     assert parameter_sizes(cubin, "none") == ()
     with pytest.raises(BadInputError, match="no kernel absent"):
         parameter_sizes(cubin, "absent")
+
+
+def test_code_sections_that_do_not_give_their_symbol_as_in_cublas_nvjet():
+    whole = compiled().cubin
+    elf, bare = Elf(Span.of_bytes(whole)), bytearray(whole)
+    for index, section in enumerate(elf.sections):
+        if elf.names.startswith(b".text.", section.name_offset):
+            info = elf.header.sections_offset + 64 * index + 44
+            bare[info : info + 3] = bytes(3)
+    assert bare != whole and read_cubin(bytes(bare)) == read_cubin(whole)
