@@ -235,7 +235,7 @@ def _report_of(result: CompileResult, module: Module | None, arch: str, origin: 
 
 
 def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
-    """Adds the functions that the kernel calls in other files, with unknown figures."""
+    """Adds the callees defined in other files. Their registers and stack frames are unknown."""
     if kernel.symbol is None or kernel.symbol not in module.functions:
         return kernel
     missing = tuple(

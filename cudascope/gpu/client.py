@@ -21,7 +21,7 @@ WORKER_COMMAND = [sys.executable, "-P", "-m", "cudascope.gpu.worker"]
 IDLE_SECONDS = 180.0
 
 _CANCEL_CHECK_SECONDS = 0.05
-TRIES_FOR_ADDRESSES = 4  # each process gets other random addresses for its own use
+TRIES_FOR_ADDRESSES = 4  # a new worker's own memory may happen to lie where a capture needs it
 
 
 class _Process:
@@ -66,7 +66,7 @@ class _Process:
 def run_once_under(
     start: Callable[[list[str]], object], job: Job
 ) -> tuple[dict[int, int], Outcome | None]:
-    """Runs one job in a process of its own, which `start` runs from its command, under some tool.
+    """Runs one job in a new process. `start` gets the command, and runs it under a tool.
 
     Returns where a capture's blocks lay, and the outcome if the process got that far.
     """

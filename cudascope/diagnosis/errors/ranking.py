@@ -96,8 +96,8 @@ def _advice_for(key: str | None) -> Iterator[Advice]:
 def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
     """Yields a Step for each piece of advice whose `when` condition is true of the facts.
 
-    The term `author` in a condition is not tested, unless it is part of an `a|b`. It only marks the
-    step as needing the kernel's source.
+    A bare `author` in `when` doesn't filter: it marks the step as needing the kernel's source.
+    Inside `a|b`, it is tested like any other term.
     """
     for each in advice:
         if facts.phase == "build" and "{program}" in each.code:

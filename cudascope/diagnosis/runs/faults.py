@@ -222,7 +222,7 @@ def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
         if used := [each for each in seen.arguments or () if each.name == seen.access.pointer]:
             summary = f"The kernel used an invalid pointer, {used[0].name}."
             return Finding(_BAD_ADDRESS, "proved", summary, (access,), (fix_for(used[0]),))
-        # Once the access is placed, the other pointers are no longer under suspicion.
+        # If the sanitizer identified the buffer, don't list the other pointers.
         evidence, fixes = ([access], []) if seen.access.where else ([*evidence, access], fixes)
     return replace(finding, evidence=(*evidence, *finding.evidence), fixes=(*fixes, *finding.fixes))
 

@@ -84,7 +84,7 @@ def _ending_findings(
     if not process.fault:
         is_stuck = process.stopped and process.suspects
         return [faults.stopped_finding(process, background)] if is_stuck else []
-    # A dropped child grid can't explain a fault, and nor can a limit if raising it didn't help.
+    # A dropped child grid can't cause a fault. A limit isn't the cause if raising it didn't help.
     can_explain = any(each.cause != LIMIT_CAUSES["pending"] for each in ran_out)
     if can_explain and not (search and search.status == "not-a-limit"):
         return []

@@ -1,4 +1,4 @@
-"""A launch that the hook is holding still, and what can be asked about it. See c/captures.c."""
+"""Talks to a hook that has paused its program at a launch. See c/captures.c."""
 
 import mmap
 import socket

@@ -11,7 +11,7 @@ from cudascope.model.launches.counters import Counters
 MOST_REFUSALS, MOST_CONTEXTS, MOST_RUNNING = 256, 64, 2048
 MOST_KERNELS, MOST_SHAPES = 8192, 16384
 STDERR_KEPT = 65536
-WINDOW_BYTES = 8 << 20  # of memory that a capture copies at a time
+WINDOW_BYTES = 8 << 20  # how much memory a capture copies at a time
 
 
 class WorkKind(IntEnum):
@@ -108,8 +108,8 @@ class Totals(Structure):
         ("running", Running * MOST_RUNNING),
         ("kernels", KernelTotals * MOST_KERNELS),  # by the kernel's number
         ("shapes", ShapeTotals * MOST_SHAPES),
-        ("stderr_bytes", c_uint64),  # that the driver and Python have written there
-        ("stderr_ring", c_uint8 * STDERR_KEPT),  # the last of them
+        ("stderr_bytes", c_uint64),  # the total that the driver and Python wrote to stderr
+        ("stderr_ring", c_uint8 * STDERR_KEPT),  # the last bytes of that
     )
 
 

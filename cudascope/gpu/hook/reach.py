@@ -55,7 +55,7 @@ class _Targets:
         self._allocations = sorted(allocations, key=lambda each: each.address)
         self._starts = np.array([each.address for each in self._allocations], np.uint64)
         self._ends = self._starts + np.array([each.size for each in self._allocations], np.uint64)
-        # Which 4 GiB ranges hold any allocation. It spares a search for most pairs of integers.
+        # The 4 GiB ranges that hold an allocation, to reject most non-pointers before the search.
         self._in_use = np.zeros((int(self._ends.max(initial=0)) >> 32) + 1, bool)
         for each in allocations:
             self._in_use[each.address >> 32 : ((each.address + each.size) >> 32) + 1] = True

@@ -54,7 +54,7 @@ class Watching(Struct, frozen=True):
 
     kernels: bool = False  # time each kernel, and keep every cubin
     locate: Path | None = None  # a file with the symbols whose launches to wait for
-    built: Build | None = None  # for a .cu file, its build without probes; the run has them
+    built: Build | None = None  # a .cu file's build without probes; the program runs with them
 
 
 class Records:
@@ -76,7 +76,10 @@ class Records:
         return [each.counters for each in map(Totals.read, self.folder.glob("*.totals")) if each]
 
     def note_stop(self, *, is_final: bool) -> None:
-        """Snapshots each process's running work at a stop, as it may finish before the exit."""
+        """Records each process's running work when it is told to stop.
+
+        That work may finish before the process exits.
+        """
         for path in self.folder.glob("*.totals"):
             totals = Totals.read(path)
             # Keep the earlier snapshot if a second Ctrl+C finds nothing running any more.

@@ -23,7 +23,7 @@ def listening(
             try:
                 answer(peer)
             finally:
-                with suppress(OSError):  # or an open reader of it would keep the hook waiting
+                with suppress(OSError):  # `makefile` keeps it open, so a close is not enough
                     peer.shutdown(socket.SHUT_RDWR)
 
     def accept() -> None:

@@ -12,7 +12,7 @@ FunctionKey = tuple[str, str | None]  # symbol and architecture
 
 
 class _Function(Struct, eq=False):
-    """A function in the log with no "Compiling entry" line, so usually a device function."""
+    """A function that ptxas reported without a "Compiling entry" line, usually a device one."""
 
     symbol: str | None
     lines: list[str]
