@@ -55,6 +55,12 @@ def test_a_gate_that_trips_does_not_change_the_code(cli, replayed_hook):
     assert (result.code, result.json["gate"]["passed"]) == (0, False)
 
 
+def test_locate_is_suggested_only_to_a_user_who_has_not_given_it(cli, replayed_hook):
+    program = in_shell("{}", "virtual_recursion")
+    assert "--locate" in cli("run", *program).err
+    assert "--locate" not in cli("run", "--locate", *program).err.partition("rerunning it")[0]
+
+
 def test_the_rerun_for_locate_does_not_give_the_code(cli, replayed_hook):
     program = in_shell("{}; [ -e ran ] && exit 9; touch ran", "virtual_recursion")
     result = cli(*KEEP, "--locate", *program)

@@ -10,7 +10,7 @@ from cudascope.actions.launch.captured import launch_of_capture
 from cudascope.actions.launch.predict import predict
 from cudascope.actions.launch.sanitize import run_sanitized
 from cudascope.actions.program.capture import culprit_launch, take_capture
-from cudascope.actions.program.run import RunResult, examine
+from cudascope.actions.program.run import RunResult, examine, next_steps
 from cudascope.actions.program.runner import Captured, Watching, run_once
 from cudascope.actions.program.sanitize import first_fault
 from cudascope.actions.sanitizer import find_sanitizer
@@ -30,6 +30,16 @@ _EXTRA_SECONDS = 1.0  # the rerun is slower, and must still reach the hang
 
 def can_locate(result: RunResult) -> bool:
     return result.run.leader is not None and result.run.leader.can_be_located
+
+
+def without_advice_to_locate(result: RunResult) -> RunResult:
+    """Returns `result` without the fix that suggests `--locate`, for a user who has given it."""
+    advice = next_steps(result.program, result.run).locate
+    findings = tuple(
+        replace(each, fixes=tuple(fix for fix in each.fixes if fix != advice))
+        for each in result.findings
+    )
+    return replace(result, findings=findings)
 
 
 def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:

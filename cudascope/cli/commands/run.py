@@ -127,10 +127,10 @@ def _run(
 
             result = run_program(bench, program, limits, streams, kernels=kernels, wanted=wanted)
             table = _table(request, result) if request else None
-            if not as_json:  # before a rerun, which may take as long again
-                _print(result, table)
             if locate:
-                result = _locate(bench, result, timeout, as_json=as_json)
+                result = _locate(bench, result, table, timeout, as_json=as_json)
+            elif not as_json:
+                _print(result, table)
         if as_json:
             output.print_json(**run_document(result, table))
         if table and table.problem:
@@ -201,12 +201,19 @@ def _print(result: "RunResult", table: "TableReport | None") -> None:
 
 
 def _locate(
-    bench: Workbench, first: "RunResult", timeout: float | None, *, as_json: bool
+    bench: Workbench,
+    first: "RunResult",
+    table: "TableReport | None",
+    timeout: float | None,
+    *,
+    as_json: bool,
 ) -> "RunResult":
-    from cudascope.actions.program.locate import can_locate, locate
+    from cudascope.actions.program.locate import can_locate, locate, without_advice_to_locate
     from cudascope.actions.program.runner import Captured
     from cudascope.render.program.run import render_located
 
+    if not as_json:  # before the rerun, which may take as long again
+        _print(without_advice_to_locate(first), table)
     if not can_locate(first):
         return first
     output.note("rerunning it to locate the failure")
