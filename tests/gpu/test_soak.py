@@ -1,7 +1,8 @@
-"""A long sitting in one TUI leaves nothing growing."""
+"""Nothing grows during a long sitting in one TUI, or a long run of a program."""
 
 import os
 import random
+import subprocess
 import time
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from cudascope.actions.devices import read_usage
+from tests.gpu.test_programs import PROGRAMS
 from tests.tui.driving import drives, opened
 
 pytestmark = [
@@ -79,3 +81,14 @@ async def test_300_mixed_launches(bench):
     # Python's allocator keeps some of what it is given, and the history keeps 200 runs.
     slack = {"host MiB": 25, "threads": 2}
     assert all(after[key] <= before[key] + slack.get(key, 0) for key in before), (before, after)
+
+
+@pytest.mark.nvcc
+def test_ten_million_launches_and_a_million_allocations(cli, tmp_path):
+    source, program = PROGRAMS / "long_run.cu", tmp_path / "long_run"
+    subprocess.run(["nvcc", "-arch=native", "-g", source, "-o", program], check=True)
+    done = cli("run", "--json", "--", program)
+    held = [int(line.split()[0]) for line in done.err.splitlines() if line.endswith("MiB held")]
+    print(held)
+    assert done.json["ok"] and done.json["processes"][0]["launches"] == 10_000_000
+    assert len(held) == 10 and 0 < max(held) < held[0] + 16
