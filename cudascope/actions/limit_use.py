@@ -10,7 +10,7 @@ from cudascope.diagnosis.runs.trials import read_run, unobserved_limits
 from cudascope.model.launches.counters import Counters
 from cudascope.model.launches.limit_use import LimitUse, LimitUses
 from cudascope.model.launches.limits import LIMIT_OF_CALL, TUNABLE
-from cudascope.model.launches.run import Run
+from cudascope.model.launches.run import ProcessRecord, Run
 from cudascope.model.launches.trial import Trial
 
 
@@ -24,7 +24,16 @@ def uses_of_program(run: Run) -> LimitUses:
     # The stacks of several launches start at different addresses, which inflates the depth.
     is_one_launch = all(process.launches <= 1 for process in run.on_gpu)
     stack = _stack([trial], is_exact=is_one_launch)
+    if stack and not stack.ran_out and any(map(_has_unprobed_recursion, run.on_gpu)):
+        stack = None
     return {"stack": stack, **_counted_uses(trial, counters, hidden)}
+
+
+def _has_unprobed_recursion(process: ProcessRecord) -> bool:
+    """Returns whether the stack probes missed a launched kernel whose stack can't be sized."""
+    probed = {kernel.symbol for kernel in process.stack_probed}
+    deep = {each.kernel.symbol for each in process.kernels if each.kernel.unbounded_stack}
+    return bool(probed and deep - probed)
 
 
 def uses_of_launch(result: LaunchResult) -> LimitUses:
@@ -46,7 +55,7 @@ def uses_of_launch(result: LaunchResult) -> LimitUses:
 
 
 def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
-    """Returns the deepest stack that any trial measured, beside the first trial's limit."""
+    """Returns the deepest stack that any trial measured, with the first trial's limit."""
     measured = [each for each in trials if "stack" in each.enough]
     if not measured:
         return None

@@ -19,12 +19,17 @@ _BRIEF_EVIDENCE = 2
 
 
 def render_findings(
-    findings: Sequence[Finding], key_for: KeyFor | None = None, *, brief: bool = False
+    findings: Sequence[Finding],
+    key_for: KeyFor | None = None,
+    *,
+    brief: bool = False,
+    is_placed: bool = False,
 ) -> RenderableType:
     """Draws each finding's summary, evidence and fixes.
 
     `key_for` returns the keyboard key that applies a fix, or None. The key replaces the fix's
     bullet. With `brief`, some evidence is left out, and a line says that `i` shows it.
+    `is_placed` means that the caller has drawn the failing launch and its source line.
     """
     parts: list[RenderableType] = []
     for finding in findings:
@@ -32,7 +37,7 @@ def render_findings(
             parts.append(Text())
         confidence = (f"({finding.confidence})", _CONFIDENCE_STYLES[finding.confidence])
         parts.append(Text.assemble((finding.summary, "bold"), " ", confidence))
-        evidence = _brief_evidence(finding) if brief else finding.evidence
+        evidence = _brief_evidence(finding, is_placed=is_placed) if brief else finding.evidence
         parts += [indented(Text(line)) for line in evidence]
         for fix in finding.fixes:
             parts.append(indented(_fix(fix, key_for(fix) if key_for else None)))
@@ -44,15 +49,16 @@ def render_findings(
     return Group(*parts)
 
 
-def _brief_evidence(finding: Finding) -> tuple[str, ...]:
-    """Returns the evidence to read before the fix.
+def _brief_evidence(finding: Finding, *, is_placed: bool) -> tuple[str, ...]:
+    """Returns the lines of evidence to show above the fix.
 
-    There is none if the cause is proved and its cure is known. Otherwise the first lines say where
-    to look, as an assert's text does.
+    A proved cause with a known cure gets none. Any other gets its first lines, which say where to
+    look, as an assert's text does.
     """
     from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
 
     has_cure = finding.cause in LIMIT_CAUSES.values() or any(fix.change for fix in finding.fixes)
+    has_cure = has_cure or (is_placed and bool(finding.fixes))
     return () if finding.confidence == "proved" and has_cure else finding.evidence[:_BRIEF_EVIDENCE]
 
 

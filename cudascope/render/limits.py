@@ -15,7 +15,7 @@ from cudascope.render.charts import bar
 from cudascope.render.words import counted
 
 _GAUGE_WIDTH = 10
-_BOUNDS = {"exactly": "", "at most": "up to ", "over": "over "}
+_BOUNDS = {"exactly": "", "at most": "at most ", "over": "over "}
 # For each limit: what takes from it, what is lost when it runs out, and how.
 _WORDS = {
     "pending": ("grid", "grid", "dropped"),
@@ -52,7 +52,7 @@ def describe_cost(key: str, value: int | None, gpu: Gpu | None) -> str | None:
 def describe_use(key: str, use: LimitUse | None) -> str:
     """Says in a few words what a run used of a limit, or lost to it."""
     if use is None:
-        return "not measured"
+        return "unknown"
     call, loss, lost = _WORDS.get(key, ("", "", ""))
     if use.ran_out and use.need is None:
         return f"{counted(use.lost, loss)} {lost}" if use.lost else "ran out"
@@ -66,9 +66,9 @@ def describe_use(key: str, use: LimitUse | None) -> str:
 
 
 def _gauge(use: LimitUse | None) -> Text:
-    """Draws how full a limit was. It is blank if no measure says that, and ? if none was taken."""
+    """Draws a bar of how much of a limit was used. It is blank if the amount is unknown."""
     if use is None:
-        return Text("?".rjust(_GAUGE_WIDTH), "yellow")
+        return Text(" " * _GAUGE_WIDTH)
     if use.ran_out:
         return Text(bar(1, _GAUGE_WIDTH).plain, "bold red")
     need = use.need if use.calls else use.need or 0
@@ -116,6 +116,8 @@ class LimitsPanel(Struct, frozen=True):
         said = [limit.about]
         if reading.granted is not None:
             said.append(f"The driver granted {limit.brief(reading.granted)}.")
+        if key in self.uses and self.uses[key] is None:
+            said.append("Nothing measured its use.")
         if key in self.uses and (cost := describe_cost(key, self._value(key), self.gpu)):
             said.append(f"It {cost}.")  # the use has taken its place in the row
         return Text(" ".join(said), "dim")

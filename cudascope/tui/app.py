@@ -150,7 +150,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self._refresh_hints()
 
     def _draw_title(self) -> None:
-        self._title.show(bars.title_bar(self.state, self._targets.title))
+        self._title.show(bars.title_bar(self.state, self._targets.title, self.size.width))
 
     def _draw_welcome(self) -> None:
         is_new_here = self._targets.are_examples and not (self.state.last_ran or self.state.program)
@@ -183,6 +183,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self.call_later(self.pane_layout.lay_out)
 
     def on_pane_layout_arranged(self) -> None:
+        self._draw_title()
         self._draw_welcome()
         labels = [pane.LABEL for pane in self.panes.values()]
         self._tabs.show(

@@ -151,7 +151,7 @@ class ReportUpdates:
                 self._show_merged(update, update.listing)
 
     def follow_tab(self) -> None:
-        """Switches the table between the examples and the program's kernels, if that is due."""
+        """Reloads the table if it should now show the examples, or stop showing them."""
         if self._state.hides_examples != self._examples_hidden:
             self._shown = Update(Snapshot(), KernelListing(), None, set())
             self.add_launched()

@@ -100,7 +100,7 @@ def past_launch(result: LaunchResult, version: int | None, recall: Callable[[], 
 
 
 def _kernel_of(result: LaunchResult) -> tuple[Kernel, ...]:
-    """Returns the kernel as if a program had launched it once, or nothing if it wasn't timed."""
+    """Returns the launch as one timed kernel, for History to compare. Empty if not timed."""
     if (milliseconds := result.kernel_ms) is None:
         return ()
     ready = result.prediction

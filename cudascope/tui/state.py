@@ -167,9 +167,9 @@ class State:
 
     @property
     def hides_examples(self) -> bool:
-        """Whether the table has the program's kernels in place of the examples.
+        """Whether the table shows the program's kernels instead of the examples.
 
-        The examples come back while the Launch tab has one of them.
+        The examples come back while the Launch tab shows one of them.
         """
         if self.has_own_code or self.program is None:
             return False
@@ -178,7 +178,7 @@ class State:
 
     @property
     def launched_rows(self) -> tuple[Kernel, ...]:
-        """Returns the launched kernels for the table. None goes among the examples."""
+        """Returns the program's kernels for the table, or nothing while it shows the examples."""
         return self.launched if self.has_own_code or self.hides_examples else ()
 
     @property

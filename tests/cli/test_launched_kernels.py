@@ -13,6 +13,7 @@ from cudascope.model.launches.conditions import Binary, Code
 from cudascope.model.launches.run import LaunchedKernel, ProcessRecord, SeenLaunch
 from cudascope.model.launches.shape import OpenShape, Shape
 from cudascope.render.kernel.detail import render_summary
+from cudascope.render.kernel.layout import Layout
 from cudascope.render.kernel.verdicts import caveats
 from cudascope.render.report.table import table_lines
 from tests.cli.test_run_and_tune import in_shell
@@ -94,7 +95,8 @@ def test_bad_options_are_refused_before_the_run(cli, replayed_hook, tmp_path, op
 
 def test_the_block_is_the_one_that_most_launches_used():
     shapes = {shape(1, 1024): 5, shape(7, 32): 4, shape(0, 32): 3}
-    assert lines(table(process(ran(kernel(), shapes))))[0].startswith("✓ k 12 1.0 ms 7+ 32+ 32 ")
+    (line,) = lines(table(process(ran(kernel(), shapes))))
+    assert line.startswith("✓ k 12 83.3 us 100% ━━━━━━━ 7+ 32+ 32 ")
 
 
 def test_an_accepted_launch_needs_no_known_grid_or_opt_in():
@@ -119,10 +121,33 @@ def test_sorting_and_times_that_are_missing():
         ran(kernel("slow"), {shape(1, 32): 2}, 2500, untimed=1),
     )
     by_time = lines(table(seen, sort="time"))
-    starts = "✓ slow 2 >2.5 s", "✓ quick 5 250 us", "✓ lost 9 ?"
+    starts = "✓ slow 2 2.5 s 100%", "✓ quick 5 50.0 us <1%", "✓ lost 9 ? ?"
     assert list(map(str.startswith, by_time, starts)) == [True] * 3
     for sort, order in (("launches", "lost quick slow"), ("occupancy", "lost slow quick")):
         assert [row.kernel.symbol for row in table(seen, sort=sort).review.rows] == order.split()
+
+
+def test_a_library_kernels_title_is_whole_in_a_wide_table():
+    title = "for_each_n at bad_arguments.cu:42"
+    seen = process(replace(ran(kernel(), {shape(1, 32): 1}), title=title))
+    assert lines(table(seen))[0].startswith(f"✓ {title} 1 1.0 ms")
+
+
+def test_json_has_the_share_and_the_fill(cli, replayed_hook):
+    (row,) = cli("run", "--kernels", "--json", "--", *command("child_per_thread")).json["kernels"]
+    # 20 blocks of 8 warps, on 132 SMs of 64 warps
+    assert (row["share"], row["fill"]) == (1, pytest.approx(20 * 8 / (132 * 64)))
+
+
+def test_a_kernel_that_the_driver_compiled_is_one_row_with_the_drivers_figures():
+    code = Code("cubin", "sm_75"), Code("ptx", "sm_75")
+    built = kernel(arch="sm_75", registers=24, origin="app", binary=Binary("app", code))
+    seen = process(ran(kernel(registers=40), {shape(1, 64): 3}))
+    (merged,) = with_launched([built], launched_kernels([seen]))
+    assert (merged.origin, merged.registers, merged.use.launches) == ("app", 40, 3)
+    row = report_row(merged, None, OpenShape(), None)
+    assert Layout(100, show_arch=False, launched=True).line(row).plain.startswith("✓ k from PTX ")
+    assert caveats(row)[0].startswith("The driver compiled it from PTX")
 
 
 def test_a_baseline_is_judged_at_the_launched_block(tmp_path):

@@ -55,14 +55,14 @@ async def test_300_mixed_launches(bench):
     names = [*FAULTS] * 25 + [draw.choice([*OTHERS]) for _ in range(200)]
     draw.shuffle(names)
     async with opened(bench) as user:
-        state, console = user.app.state, user.app.panes["launch"]
+        state = user.app.state
         state.launches["hang"] = replace(state.launches["hang"], timeout=0.1)
 
         async def launch(name):
-            last = console._history[0] if console._history else None
+            last = state.last_run
             state.choose(name)
             await user.press("enter")
-            await user.until(lambda: console._history and console._history[0] is not last)
+            await user.until(lambda: state.last_run not in (None, last))
             await user.sees((FAULTS | OTHERS)[name], "launch")
 
         async def at_rest():

@@ -16,10 +16,9 @@ async def test_with_no_gpu_it_says_why_and_opens_on_the_catalogue(bench):
         await user.press("slash")
         await user.enters("4090")
         await user.sees("RTX 4090 sm_89 · Ada", "device")
-        await user.sees("shared with opt-in 99 KiB", "device")
-        await user.sees(
-            "Block 1024 on RTX 4090 would fail with cudaErrorLaunchOutOfResources (701)", "kernels"
-        )
+        await user.sees("99 KiB", "device")
+        await user.sees("would fail with cudaErrorLaunchOutOfResources (701)", "launch")
+        assert user.reads("✗ window_sums", "kernels")
         await user.press("enter")
         await user.sees("Launching needs a GPU")
         assert not user.reads("at launch")
@@ -28,7 +27,7 @@ async def test_with_no_gpu_it_says_why_and_opens_on_the_catalogue(bench):
 @drives
 async def test_an_architecture_too_old_to_compile_for_is_flagged(bench):
     async with opened(bench, gpu="sm_53") as user:
-        await user.sees("registers per block 32,768", "device")
+        await user.sees("block 1,024 threads, 32K registers", "device")
         await user.built()
         await user.press("2", "m")
         await user.sees("compiled for sm_75, not sm_53")
@@ -38,9 +37,10 @@ async def test_an_architecture_too_old_to_compile_for_is_flagged(bench):
 @drives
 async def test_limits_come_first_and_attributes_are_searchable(bench):
     async with opened(bench) as user:
-        await user.sees("threads per block 1,024", "device")
         await user.sees("GiB busy", "device")
-        await user.press("1", "slash", *"l2 cache")
+        await user.press("1")
+        await user.sees("threads per block 1,024", "device")
+        await user.press("slash", *"l2 cache")
         await user.sees("l2 cache size", "device")
         assert not user.reads("threads per block", "device")
         await user.press("escape")
@@ -93,12 +93,14 @@ def busy_node(replayed_gpu, monkeypatch):
 
 @pytest.mark.usefixtures("busy_node")
 @drives
-async def test_a_small_pane_shows_eight_gpus_and_our_process_and_zoom_shows_the_rest(bench):
+async def test_the_focus_shows_eight_gpus_and_our_process_and_zoom_shows_the_rest(bench):
     async with opened(bench) as user:
+        await user.sees("throttled: heat · 88°C · 412 W", "device")
+        await user.press("1")
         for text in ("7/140", "7%", "412/700 W · 88°C", "throttled: heat", "7 app (ours) 1 GiB"):
             await user.sees(text, "device")
         await user.sees("more processes", "device")
-        await user.press("1", "z")
+        await user.press("z")
         await user.sees("0 108 [red]train alice 9 GiB 1 55 ? ? ?", "device")
         await user.sees("processes on GPU 2, 3, 4, 5, 6, 7: unknown", "device")
         await user.press("z", "slash", *"threads per block")

@@ -155,7 +155,8 @@ async def test_a_saved_launch_shows_its_source_and_e_opens_it_or_the_error(bench
         await user.sees("82 __global__ void second(int n) {}", "kernels")
         await user.sees("would launch", "launch")
         assert not user.reads("cooperative", "launch")
-        await user.pilot.click("#form", offset=(12, 2), times=2)
+        x = user.screen("launch").splitlines()[1].index("more")
+        await user.pilot.click("#form", offset=(x, 0), times=2)
         await user.sees("cooperative no", "launch")
         await user.press("s")
         await user.until(

@@ -38,7 +38,7 @@ async def test_a_log_is_followed_as_it_grows_and_when_it_is_rewritten(bench, tmp
         await user.sees("second 40", "kernels")
         assert not user.reads("new", "kernels")
         log.write_text("make: Entering directory\n" + entry("first", 48) + entry("second", 40))
-        await user.sees("first 48▲16", "kernels")
+        await user.sees("first 48 ▲16", "kernels")
 
 
 @drives
@@ -72,7 +72,7 @@ async def test_a_baseline_is_saved_and_compared_with(bench, tmp_path, monkeypatc
         await user.sees("Saved.")
     (tmp_path / "build.log").write_text(entry("blur", 30))
     async with opened(bench, "build.log", baseline="cudascope-baseline.json") as user:
-        await user.sees("blur 30▼2", "kernels")
+        await user.sees("blur 30 ▼2", "kernels")
     (tmp_path / "build.log").write_text(entry("other", 32))
     async with opened(bench, "build.log") as user:
         await user.built()
@@ -101,7 +101,7 @@ async def test_a_binary_is_reloaded_when_it_changes(bench, tmp_path):
     async with opened(bench, tmp_path / "k.cubin") as user:
         await user.sees("window_sums 64", "kernels")
         compile_with("-maxrregcount=32")
-        await user.sees("window_sums 32▼32", "kernels")
+        await user.sees("window_sums 32 ▼32", "kernels")
 
 
 @drives

@@ -36,7 +36,7 @@ async def test_saves_recompile_and_errors_keep_the_last_good_rows(bench, source,
         await user.sees("img::blur<5>", "kernels")
         assert user.reads(compiler)
         source.with_name("tile.h").write_text("#define TILE 512\n")
-        await user.sees("2,048▲1024", "kernels")
+        await user.sees("2,048 ▲1024", "kernels")
 
         source.write_text(KERNEL.replace("__syncthreads();", "oops;"))
         await user.sees("from the last good build", "kernels")

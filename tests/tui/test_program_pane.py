@@ -75,8 +75,9 @@ async def test_a_refused_kernel_is_marked_at_the_block_that_it_used(bench):
         await user.built()
         await name_program(user, shlex.join(command("heavy_in_debug")))
         await user.press("enter")
-        await user.sees("Block 1024 on H", "kernels")
-        assert row_of(user, "total").split()[:5] == ["✗", "total", "refused", "1024", "108"]
+        await user.sees("total was refused 50 times (grid 3 block 1024)", "launch")
+        await user.sees("refused", "kernels")
+        assert row_of(user, "total").split()[:6] == ["✗", "total", "refused", "3", "1024", "108"]
         await user.press("2", "s", "i")
         await user.sees("50 refused, the first with grid 3 block 1024")
         await user.press("escape")
@@ -97,7 +98,8 @@ async def test_a_running_program_shows_its_kernel_and_escape_names_it(bench):
         await user.sees("walk had been running for", "launch")
         assert not user.reads("L locate")  # with one suspect, a rerun would add nothing
         await user.sees("✗ walk 1", "kernels")
-        assert user.reads("It was still running", "kernels")
+        await user.press("o")  # the Program tab no longer says it
+        await user.sees("It was still running", "kernels")
 
 
 @drives
@@ -124,7 +126,9 @@ async def test_l_adds_the_faulting_line_with_its_text(bench):
         await user.sees("walk faulted", "launch")
         await user.press("2", "L")
         await user.sees("faulted at k.cu:1 assert(n > 0);", "launch")
-        assert user.reads("✗ walk 1", "kernels") and user.reads("It faulted", "kernels")
+        assert user.reads("✗ walk 1", "kernels") and not user.reads("It faulted", "kernels")
+        await user.press("2", "z")
+        await user.sees("It faulted", "kernels")
 
 
 @drives
@@ -136,8 +140,9 @@ async def test_a_failure_that_only_the_program_saw_is_explained_from_its_output(
     async with opened(bench) as user:
         await name_program(user, "sh -c 'cat said; exit 1'")
         await user.press("enter")
-        await user.sees("This is from the program's own output.", "launch")
-        assert user.reads("384 KiB", "launch")
+        await user.sees("384 KiB", "launch")
+        await user.press("i")
+        await user.sees("This is from the program's own output.")
 
 
 @drives

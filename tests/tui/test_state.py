@@ -44,7 +44,7 @@ def test_a_build_ends_once_however_it_went(failed):
     heard = listened_to(state)
     for _ in range(2):
         state.note_report(Snapshot(failed=failed), building=False, new_builds=0, seconds=None)
-    assert heard == [{"report", "finished_reports", "building", "built_version"}]
+    assert heard == [{"report", "finished_reports", "building", "built_version", "built_at"}]
     assert state.built_version == state.code_version
 
 

@@ -37,7 +37,7 @@ def test_a_plain_terminal_gets_ascii_and_its_own_colours(tmp_path, environment):
         for size in ((1, 1), (20, 5), (200, 60)):
             terminal.resize(*size)
             terminal.read(0.1)
-        terminal.sees("granted")
+        terminal.sees("reserves")
         terminal.process.send_signal(signal.SIGCONT)  # as when Slurm resumes a job
         assert terminal.type("\x03").ends() == 0
         assert terminal.restored

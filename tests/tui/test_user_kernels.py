@@ -34,7 +34,7 @@ async def test_the_selected_row_is_the_one_predicted(bench, tmp_path):
         await user.sees("would launch", "launch")
         await edits(user, 2, "77")
         await user.press("2", "escape", "slash", *"narrow", "enter")
-        await user.sees("block 64 arguments width i32:1", "launch")
+        await user.sees("block 64 · width i32:1", "launch")
         await user.sees("would launch", "launch")
         await user.press("escape")
         await user.press("up" if user.app.panes["kernels"].table.rows.cursor else "down")

@@ -61,7 +61,7 @@ def launched_kernels(
 
 
 def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
-    """Gives each launched kernel its counterpart among an `earlier` run's, as `use.before`."""
+    """Returns the kernels with `use.before` set to the same kernel in the `earlier` run."""
     baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
     compared = []
     for kernel in launched:
@@ -73,7 +73,7 @@ def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tupl
 
 
 def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
-    """Returns a run's kernels, with the earlier run's in place of any that this one didn't time."""
+    """Returns a run's kernels, replacing each untimed one with its record from the run before."""
     return [
         each.use.before if each.use and each.use.before and not each.use.launch_ms else each
         for each in launched
@@ -81,9 +81,9 @@ def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
 
 
 def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
-    """Returns the changes in a kernel whose figures come from the run, and not from a build.
+    """Returns how a kernel's figures have changed since the run before.
 
-    Returns None for any other kernel.
+    Returns None if its figures come from a build, since those are compared with the last build.
     """
     use = kernel.use
     if use is None or not (use.from_ptx or (kernel.only_launched and not kernel.log)):
@@ -114,7 +114,7 @@ def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Ke
 
 
 def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
-    """Whether the row's binary has only PTX for the GPU that launched the kernel."""
+    """Returns whether the driver had to compile the row's PTX for the GPU that launched it."""
     if not (row.binary and launched.use):
         return False
     code = chosen_code(row.binary.code, launched.use.gpu.arch, None)
@@ -122,7 +122,7 @@ def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
 
 
 def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
-    """Returns the row with the kernel's `use`, and with its figures if the driver compiled it."""
+    """Adds the launches to a built row. If the driver compiled it, uses the driver's figures."""
     use = launched.use
     if use is None or use.is_old or not _is_ptx_of(row, launched):
         return replace(row, use=use)

@@ -1,4 +1,4 @@
-"""How much of a whole GPU a grid fills. Occupancy speaks only of an SM with blocks to spare."""
+"""Works out how much of a whole GPU a grid fills. Occupancy assumes that it fills every SM."""
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ class Fill(Struct, frozen=True):
     blocks: int
     sm_count: int
     wave: int  # how many of these blocks the GPU holds at once
-    fraction: float  # of the warps that the GPU can hold, with as many blocks running as fit
+    fraction: float  # the warps that run at once, over the most that the GPU can hold
 
     @property
     def leaves_sms_idle(self) -> bool:

@@ -100,7 +100,7 @@ def sensor_lines(status: GpuStatus, width: int) -> Text:
 
 
 def summary_line(status: GpuStatus) -> Text:
-    """Draws one line: why the GPU is throttled, its heat and power, and how many use it."""
+    """Draws one line with any throttling, the temperature, the power and the process count."""
     now, said = status.sensors, []
     if now.throttled_by:
         said.append(Text(f"! throttled: {', '.join(now.throttled_by)}", "yellow"))

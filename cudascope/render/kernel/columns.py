@@ -161,7 +161,7 @@ COLUMNS = (
 )
 USE_COLUMNS = (
     _use_column("launches", "launches", 8, _launches),
-    replace(_use_column("per_launch", "per launch", 10, format_launch_time), figure=TIME),
+    replace(_use_column("per_launch", "per launch", 11, format_launch_time), figure=TIME),
     Column("time", "share", 5, _share),
     Column("share_bar", "", _SHARE_BAR, _share_bar),
     _use_column("total", "GPU time", 8, format_gpu_time),

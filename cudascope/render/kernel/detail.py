@@ -35,7 +35,7 @@ def stack_warning(kernel: Kernel) -> Text | None:
 
 
 def render_summary(row: Row, *, tall: bool = False, is_explained: bool = False) -> Text:
-    """Returns the lines under the kernel table, the most telling first.
+    """Returns the lines under the kernel table, the most important first.
 
     With `tall`, occupancy is drawn as a chart instead of a sparkline. With `is_explained`, another
     pane says why the launch fails, so the verdict and its cause are left out.

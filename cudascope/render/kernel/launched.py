@@ -52,7 +52,7 @@ def speed_line(kernel: Kernel) -> Text | None:
 
 
 def fill_line(fill: Fill) -> Text:
-    """Says how much of the GPU a grid fills, and why no more."""
+    """Says how much of the GPU a grid fills, and how many of its blocks run at once."""
     said = f"The grid fills {percent(fill.fraction)} of the GPU: {counted(fill.blocks, 'block')}"
     if fill.leaves_sms_idle:
         return Text(f"{said} for {fill.sm_count} SMs.", "yellow")

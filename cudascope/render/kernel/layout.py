@@ -68,17 +68,19 @@ class Layout:
         roomy = max(_NARROWEST_NAME, min(longest_name, width // 3))
         marked = {column.key for column in self.columns if column.figure in self._changed}
         for key in (key for key in order if key not in marked):
-            self._drop_unless(key, width - (max(roomy, longest_name) if key in _LESSER else roomy))
+            self._drop_if_wider(
+                key, width - (max(roomy, longest_name) if key in _LESSER else roomy)
+            )
         if marked:
             for key in (*_DROPPED_FOR_A_CHANGE, *(key for key in order if key in marked)):
-                self._drop_unless(key, width - _NARROWEST_NAME)
+                self._drop_if_wider(key, width - _NARROWEST_NAME)
         self.name_width = max(4, width - self._figures_width)
 
     def _insert(self, column: Column, after: str) -> None:
         self.columns.insert([each.key for each in self.columns].index(after) + 1, column)
 
-    def _drop_unless(self, key: str, room: int) -> None:
-        """Drops the column `key`, unless all the figures fit in `room`."""
+    def _drop_if_wider(self, key: str, room: int) -> None:
+        """Drops the column `key` if the columns take more than `room` cells."""
         if self._figures_width > room:
             self.columns = [column for column in self.columns if column.key != key]
 

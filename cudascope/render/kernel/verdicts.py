@@ -20,7 +20,6 @@ from cudascope.model.hardware.compatibility import (
     how_to_build,
     stands_in,
 )
-from cudascope.model.hardware.fill import Fill
 from cudascope.model.hardware.gpu import plain_arch
 from cudascope.model.hardware.occupancy import Occupancy
 from cudascope.model.hardware.versions import format_version
@@ -29,7 +28,6 @@ from cudascope.model.launches.shape import format_dim3
 from cudascope.model.sizes import exact_size, format_size
 from cudascope.render.findings import render_findings
 from cudascope.render.kernel.columns import verdict_mark
-from cudascope.render.kernel.launched import fill_line
 from cudascope.render.words import counted
 
 _LIMITER_WORDS = {"blocks": "blocks per SM", "warps": "warps per SM"}
@@ -130,7 +128,7 @@ def caveats(row: Row) -> list[str]:
 
 
 def _only_the_driver_tells(row: Row) -> bool:
-    """Whether the binary loads only with some drivers, and the driver is unknown."""
+    """Returns whether loading depends on the driver's version, and that version is unknown."""
     binary, driver = row.conditions.binary, row.conditions.driver
     return bool(row.gpu and binary and not driver and open_to_driver(binary, row.gpu.arch))
 
@@ -184,14 +182,9 @@ def code_note(row: Row) -> str | None:
     return f"{said}."
 
 
-def render_check(row: Row, fill: Fill | None = None) -> RenderableType:
+def render_check(row: Row) -> RenderableType:
     """Draws what `check` prints: the verdict, with notes on the code, the stack and the grid."""
-    notes = [
-        fill_line(fill).plain if fill else None,
-        code_note(row),
-        _stack_note(row),
-        _cooperative_note(row),
-    ]
+    notes = [code_note(row), _stack_note(row), _cooperative_note(row)]
     return render_verdict(row, list(filter(None, notes)))
 
 

@@ -54,7 +54,7 @@ def render_comparison(earlier: Sequence[Kernel], later: Sequence[Kernel]) -> Ren
 
 
 def total_line(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> Text | None:
-    """Gives the GPU time of a run's kernels, beside an earlier run's. None if it is unknown."""
+    """Draws a run's total kernel time, compared with an earlier run's. None if it is unknown."""
     now, then = total_ms(launched), total_ms(earlier)
     if now is None:
         return None

@@ -45,20 +45,30 @@ def render_run_briefly(
 ) -> RenderableType:
     """Draws the verdict, the user's line and the fix, and only then the counts and notes.
 
-    Of several processes, only the likeliest origin of the failure has its kernels named.
-    `times` go under the verdict.
+    With several processes, it names kernels only for the one that probably failed first. The
+    lines in `times` go under the verdict.
     """
     parts: list[RenderableType] = [_headline(result), *map(indented, times)]
     for record in (each.record for each in result.processes[:1]):
         if record.fault or record.stopped:
             parts += map(indented, _running(record, _who(result, record), _SUSPECTS_IN_BRIEF))
         elif record.culprit:
-            parts += map(indented, _origin_lines(record.culprit.origin, "launched at"))
-    parts.append(render_findings(result.findings, key_for, brief=True))
+            parts += map(indented, _refused(record.culprit, _who(result, record)))
+    is_refusal = bool(result.culprit and result.culprit.code)
+    parts.append(render_findings(result.findings, key_for, brief=True, is_placed=is_refusal))
     for process in result.processes:
         parts += [] if result.findings else _counts(result, process.record)
         parts += _notes(result, process)
     return Group(*parts, *_last_lines(result))
+
+
+def _refused(seen: SeenLaunch, who: str) -> list[RenderableType]:
+    """Names a refused launch, and the line that made it."""
+    name, times = name_of(seen, _CULPRIT_WIDTH), f" {seen.count:,} times" if seen.count > 1 else ""
+    said = Text.assemble(
+        who, (name, "bold"), f" was refused{times}{_where(seen, describe_shape(seen.shape))}."
+    )
+    return [said, *map(indented, _origin_lines(seen.origin, "launched at"))]
 
 
 def _who(result: RunResult, record: ProcessRecord) -> str:

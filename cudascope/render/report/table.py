@@ -101,13 +101,11 @@ def _figures_of(row: Row) -> object:
 
 
 def _describe_uses(uses: list[Use]) -> str:
-    said = [
-        "Occupancy is of one SM, at the block shown; the grid fills that much of the GPU or less."
-    ]
+    said = ["Occupancy is of one SM, at the block shown; fills is of the whole GPU."]
     if any(len(use.shapes) + bool(use.refused) > 1 for use in uses):
         said.append("+: it used others too, and --json lists them.")
     if any(use.timed_launches < use.launches for use in uses):
-        said.append("> or ?: some launches were not timed.")
+        said.append("Some launches were not timed, so the shares are rough.")
     return " ".join(said)
 
 

@@ -20,6 +20,7 @@ from cudascope.tui.widgets.rich_view import RichView
 from cudascope.tui.widgets.rows import Rows
 
 _WIDEST_NAME = 22
+_OTHER_LINES = 4  # the heading, a gap, and two about the selected run
 _COLD = "A cold launch's time includes start-up, and varies. A capture's replay is timed warm."
 
 
@@ -85,6 +86,10 @@ class HistoryPane(Pane):
         self.app.push_screen(Viewer("Two runs", Group(*parts, table, *cold)))
 
     @property
+    def most_lines(self) -> int:
+        return len(self.state.history) + _OTHER_LINES
+
+    @property
     def _selected(self) -> PastRun | None:
         runs = self.state.history
         return runs[self.query_one(Rows).cursor] if runs else None
@@ -129,7 +134,7 @@ class HistoryPane(Pane):
 
 
 def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
-    """Draws a run's total kernel time, and its change. A cold launch varies too much for that."""
+    """Draws a run's total kernel time and its change. Both are blank for one cold launch."""
     total = None if run.is_cold else total_ms(run.kernels)
     is_comparable = total is not None and before is not None and not before.is_cold
     slowdown = total_slowdown(run.kernels, before.kernels) if before and is_comparable else None

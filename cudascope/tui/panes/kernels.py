@@ -39,6 +39,7 @@ T = TypeVar("T")
 _ERRORS_SHOWN = 2
 _ERROR_LINES = 6  # as in the stylesheet
 _MESSAGES_SHOWN = 500
+_SUBTITLE_MARGIN = 3
 _PREVIEW_LINES, _FOCUSED_PREVIEW_LINES = 8, 18
 
 
@@ -50,8 +51,8 @@ class KernelsPane(FilterablePane):
         "occupancy (occ) and what limits it. ✓ would launch, ✗ would fail, ? unknown, ▲▼ changed. "
         "A stack of 120×n takes 120 bytes per recursive call. A kernel that your program "
         "launched is checked at the block that it used, and gets ✗ if it faulted or hung. "
-        "Its time per launch is compared with the run before: ▲ slower, ▼ faster. Its grid "
-        "fills that much of the GPU."
+        "Its time per launch is compared with the run before: ▲ slower, ▼ faster. The fills "
+        "column is how much of the whole GPU its grid occupies."
     )
     FIRST_HINTS = ("editor", "detail", "what if", "filter", "SASS", "sort", "block")
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -98,6 +99,7 @@ class KernelsPane(FilterablePane):
         self._draw()
 
     def on_resize(self) -> None:
+        self._draw_subtitle()
         self._draw_summary()
 
     def redraw(self) -> None:
@@ -111,7 +113,7 @@ class KernelsPane(FilterablePane):
 
     @property
     def first_hints(self) -> Sequence[str]:
-        """Offers the tools that suit the selected kernel, and then the table's own keys."""
+        """Returns the hints for the tools that suit the selected kernel, and then the table's."""
         kernel, state = self.table.selected, self.state
         if kernel is None:
             return self.FIRST_HINTS
@@ -403,10 +405,12 @@ class KernelsPane(FilterablePane):
             f"{table.launched_count:,} launched" if 0 < table.launched_count < total else "",
             f"a: {options.arch or 'every arch'}" if len(built) > 1 else "".join(built),
             "" if table.launched_count == total else f"block {block}",
-            f"sorted by {options.sort.replace('_', ' ')}" if options.sort else "",
             f"m: {counted(notes, 'message')}" if notes else "",
         ]
-        self.border_subtitle = Text(" · ".join(filter(None, facts)))
+        said = " · ".join(filter(None, facts))
+        order = f" · sorted by {options.sort.replace('_', ' ')}" if options.sort else ""
+        has_room = len(said + order) <= self.size.width - _SUBTITLE_MARGIN
+        self.border_subtitle = Text(said + order if has_room else said)
 
     def _draw_summary(self) -> None:
         lines = self.content_size.height - len(self.query("Input"))

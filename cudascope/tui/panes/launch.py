@@ -55,6 +55,8 @@ _NOT_SHOWN: tuple[FieldName, ...] = (
     "predicted_to_fail",
     "built_at",
 )
+_FORM_LINES = 2  # it gets more in a tall pane that has the focus
+_USUAL_LINES, _REPLAY_LINES = 9, 13
 _QUICK_LAUNCH_SECONDS = 0.08  # most launches end sooner than "running" could be drawn
 
 
@@ -258,10 +260,12 @@ class LaunchPane(RunnerPane):
         return self.FIRST_HINTS if is_example else ("field", "edit", "what if", "editor", "SASS")
 
     @property
-    def has_much_to_show(self) -> bool:
+    def most_lines(self) -> int | None:
         launch, run = self.state.launch, self.state.last_run
         has_failed = launch and run and run.launch and run.launch.name == launch.name and not run.ok
-        return bool(has_failed or self.state.predicted_to_fail)
+        if has_failed or self.state.predicted_to_fail:
+            return None
+        return _REPLAY_LINES if launch and launch.capture else _USUAL_LINES
 
     def start(self) -> None:
         self.bring_code_up_to_date(partial(self._when_ready, self._launch))
@@ -422,7 +426,8 @@ class LaunchPane(RunnerPane):
         self.border_subtitle = Text(short_title(chosen) if chosen else "")
         fields, width = self._fields, self.content_size.width - 1
         cursor = self._field % len(fields) if fields and self.bright else None
-        form = render_form(fields, cursor, width) if fields else None
+        height = max(_FORM_LINES, self.content_size.height * 2 // 5 if self.bright else 0)
+        form = render_form(fields, cursor, width, height) if fields else None
         age = self.age_lines(self._version if self._outcome.result else None)
         self.query_one("#form", RichView).show(form)
         self.query_one("#outcome", RichView).show(self._outcome.render(age, under_way=self.running))

@@ -146,7 +146,7 @@ def _arguments(launch: Launch, binding: Binding | None) -> list[Field]:
 
 
 def _as_captured(text: str) -> str:
-    """Shortens a captured argument to its value, or to its buffer's size."""
+    """Returns a captured argument's short form: a number's value, or a buffer's size."""
     spec = Spec.parse(text)
     if spec.type in TYPES and spec.length and spec.length.isdecimal():
         return f"→ {format_size(int(spec.length) * size_of(spec.type))}"
@@ -184,12 +184,12 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def render_form(fields: list[Field], cursor: int | None, width: int) -> Text:
-    """Draws the form's fields in as few lines as fit, highlighting the field at index `cursor`.
+def render_form(fields: list[Field], cursor: int | None, width: int, height: int) -> Text:
+    """Draws the form's fields in wrapped lines, highlighting the field at index `cursor`.
 
-    A dot parts the shape, the arguments and the options.
+    If they take more than `height` lines, it draws only that many, including the cursor's.
     """
-    lines = [Text()]
+    lines, cursor_line = [Text()], 0
     for index, field in enumerate(fields):
         style = "yellow" if not field.value else "italic" if field.assumed else "bold"
         cell = Text.assemble(
@@ -203,7 +203,13 @@ def render_form(fields: list[Field], cursor: int | None, width: int) -> Text:
         elif index:
             lines[-1].append(gap, "dim")
         lines[-1].append(cell)
-    return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
+        if index == cursor:
+            cursor_line = len(lines) - 1
+    first = max(0, cursor_line + 1 - height)
+    shown = lines[first : first + height]
+    if first + height < len(lines):
+        shown[-1].append(" …", "dim")
+    return Text("\n", no_wrap=True, overflow="ellipsis").join(shown)
 
 
 def _shown(field: Field) -> str:

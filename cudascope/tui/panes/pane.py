@@ -95,9 +95,9 @@ class Pane(Vertical, can_focus=True):
         return self.FIRST_HINTS
 
     @property
-    def has_much_to_show(self) -> bool:
-        """Whether this tab of pane 4 can use more than its usual height."""
-        return True
+    def most_lines(self) -> int | None:
+        """Returns how many lines this tab of pane 4 needs, or None if it can use any number."""
+        return None
 
     @property
     def next_steps(self) -> list[str]:

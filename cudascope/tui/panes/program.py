@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 _STILL_RUNNING = "It is still running. Esc stops it."
 _CHARACTERS_SHOWN = 100_000
 _REDRAW_SECONDS = 0.25
+_USUAL_LINES = 9  # the command, the verdict, the times and the end of the output
 
 # Work in a thread that runs the program. It returns what the UI thread is to do afterwards.
 Work = Callable[[], Callable[[], object]]
@@ -139,9 +140,10 @@ class ProgramPane(RunnerPane):
         return [*self.FIRST_HINTS, "tune", "sanitizer"] if self.state.program else self.FIRST_HINTS
 
     @property
-    def has_much_to_show(self) -> bool:
+    def most_lines(self) -> int | None:
+        # It follows the last finished run, so that the panes keep still during the next one.
         run = self.state.last_run
-        return bool(run and run.launch is None and not run.ok)
+        return None if run and run.launch is None and not run.ok else _USUAL_LINES
 
     def action_detail(self) -> None:
         if self._result:

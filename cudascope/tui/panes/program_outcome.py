@@ -51,7 +51,10 @@ def render_outcome(
 
 
 def _times(state: State) -> list[Text]:
-    """Says whether the run's kernels got faster, and which changed most if the table is hidden."""
+    """Returns a line that compares the run's kernel time with the run before.
+
+    While the table is hidden, a second line names the kernel that changed most.
+    """
     # Imported here, because it would delay the first frame.
     from cudascope.render.program.comparison import largest_change, total_line
 

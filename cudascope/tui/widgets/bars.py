@@ -10,7 +10,6 @@ from textual.widgets import Input
 from cudascope.render.charts import bar
 from cudascope.tui.keys import key_name
 from cudascope.tui.panes.pane import FilterablePane
-from cudascope.tui.runs import short_title
 from cudascope.tui.state import State
 from cudascope.tui.widgets.pane_layout import PaneLayout
 
@@ -23,20 +22,31 @@ _WIDEST_COMMAND = 28
 PURPOSE = "See why a CUDA launch fails, try the fix, and measure it."
 
 
-def title_bar(state: State, watching: str) -> Text:
-    """Draws the top line: the GPU, the status of the build and the program, and tool versions."""
+def title_bar(state: State, watching: str, width: int) -> Text:
+    """Draws the top line: the GPU, the status of the build and the program, and tool versions.
+
+    The replayed capture's name and the versions are left out where they don't fit in `width`.
+    """
     gpu, report = state.gpu, state.report
     facts = [Text(gpu.name.removeprefix("NVIDIA "))] if gpu else []
     build = None if state.hides_examples else _build_status(state, watching)
-    facts += filter(None, [build, _program_status(state), _replay_status(state)])
+    facts += filter(None, [build, _program_status(state)])
     if state.reruns:
-        facts.append(Text("reruns after each build", "cyan"))
+        facts.append(Text("auto-rerun on", "cyan"))
     driver = state.machine and state.machine.cuda_driver
     versions = [] if state.hides_examples else list(report.tools)
     versions += ["driver {}.{}".format(*driver)] if driver else []
-    facts += (Text(each, "dim") for each in versions)
-    line = Text(" · ", "dim").join(Text.assemble(each, style="not dim") for each in facts)
-    return Text.assemble(_NAME, " ", line, no_wrap=True, overflow="ellipsis")
+    extras = [*filter(None, [_replay_status(state)]), *(Text(each, "dim") for each in versions)]
+    room = width - len(_NAME[0]) - 1 - _dotted(facts).cell_len
+    for extra in extras:
+        room -= len(" · ") + extra.cell_len
+        if room >= 0:
+            facts.append(extra)
+    return Text.assemble(_NAME, " ", _dotted(facts), no_wrap=True, overflow="ellipsis")
+
+
+def _dotted(facts: Sequence[Text]) -> Text:
+    return Text(" · ", "dim").join(Text.assemble(each, style="not dim") for each in facts)
 
 
 def _build_status(state: State, watching: str) -> Text:
@@ -61,13 +71,12 @@ def _ago(then: float | None) -> str:
 
 
 def _replay_status(state: State) -> Text | None:
+    """Names the capture that Enter would replay, if it was taken from the program."""
     launch = state.launch
-    if not (launch and launch.capture and state.runner_tab == "launch"):
+    if not (launch and state.has_temporary_capture and state.runner_tab == "launch"):
         return None
-    is_replayed = state.last_run and state.last_run.name == short_title(launch)
-    return Text(f"{'replaying' if is_replayed else 'captured'} ").append(
-        _clipped(short_title(launch))
-    )
+    is_replayed = state.last_run and state.last_run.name == launch.name
+    return Text("replaying " if is_replayed else "captured ").append(_clipped(launch.name))
 
 
 def _program_status(state: State) -> Text | None:

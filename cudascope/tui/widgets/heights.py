@@ -7,23 +7,23 @@ from msgspec import Struct
 Focus = Literal["device", "limits", "kernels", "console"]
 
 _BORDERS = 2
-_FOCUSED_LIMITS = 12  # every limit, and three lines about the chosen one
+_FOCUSED_LIMITS = 13  # every limit, and four lines about the chosen one
 _FEWEST = 6  # for the kernels or for pane 4
-# Pane 4's share of the height below the top row: usually, and while it has much to show.
-_CONSOLE_SHARES: dict[Focus, tuple[float, float]] = {
-    "device": (0.3, 0.5),
-    "limits": (0.3, 0.5),
-    "kernels": (0.25, 0.4),
-    "console": (0.36, 0.65),
+# The most that pane 4 takes of the height below the top row, by which pane has the focus.
+_CONSOLE_SHARES: dict[Focus, float] = {
+    "device": 0.5,
+    "limits": 0.5,
+    "kernels": 0.4,
+    "console": 0.65,
 }
 
 
 class Wants(Struct, frozen=True):
-    """What the panes have to show."""
+    """How many lines each pane needs, without its borders."""
 
-    limits: int  # lines, while the Limits pane lacks the focus
-    kernels: int  # lines for the whole table and its preview
-    has_much_in_console: bool
+    limits: int  # while the Limits pane lacks the focus
+    kernels: int  # for the whole table and its preview
+    console: int | None  # for pane 4; None if it can use any number
 
 
 def share_height(height: int, focus: Focus, wants: Wants) -> tuple[int, int]:
@@ -34,6 +34,9 @@ def share_height(height: int, focus: Focus, wants: Wants) -> tuple[int, int]:
     elif focus == "device":
         top = max(_FOCUSED_LIMITS, height // 2)
     below = height - top
-    console = round(below * _CONSOLE_SHARES[focus][wants.has_much_in_console])
+    console = round(below * _CONSOLE_SHARES[focus])
+    if wants.console is not None:
+        needed = wants.console + _BORDERS
+        console = min(console, needed, needed if focus == "console" else below // 4)
     console = max(console, _FEWEST, below - wants.kernels - _BORDERS)
     return top, min(console, below - _FEWEST)

@@ -193,7 +193,7 @@ class PaneLayout(Container):
         wants = Wants(
             len(self._limits.main_keys),
             self.kernels.lines_wanted(is_focused=self.active is self.kernels),
-            console.has_much_to_show,
+            console.most_lines,
         )
         height = self.size.height or self.app.size.height - _BARS
         heights = share_height(height, focuses.get(self.active, "console"), wants)

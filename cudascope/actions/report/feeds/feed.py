@@ -38,4 +38,4 @@ class Feed(Protocol):
         """Rereads the target and returns its rows. Slow work calls `publish` with partial rows."""
 
     def wait(self, wake: threading.Event) -> None:
-        """Blocks until a refresh would give something new, or until `wake` is set."""
+        """Blocks until an input changes, or `wake` is set."""
