@@ -17,6 +17,7 @@ from tests.tui.test_edit_build_run import MORE_REGISTERS, configured_project, ty
 
 HERE = Path(__file__).absolute().parent
 PROGRAMS = HERE.parent / "tests/programs"
+SLOWER = "TAPS = 24", "TAPS = 48"  # it still launches with 1,024 threads
 
 
 async def save(user, name):
@@ -39,7 +40,13 @@ async def loop(bench):
             await user.sees("build/smooth ✓")
             await user.press("A")
             kernels = Path("kernels.cuh")
-            kernels.write_text(kernels.read_text().replace(*MORE_REGISTERS))
+            original = kernels.read_text()
+            kernels.write_text(original.replace(*SLOWER))
+            await user.until(lambda: len(user.app.state.history) == 2)
+            await user.press("2")
+            await save(user, "times")
+            await user.press("4")
+            kernels.write_text(original.replace(*MORE_REGISTERS))
             await user.sees("build/smooth ✗ 701")
             await save(user, "edit-build-run")
             await user.press("w")

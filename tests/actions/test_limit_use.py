@@ -7,7 +7,7 @@ from cudascope.model.launches.run import Run, Unobserved
 from tests.timed_runs import run_of, timed
 
 DEEP = timed("walk", 50, stack_undetermined=True)
-STACK_OF_800 = Counters(stack_top=0x10000, stack_low=~(0x10000 - 800) % (1 << 64))
+STACK_OF_800 = Counters(stack_top=0x10000, stack_low=(0x10000 - 800) ^ 0xFFFFFFFF)
 
 
 def test_a_run_that_was_not_observed_has_no_known_use():

@@ -51,8 +51,8 @@ def line_for(key, use, *, is_old=False):
         ),
         (
             "stack",
-            LimitUse(granted=1024, ran_out=True, need=1000, bound="over"),
-            "stack 1 KiB ━━━━━━━━━━ needs over 1,000 B",
+            LimitUse(granted=1024, ran_out=True, need=904, bound="over"),
+            "stack 1 KiB ━━━━━━━━━━ needs over 904 B",
         ),
         (
             "stack",

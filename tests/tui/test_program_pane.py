@@ -75,7 +75,7 @@ async def test_a_refused_kernel_is_marked_at_the_block_that_it_used(bench):
         await user.built()
         await name_program(user, shlex.join(command("heavy_in_debug")))
         await user.press("enter")
-        await user.sees("total was refused 50 times (grid 3 block 1024)", "launch")
+        await user.sees("total was refused 50 times (launch 1; grid 3 block 1024)", "launch")
         await user.sees("refused", "kernels")
         assert row_of(user, "total").split()[:6] == ["✗", "total", "refused", "3", "1024", "108"]
         await user.press("2", "s", "i")
