@@ -15,7 +15,7 @@ async def test_with_no_gpu_it_says_why_and_opens_on_the_catalogue(bench):
         await user.sees("Pick a GPU", "device")
         await user.press("slash")
         await user.enters("4090")
-        await user.sees("RTX 4090 sm_89 · Ada", "device")
+        await user.sees("RTX 4090 from the catalogue sm_89 · Ada", "device")
         await user.sees("99 KiB", "device")
         await user.sees("would fail with cudaErrorLaunchOutOfResources (701)", "launch")
         assert user.reads("✗ window_sums", "kernels")

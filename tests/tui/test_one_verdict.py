@@ -19,10 +19,11 @@ async def test_every_pane_agrees_with_check(bench, tmp_path, targets, gpu):
     code = BINARIES[targets][GPUS.index(gpu)]
     words = f"would fail with {cuda_error(code).label}" if code else "would launch"
     async with opened(bench, program(tmp_path, targets), gpu=gpu) as user:
-        await user.sees(words, "kernels")
-        assert user.reads("✗ k" if code else "✓ k", "kernels")
         await user.sees(words, "launch")
-        await user.press("2", "v")
+        assert user.reads("✗ k" if code else "✓ k", "kernels")
+        await user.press("2", "z")  # alone on the screen, Kernels gives the reason too
+        await user.sees(words, "kernels")
+        await user.press("v")
         await user.sees("built for")
         name = user.app.state.gpu.name.removeprefix("NVIDIA ")
         assert user.reads(f"{'✗' if code else '✓'} {name} sm_")

@@ -59,6 +59,19 @@ async def test_a_refusal_reads_verdict_launch_fix_and_i_has_the_arithmetic(bench
 
 
 @drives
+async def test_a_failure_gets_the_lines_that_it_needs_and_the_table_keeps_the_rest(bench):
+    async with opened(bench, "registers") as user:
+        await user.sees("i shows the evidence", "launch")
+        assert user.app.panes["launch"].size.height > 11
+        await user.press("x")
+        await user.enters("recursion")
+        await user.press("enter")
+        await user.sees("f Set the stack to", "launch")
+        await user.sees("wait_for", "kernels")  # the last of 14 rows
+        assert user.reads("i shows the evidence", "launch")
+
+
+@drives
 async def test_a_programs_kernels_are_not_mixed_with_the_examples(bench):
     async with opened(bench) as user:
         await user.sees("saxpy", "kernels")

@@ -90,12 +90,15 @@ def property_columns(properties: list[Property], width: int) -> Table:
     return columns
 
 
-def title_line(gpu: Gpu) -> Text:
+def title_line(gpu: Gpu, note: str = "") -> Text:
+    """Draws the GPU's name followed by `note`, and its main facts on a second line."""
     facts = [gpu.arch.family] if gpu.name == gpu.arch.name else [gpu.arch.name, gpu.arch.family]
     facts += [f"{gpu.sm_count} SMs"] if gpu.sm_count else []
     facts += [format_size(gpu.memory)] if gpu.memory and gpu.ordinal is None else []
     warning = f"\n{gpu.mismatch}" if gpu.mismatch else ""
-    return Text.assemble((gpu.name, "bold"), "\n", " · ".join(facts), (warning, "yellow"))
+    return Text.assemble(
+        (gpu.name, "bold"), (note, "yellow"), "\n", " · ".join(facts), (warning, "yellow")
+    )
 
 
 def local_title(gpu: Gpu, width: int, *, numbered: bool) -> Text:

@@ -42,7 +42,7 @@ def render_summary(row: Row, *, tall: bool = False, is_explained: bool = False) 
     """
     cause = Text(row.verdict.findings[0].summary) if row.verdict.findings else None
     warning = _stale_warning(row.kernel) or (None if cause else stack_warning(row.kernel))
-    lines = [speed_line(row.kernel), *([] if is_explained else [verdict_line(row), cause]), warning]
+    lines = [speed_line(row.kernel), warning, *([] if is_explained else [verdict_line(row), cause])]
     lines += _fill_lines(row)
     if not (cause or warning):
         lines += (Text(caveat, "dim") for caveat in caveats(row)[:1])

@@ -178,7 +178,7 @@ class DevicePane(FilterablePane):
             ask = "g picks a GPU to check launches for." if self._is_small else ask
             title = Text.assemble((why, "yellow"), (ask, "bold"))
         elif gpu.ordinal is None:
-            title = Text.assemble(render.title_line(gpu), (" · from the catalogue", "yellow"))
+            title = render.title_line(gpu, " from the catalogue")
         else:
             title = render.local_title(gpu, self._width + 1, numbered=len(machine.gpus) > 1)
         self.query_one("#device-title", RichView).show(title)

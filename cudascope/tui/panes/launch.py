@@ -260,11 +260,8 @@ class LaunchPane(RunnerPane):
         return self.FIRST_HINTS if is_example else ("field", "edit", "what if", "editor", "SASS")
 
     @property
-    def most_lines(self) -> int | None:
-        launch, run = self.state.launch, self.state.last_run
-        has_failed = launch and run and run.launch and run.launch.name == launch.name and not run.ok
-        if has_failed or self.state.predicted_to_fail:
-            return None
+    def most_lines(self) -> int:
+        launch = self.state.launch
         return _REPLAY_LINES if launch and launch.capture else _USUAL_LINES
 
     def start(self) -> None:
@@ -430,5 +427,8 @@ class LaunchPane(RunnerPane):
         form = render_form(fields, cursor, width, height) if fields else None
         age = self.age_lines(self._version if self._outcome.result else None)
         self.query_one("#form", RichView).show(form)
-        self.query_one("#outcome", RichView).show(self._outcome.render(age, under_way=self.running))
+        outcome, result = self._outcome.render(age, under_way=self.running), self._outcome.result
+        self.query_one("#outcome", RichView).show(outcome)
+        has_failed = not result.ok if result else bool(self.state.predicted_to_fail)
+        self.make_room_for(outcome if has_failed else None)
         self.refresh_bindings()

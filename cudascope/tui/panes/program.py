@@ -83,6 +83,9 @@ class ProgramPane(RunnerPane):
         self._ticker = self.set_interval(_REDRAW_SECONDS, self._tick, pause=True)
         self.redraw()
 
+    def on_resize(self) -> None:
+        self.redraw()
+
     def on_unmount(self) -> None:
         self.stop()
 
@@ -140,10 +143,8 @@ class ProgramPane(RunnerPane):
         return [*self.FIRST_HINTS, "tune", "sanitizer"] if self.state.program else self.FIRST_HINTS
 
     @property
-    def most_lines(self) -> int | None:
-        # It follows the last finished run, so that the panes keep still during the next one.
-        run = self.state.last_run
-        return None if run and run.launch is None and not run.ok else _USUAL_LINES
+    def most_lines(self) -> int:
+        return _USUAL_LINES
 
     def action_detail(self) -> None:
         if self._result:
@@ -346,6 +347,8 @@ class ProgramPane(RunnerPane):
         command = Text.assemble(("$ ", "dim"), (typed, "bold"), overflow="fold")
         self.query_one("#command", RichView).show(command if program else None)
         age = self.age_lines(self._version if self._result else None)
-        outcome = render_outcome(self.state, age, self._problem, self._output)
-        self.query_one("#run-outcome", RichView).show(Group(*outcome))
+        outcome = Group(*render_outcome(self.state, age, self._problem, self._output))
+        self.query_one("#run-outcome", RichView).show(outcome)
+        has_failed = self._problem or (self._result and not self._result.ok)
+        self.make_room_for(outcome if has_failed else None)
         self.refresh_bindings()

@@ -2,19 +2,28 @@
 
 from collections.abc import Callable
 
+from rich.console import RenderableType
 from rich.text import Text
+from textual.message import Message
 
 from cudascope.actions.workbench import Workbench
 from cudascope.tui.panes.pane import Pane, changed_since, running_line
 from cudascope.tui.state import State
 from cudascope.tui.state_changes import Changed
 
+_MARGINS = 4  # the borders, the padding and the scrollbar
+_LINES_AROUND = 4  # the command or the form above a result, and a blank line below it
+
 
 class RunnerPane(Pane):
+    class Measured(Message):
+        """Posted when `failure_lines` has changed."""
+
     def __init__(self, state: State, bench: Workbench) -> None:
         super().__init__(state, bench)
         self.waiting = False  # a run is queued behind the build, or behind a run that is stopping
         self._waiting_to: Callable[[], None] = self.start
+        self.failure_lines = 0  # the height that would show all of a failure; 0 if there is none
 
     def on_mount(self) -> None:
         self.state.listeners.append(self._follow_build)
@@ -39,6 +48,18 @@ class RunnerPane(Pane):
 
     def stop(self) -> None:
         raise NotImplementedError
+
+    def make_room_for(self, failure: RenderableType | None) -> None:
+        """Asks the layout for the height that `failure` takes. During a run, the height stays."""
+        if self.running or self.waiting:
+            return
+        lines, console = 0, self.app.console
+        if failure is not None:
+            options = console.options.update_width(max(1, self.app.size.width - _MARGINS))
+            lines = _LINES_AROUND + len(console.render_lines(failure, options, pad=False))
+        if lines != self.failure_lines:
+            self.failure_lines = lines
+            self.post_message(self.Measured())
 
     def action_launch(self) -> None:
         self.after_build(self.start)

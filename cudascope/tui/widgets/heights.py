@@ -8,6 +8,7 @@ Focus = Literal["device", "limits", "kernels", "console"]
 
 _BORDERS = 2
 _FOCUSED_LIMITS = 13  # every limit, and four lines about the chosen one
+_UNFOCUSED_SHARE = 0.28  # the most that pane 4 takes with neither the focus nor a failure
 _FEWEST = 6  # for the kernels or for pane 4
 # The most that pane 4 takes of the height below the top row, by which pane has the focus.
 _CONSOLE_SHARES: dict[Focus, float] = {
@@ -24,6 +25,7 @@ class Wants(Struct, frozen=True):
     limits: int  # while the Limits pane lacks the focus
     kernels: int  # for the whole table and its preview
     console: int | None  # for pane 4; None if it can use any number
+    failure: int = 0  # for pane 4 to explain a failure, which it may do without the focus too
 
 
 def share_height(height: int, focus: Focus, wants: Wants) -> tuple[int, int]:
@@ -37,6 +39,7 @@ def share_height(height: int, focus: Focus, wants: Wants) -> tuple[int, int]:
     console = round(below * _CONSOLE_SHARES[focus])
     if wants.console is not None:
         needed = wants.console + _BORDERS
-        console = min(console, needed, needed if focus == "console" else below // 4)
+        usual = needed if focus == "console" else min(needed, round(below * _UNFOCUSED_SHARE))
+        console = min(console, max(usual, wants.failure + _BORDERS))
     console = max(console, _FEWEST, below - wants.kernels - _BORDERS)
     return top, min(console, below - _FEWEST)

@@ -99,7 +99,7 @@ class PaneLayout(Container):
         self.mount_all(panes)
 
     def _state_changed(self, changed: Changed) -> None:
-        if changed.any_of("last_run", "last_ran", "predicted_to_fail", "limits", "chosen"):
+        if changed.any_of("history", "limits", "chosen"):
             self._share_height()
         if changed.any_of("chosen"):
             self._follow_a_capture()
@@ -121,6 +121,9 @@ class PaneLayout(Container):
         return self.program if self._state.runner_tab == "program" else self.launch
 
     def on_resize(self) -> None:
+        self._share_height()
+
+    def on_runner_pane_measured(self) -> None:
         self._share_height()
 
     def on_kernels_pane_loaded(self) -> None:
@@ -194,6 +197,7 @@ class PaneLayout(Container):
             len(self._limits.main_keys),
             self.kernels.lines_wanted(is_focused=self.active is self.kernels),
             console.most_lines,
+            console.failure_lines if isinstance(console, RunnerPane) else 0,
         )
         height = self.size.height or self.app.size.height - _BARS
         heights = share_height(height, focuses.get(self.active, "console"), wants)

@@ -14,4 +14,4 @@ def test_the_summary_says_when_the_figures_are_another_architectures():
 def test_the_summary_names_the_file_that_made_the_figures_stale():
     kernel = Kernel("k", "sm_90", registers=32, shared=0).with_build(changed_input="/src/tile.cuh")
     summary = render_summary(assess(kernel, find_gpu("h200"), Shape())).plain
-    assert summary.splitlines()[1] == "Stale: these figures are from before tile.cuh changed."
+    assert summary.splitlines()[0] == "Stale: these figures are from before tile.cuh changed."
