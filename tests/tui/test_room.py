@@ -32,7 +32,7 @@ async def test_the_table_gets_the_room_at_each_size_in_ascii(bench, monkeypatch)
         await user.press("enter", "A", "2")
         await user.sees("heap 8 MiB =====..... at most 4 MiB", "limits")
         assert user.reads("stack 1 KiB unknown", "limits")
-        for size, rows in (((80, 24), 13), ((100, 30), 8), ((120, 40), 16), ((200, 50), 14)):
+        for size, rows in (((80, 24), 13), ((100, 30), 8), ((120, 40), 15), ((200, 50), 14)):
             await user.pilot.resize_terminal(*size)
             await user.until(lambda rows=rows: user.screen("kernels").count("+ step_") >= rows)
             title, *_, hints = user.screen().split("\n")

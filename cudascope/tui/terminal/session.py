@@ -176,4 +176,7 @@ def _stop_with(program: subprocess.Popen[bytes]) -> None:
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         os.killpg(0, signal.SIGTSTP)
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)
-        program.send_signal(signal.SIGCONT)  # where no shell can resume the job, we never stopped
+    # Where no shell can resume the job, we never stopped. Otherwise the shell has resumed the
+    # program, and a second SIGCONT would interrupt vim's redraw and leave its screen blank.
+    if _is_stopped(program):
+        program.send_signal(signal.SIGCONT)
