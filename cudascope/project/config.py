@@ -156,6 +156,9 @@ def _update_list(items: list[Any], old: list[Any], new: list[Any]) -> None:
     for at in reversed(range(len(old))):
         if old[at] not in new:
             del items[at]
-    for each in new:
-        if each not in old:
+    for at, each in enumerate(new):
+        if at == len(items):
             items.append(each)
+        elif items[at] != each:
+            items.insert(at, each)
+    del items[len(new) :]

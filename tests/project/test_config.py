@@ -80,6 +80,13 @@ def test_comments_inside_a_list_and_among_arguments_stay(file):
     assert load_settings().launches["k"].arguments == {"n": "1024", "x": "random"}
 
 
+@pytest.mark.parametrize("targets", ["ba", "cab", "acb", "b", "aab"])
+def test_a_list_is_saved_in_its_new_order(file, targets):
+    file.write_text('targets = [\n  "a",  # the main one\n  "b",\n]\n')
+    save(targets=tuple(targets))
+    assert load_settings().targets == tuple(targets)
+
+
 def test_a_launch_with_no_flags_follows_the_projects(file):
     file.write_text('flags = "-DR=1"\n[launches.k]\nfile = "k.cu"\n[launches.b]\nfile = "k.cubin"')
     assert [each.source.flags for each in load_settings().launches.values()] == ["-DR=1", ""]
