@@ -142,7 +142,8 @@ class Cudascope(App[None], inherit_bindings=False):
     def _state_changed(self, changed: Changed) -> None:
         if self.state.machine and changed.any_of("machine", "gpu", "sources"):
             self._updates.retarget()
-        if changed.any_of("launched", "launched_version"):
+        has_aged = changed.any_of("code_version") and self.state.launched
+        if has_aged or changed.any_of("launched", "launched_version"):
             self._updates.add_launched()
         self._updates.follow_tab()
         self._draw_title()

@@ -75,7 +75,6 @@ class ReportUpdates:
         state = self._state
         if saved_ns > self._build_started_ns and not (state.has_own_code and self.live.rebuild()):
             state.note_edit()
-            self.add_launched()  # the launched kernels' figures are now from older code
 
     def close(self) -> None:
         self._closed = True

@@ -1,12 +1,16 @@
 """Whether it got faster: the table's times, and History's comparison."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from cudascope.actions.program import run
+from cudascope.readers.binaries.captures import read_capture
+from cudascope.tui import captures
 from tests.timed_runs import run_of, symbol_of, timed
 from tests.tui.driving import drives, opened
+from tests.tui.test_captures import STORED
 from tests.tui.test_edit_build_run import BUILD, types
 from tests.tui.test_following_builds import entry
 
@@ -51,6 +55,25 @@ async def test_a_time_is_old_during_a_rebuild_and_then_compared(bench, runs, tmp
         assert user.screen().count("19x slower") == 1
         await user.pilot.resize_terminal(80, 24)
         await user.sees("blur: 950 us per launch, 19x slower than before (50.0 us).", "launch")
+
+
+@drives
+async def test_a_capture_keeps_the_programs_rows_and_an_edit_ages_them(bench, runs, monkeypatch):
+    monkeypatch.setattr(
+        captures, "take_capture", lambda *given: shutil.copy(STORED, given[-1].path)
+    )
+    runs.append(run_of(timed("scale", 50, symbol=read_capture(STORED).symbol), timed("sum", 10)))
+    async with opened(bench) as user:
+        await types(user, "P", "python app.py")
+        await run_again(user)
+        await user.sees("scale 1 50.0 us 83%", "kernels")
+        await user.press("2", "C")
+        await user.sees("48 changed", "launch")
+        assert user.reads("python app.py ✓ · captured scale, launch 1")
+        assert user.reads("sum 1 10.0 us", "kernels") and not user.reads("saxpy")
+        user.app.state.note_edit()
+        await user.sees("scale 50.0 us old", "kernels")
+        assert user.app.state.launch.capture
 
 
 @drives

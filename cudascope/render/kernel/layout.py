@@ -63,7 +63,7 @@ class Layout:
         if launched:
             self.columns = [*USE_COLUMNS, *self.columns]
             self._insert(DYNAMIC_SHARED, after="shared")
-            self._insert(FILL, after="limiter")
+            self._insert(FILL, after="occupancy")
             order = _DROPPED_FIRST_OF_LAUNCHED
         roomy = max(_NARROWEST_NAME, min(longest_name, width // 3))
         marked = {column.key for column in self.columns if column.figure in self._changed}

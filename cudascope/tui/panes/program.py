@@ -46,7 +46,8 @@ if TYPE_CHECKING:
 _STILL_RUNNING = "It is still running. Esc stops it."
 _CHARACTERS_SHOWN = 100_000
 _REDRAW_SECONDS = 0.25
-_USUAL_LINES = 9  # the command, the verdict, the times and the end of the output
+_USUAL_LINES = 5  # the command, a warning, the verdict, the times and the counts
+_OUTPUT_LINES = 5
 
 # Work in a thread that runs the program. It returns what the UI thread is to do afterwards.
 Work = Callable[[], Callable[[], object]]
@@ -70,6 +71,7 @@ class ProgramPane(RunnerPane):
         super().__init__(state, bench)
         self._problem: str | None = None
         self._output = ""
+        self._has_printed = False  # in any run, so that the pane's height stays between runs
         self._version = 0  # the code_version when the run began
         self._under_way = False
         self._run_task = LatestTask(self)
@@ -144,7 +146,7 @@ class ProgramPane(RunnerPane):
 
     @property
     def most_lines(self) -> int:
-        return _USUAL_LINES
+        return _USUAL_LINES + (_OUTPUT_LINES if self._has_printed else 0)
 
     def action_detail(self) -> None:
         if self._result:
@@ -253,6 +255,7 @@ class ProgramPane(RunnerPane):
 
         def on_output(text: str) -> None:
             self._output = (self._output + text)[-_CHARACTERS_SHOWN:]
+            self._has_printed = True
 
         def on_progress(processes: Sequence[ProcessRecord]) -> None:
             self.call_later(self._progressed, program, processes, launched_kernels(processes))

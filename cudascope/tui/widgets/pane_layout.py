@@ -99,7 +99,7 @@ class PaneLayout(Container):
         self.mount_all(panes)
 
     def _state_changed(self, changed: Changed) -> None:
-        if changed.any_of("history", "limits", "chosen"):
+        if changed.any_of("history", "outputs", "limits", "chosen"):
             self._share_height()
         if changed.any_of("chosen"):
             self._follow_a_capture()
