@@ -43,6 +43,8 @@ async def test_the_source_can_be_viewed(bench):
 @drives
 async def test_hints_that_come_due_as_the_panes_go_are_dropped(bench):
     async with opened(bench, gpu="h100") as user:
+        await user.built()
+        await user.sees("Predicted", "launch")
         await user.app.pane_layout.remove()
         user.app.screen.refresh_bindings()
         await user.pilot.pause(0.05)
