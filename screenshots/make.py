@@ -72,6 +72,25 @@ async def program(bench):
         await save(user, "program")
 
 
+async def replay(bench):
+    source = Path(shutil.copy(PROGRAMS / "captured.cu", "."))
+    build = "nvcc", "-arch=native", source.name, "-o", "program"
+    async with opened(bench, command=build, size=(120, 32)) as user:
+        await user.built()
+        await run(user, "./program plain")
+        await user.sees("./program plain ✓")
+        await user.press("2", "slash")
+        await user.enters("twice(")
+        await user.press("C")
+        await user.sees("Enter replays it")
+        await user.press("enter")
+        await user.sees("✓ Same output")
+        source.write_text(source.read_text().replace("2 * in[i] +", "in[i] + in[i] +"))
+        await user.sees("the captured launch")
+        await user.built()
+        await save(user, "replay")
+
+
 async def examples(bench):
     async with opened(bench, "recursion") as user:
         await user.built()
@@ -80,7 +99,7 @@ async def examples(bench):
         await save(user, "stack-overflow")
 
 
-SCENES = {each.__name__: each for each in (loop, culprit, program, examples)}
+SCENES = {each.__name__: each for each in (loop, culprit, program, replay, examples)}
 
 for name in sys.argv[1:] or SCENES:
     with TemporaryDirectory(prefix="") as folder, chdir(folder), Workbench() as opened_bench:

@@ -29,8 +29,10 @@ def test_data_files_are_not_opened_again(tmp_path, monkeypatch):
         (tmp_path / name).write_text("data")
     scanner, opened = scan.BinaryFinder([tmp_path]), []
     scanner.scan()
-    real = scan.is_binary
-    monkeypatch.setattr(scan, "is_binary", lambda path: opened.append(path.name) or real(path))
+    real = scan.is_build_output
+    monkeypatch.setattr(
+        scan, "is_build_output", lambda path: opened.append(path.name) or real(path)
+    )
     (tmp_path / "b").unlink()
     (tmp_path / "b").write_bytes(OBJECT)
     (tmp_path / "d").write_text("data")
