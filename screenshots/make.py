@@ -50,8 +50,6 @@ async def loop(bench):
             await user.sees("build/smooth ✗ 701")
             await save(user, "edit-build-run")
             await user.press("w")
-            await user.sees("rounds=1 was assumed")
-            await types(user, "a", "16")
             await user.sees("✓ same")
             await save(user, "sweep")
 

@@ -112,6 +112,8 @@ class Captures:
 
         heading = f"Capture which launch of {kernel.title or fit_name(kernel.symbol, 40)}?"
         hint = f"1 to {launches:,}. The program runs again, as far as that launch."
+        if kernel.use and len(kernel.use.shapes) > 1:
+            hint += " Their shapes differ."
         self._launch.app.push_screen(Prompt(heading, "1", accept, hint))
 
     def _take(

@@ -135,8 +135,14 @@ def test_a_library_kernels_title_is_whole_in_a_wide_table():
 
 def test_json_has_the_share_and_the_fill(cli, replayed_hook):
     (row,) = cli("run", "--kernels", "--json", "--", *command("child_per_thread")).json["kernels"]
-    # 20 blocks of 8 warps, on 132 SMs of 64 warps
-    assert (row["share"], row["fill"]) == (1, pytest.approx(20 * 8 / (132 * 64)))
+    # 20 blocks, on 132 SMs that hold 8 each
+    assert (row["share"], row["fill"]) == (1, pytest.approx(20 / (132 * 8)))
+
+
+def test_of_several_grids_the_one_with_most_of_the_work_is_shown():
+    pyramid = {shape(60, 128): 30, shape(9600, 128): 20, shape(2400, 128): 20, shape(99999, 32): 1}
+    (row,) = launched_kernels([process(ran(kernel(), pyramid))])
+    assert row.use.shape == shape(9600, 128)
 
 
 def test_a_kernel_that_the_driver_compiled_is_one_row_with_the_drivers_figures():

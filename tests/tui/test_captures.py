@@ -69,6 +69,12 @@ async def test_a_source_beside_it_gives_the_code_until_its_parameters_change(ben
         assert state.launch.capture == str(STORED)
         edit("small_capture.cu", "float by", "double by")
         await user.sees("The parameters of scale have changed")
+        pane = user.app.panes["launch"]
+        pane._forecast.refresh()  # as the end of a build does
+        assert pane.has_stale_capture
+        edit("small_capture.cu", "double by", "float by")
+        await user.sees("Enter replays it")
+        assert not pane.has_stale_capture
 
 
 @pytest.mark.gpu

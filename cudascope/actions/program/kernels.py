@@ -181,7 +181,7 @@ def _use(kernel: Kernel, seen: _Seen, total_ms: float) -> Use:
 
 
 def _typical_shape(counts: Counter[Shape], kernel: Kernel, gpu: Gpu) -> Shape | None:
-    """Picks the block that most launches used, and returns the commonest shape with that block."""
+    """Picks the block that most launches used, and then the grid that ran the most such blocks."""
     by_block: Counter[object] = Counter()
     for shape, launches in counts.items():
         by_block[shape.block] += launches
@@ -194,6 +194,9 @@ def _typical_shape(counts: Counter[Shape], kernel: Kernel, gpu: Gpu) -> Shape | 
     if not counts:
         return None
     shape = max(counts, key=rank)
+    if shape.blocks:  # or else most of the grids were not recorded
+        alike = (each for each in counts if replace(each, grid=shape.grid) == shape)
+        shape = max(alike, key=lambda each: (counts[each] * each.blocks, each.grid))
     # The driver accepted it, so the program had opted in to whatever shared memory it took.
     over = (kernel.shared or 0) + shape.dynamic_shared > gpu.arch.shared_per_block
     return replace(shape, opt_in=over)

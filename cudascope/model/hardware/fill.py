@@ -11,7 +11,10 @@ class Fill(Struct, frozen=True):
     blocks: int
     sm_count: int
     wave: int  # how many of these blocks the GPU holds at once
-    fraction: float  # the warps that run at once, over the most that the GPU can hold
+
+    @property
+    def fraction(self) -> float:
+        return min(1, self.blocks / self.wave)
 
     @property
     def leaves_sms_idle(self) -> bool:
@@ -25,5 +28,4 @@ def grid_fill(shape: Shape, gpu: Gpu | None, found: Occupancy | None) -> Fill | 
     """
     if not (gpu and gpu.sm_count and found and found.blocks_per_sm and shape.blocks):
         return None
-    wave = found.blocks_per_sm * gpu.sm_count
-    return Fill(shape.blocks, gpu.sm_count, wave, found.fraction * min(1, shape.blocks / wave))
+    return Fill(shape.blocks, gpu.sm_count, found.blocks_per_sm * gpu.sm_count)

@@ -116,4 +116,5 @@ def _changes(buffer: BufferSummary) -> Text:
         return Text("" if buffer.changed is None else "unchanged", "dim")
     if buffer.changed == buffer.length:
         return Text("all changed")
-    return Text(f"{buffer.changed:,}{'' if buffer.type else ' bytes'} changed")
+    count = f"{buffer.changed:,}" if buffer.type else counted(buffer.changed, "byte")
+    return Text(f"{count} changed")

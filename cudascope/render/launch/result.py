@@ -226,11 +226,11 @@ def render_result(
         parts += _replay_lines(result, before)
     elif result.timing:
         parts += _timing_lines(result.timing)
+    if result.ok and not result.activity:
+        parts += map(indented, _fill_lines(result.prediction))
     parts += sharing_warning(result.other_processes)
     if result.activity:
         parts.append(Text(f"… {result.activity}; Esc stops", "yellow"))
-    elif result.ok:
-        parts += map(indented, _fill_lines(result.prediction))
     if result.findings:
         parts.append(render_findings(result.findings, view.key_for, brief=view.brief))
     elif result.ok and not view.beside_panes and (counts := _counts(result)):

@@ -34,6 +34,7 @@ class Forecast:
         self.parameters_changed = False  # that is because a capture no longer fits its code
         self.contents: Contents | None = None  # of the chosen launch's capture
         self._reading = LatestTask(pane)
+        self._capture: str | None = None  # the path of the capture that was last predicted
 
     @property
     def pending(self) -> bool:
@@ -57,8 +58,11 @@ class Forecast:
             # Imported here, because it would delay the first frame.
             from cudascope.actions.launch.predict import parameters_for
 
-            self.prediction = self.problem = None
-            self.parameters_changed = False
+            self.prediction = None
+            # A capture that no longer fits stays so until it is seen to fit, so that C retakes it.
+            if not (self.parameters_changed and chosen.capture == self._capture):
+                self.problem, self.parameters_changed = None, False
+            self._capture = chosen.capture
             self._task.submit(
                 lambda: parameters_for(self._pane.bench, chosen, gpu),
                 partial(self._signature_read, chosen),
@@ -108,7 +112,7 @@ class Forecast:
         if state.block_is_open and prediction.launch == state.launch and block != state.shape.block:
             state.update(shape=replace(state.shape, block=block))  # it is then predicted again
             return
-        self.prediction = prediction
+        self.prediction, self.problem, self.parameters_changed = prediction, None, False
         self._changed()
 
     def _failed(self, problem: ProblemError) -> None:

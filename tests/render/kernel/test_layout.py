@@ -56,7 +56,7 @@ def test_a_mark_gives_the_factor(slowdown, mark):
         (1, 16, "50%", "<1%", "1 block for 132 SMs."),
         (528, 256, "100%", "50%", "528 blocks, of the 1,056 that fit at once."),
         (4096, 256, "100%", "100%", "4,096 blocks, in 4 waves of up to 1,056."),
-        (9000, 32, "50%", "50%", "9,000 blocks, in 3 waves of up to 4,224."),
+        (9000, 32, "50%", "100%", "9,000 blocks, in 3 waves of up to 4,224."),
     ],
 )
 def test_the_grids_fill_is_beside_the_occupancy(grid, block, occupancy, fills, why):
