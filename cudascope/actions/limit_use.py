@@ -7,6 +7,7 @@ from cudascope.actions.launch.diagnose import LaunchResult
 from cudascope.actions.launch.execute import device_calls_of
 from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES
 from cudascope.diagnosis.runs.trials import read_run, unobserved_limits
+from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.launches.counters import Counters
 from cudascope.model.launches.limit_use import LimitUse, LimitUses
 from cudascope.model.launches.limits import LIMIT_OF_CALL, TUNABLE
@@ -26,7 +27,22 @@ def uses_of_program(run: Run) -> LimitUses:
     stack = _stack([trial], is_exact=is_one_launch)
     if stack and not stack.ran_out and any(map(_has_unprobed_recursion, run.on_gpu)):
         stack = None
+    elif stack is None and not (counters.launches or "pending" in hidden):  # no child grid ran
+        launched = [each.kernel for process in run.on_gpu for each in process.kernels]
+        stack = _compiled_stack(launched, trial)
     return {"stack": stack, **_counted_uses(trial, counters, hidden)}
+
+
+def _compiled_stack(kernels: Sequence[Kernel], trial: Trial) -> LimitUse | None:
+    """Returns the largest of the kernels' stacks, or None unless the compiler sized them all."""
+    sized = [
+        each for each in kernels if each.unbounded_stack is False and each.stack_frame is not None
+    ]
+    if not kernels or len(sized) < len(kernels):
+        return None
+    need = max(each.cumulative_stack or each.stack_frame or 0 for each in kernels)
+    granted = max(need, trial.granted.get("stack", 0))  # the driver makes room for a sized stack
+    return LimitUse(granted=granted, need=need, bound="exactly")
 
 
 def _has_unprobed_recursion(process: ProcessRecord) -> bool:
@@ -47,10 +63,7 @@ def uses_of_launch(result: LaunchResult) -> LimitUses:
         hidden |= {LIMIT_OF_CALL[call] for call in device_calls_of(result.prediction)}
     elif not outcome.completed:  # no rerun compared its output
         hidden |= {"printf_fifo"} & set(first.unobserved)
-    stack = _stack(result.search.trials, is_exact=True)
-    if stack is None and kernel.unbounded_stack is False and kernel.stack_frame is not None:
-        need = kernel.cumulative_stack or kernel.stack_frame  # the driver makes room for this much
-        stack = LimitUse(granted=max(need, first.granted["stack"]), need=need, bound="exactly")
+    stack = _stack(result.search.trials, is_exact=True) or _compiled_stack([kernel], first)
     return {"stack": stack, **_counted_uses(first, first.counters or Counters(), hidden)}
 
 

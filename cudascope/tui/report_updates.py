@@ -53,6 +53,7 @@ class ReportUpdates:
         self._bench, self._closed = bench, False
         self._builds = self._build_started_ns = 0
         self._build_seconds: float | None = None
+        self._runs_builds = False  # or else it only reads logs and binaries
         self._last_build: tuple[Kernel, ...] = ()
         self._build_before: Baseline | None = None
         self._compared_with: Baseline | None = None
@@ -115,7 +116,8 @@ class ReportUpdates:
         """
         if not self._state.has_own_code:
             return
-        if last.activity and not snapshot.activity:
+        self._runs_builds |= snapshot.activity in _BUILD_ACTIVITIES
+        if last.activity and not snapshot.activity and self._runs_builds:
             self._build_seconds = (time.time_ns() - self._build_started_ns) / 1e9
         elif not last.activity and (
             has_new_code or snapshot.activity or snapshot.kernels != last.kernels

@@ -1,6 +1,7 @@
 from msgspec.structs import replace
 
 from cudascope.actions.limit_use import uses_of_program
+from cudascope.model.kernels.kernel import Behaviour
 from cudascope.model.launches.counters import Counters
 from cudascope.model.launches.limit_use import LimitUse
 from cudascope.model.launches.run import Run, Unobserved
@@ -43,3 +44,14 @@ def test_a_recursion_without_probes_leaves_the_stack_unknown():
     other = timed("climb", 50, stack_undetermined=True)
     run = run_of(DEEP, other, counters=STACK_OF_800, stack_probed=(DEEP.kernel,))
     assert uses_of_program(run)["stack"] is None
+
+
+def test_the_compiler_sizes_the_stack_only_if_it_sizes_every_launched_kernels():
+    def sized(name, stack):
+        return timed(name, 50, behaviour=Behaviour(), stack_frame=8, cumulative_stack=stack)
+
+    kernels = sized("blur", 424), sized("sum", 16)
+    use = uses_of_program(run_of(*kernels))["stack"]
+    assert use == LimitUse(granted=1024, need=424, bound="exactly")
+    assert uses_of_program(run_of(*kernels, DEEP))["stack"] is None
+    assert uses_of_program(run_of(*kernels, counters=Counters(launches=1)))["stack"] is None

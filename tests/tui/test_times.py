@@ -91,3 +91,14 @@ async def test_history_compares_a_run_with_the_one_before_or_the_marked_one(benc
         await user.sees("Space marks a run.")
         await user.press("space", "home", "c")
         await user.sees("blur 400 us 100 us ▼4.0x")
+
+
+@drives
+async def test_a_build_that_prints_nothing_gets_its_tick_and_a_log_gets_none(bench, runs):
+    async with opened(bench, command=("true",)) as user:
+        await user.sees("true ✓")
+    Path("log.txt").write_text(entry(symbol_of("blur"), 62))
+    async with opened(bench, "log.txt") as user:
+        await user.built()
+        await user.sees("blur", "kernels")
+        assert not user.reads("log.txt ✓")

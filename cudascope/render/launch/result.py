@@ -77,8 +77,9 @@ _WHOLE = View()
 
 
 def _fill_lines(prediction: Prediction) -> list[Text]:
+    """Returns a line that says how much of the GPU the grid fills, unless it fills all of it."""
     fill = fill_of(prediction.verdict, prediction.launch.shape, prediction.gpu)
-    return [fill_line(fill)] if fill else []
+    return [fill_line(fill)] if fill and fill.fraction < 1 else []
 
 
 def render_prediction(prediction: Prediction, view: View = _WHOLE) -> RenderableType:

@@ -57,7 +57,7 @@ def _build_status(state: State, watching: str) -> Text:
             line.append(" ").append(bar(report.progress, 10)).append(f" {report.progress:.0%}")
     elif report.failed:
         line.append(" ✗ failed", "bold red")
-    elif state.build_seconds is not None and (report.tools or report.output):
+    elif state.build_seconds is not None:
         line.append(f" ✓ {state.build_seconds:,.1f} s", "green").append(_ago(state.built_at), "dim")
     return line
 
