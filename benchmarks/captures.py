@@ -7,7 +7,7 @@ import time
 from itertools import count
 from pathlib import Path
 
-from benchmarks.gpu import HARNESS, HOOK, bisect, build_program
+from benchmarks.gpu import HARNESS, HOOK, against_the_sanitizer, bisect, build_program
 from benchmarks.terminal import Terminal
 from benchmarks.timing import CUDASCOPE, Row, medians, timed, tool
 
@@ -103,9 +103,8 @@ def locate():
     timed(*build_program(A_MILLION_BAD_READS, "-lineinfo"))()
     timed(*HOOK, "./program", codes=(1,))()
     (ours,) = medians(timed(*CUDASCOPE, "run", "--locate", "--", "./program", codes=(1,)), runs=3)
-    theirs = timed(tool("compute-sanitizer"), "./program", codes=range(256))()
     what = "The line and address of a bad access by a million threads"
-    yield Row(what, ours, "compute-sanitizer on the program", theirs, 0.1)
+    yield against_the_sanitizer(what, ours, "./program")
 
 
 def profile():

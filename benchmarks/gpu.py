@@ -270,6 +270,14 @@ def training():
     )
 
 
+def against_the_sanitizer(what, ours, *command):
+    stopped_at = round(10.5 * ours + 0.5)  # by then the target is met
+    sanitize = "timeout", "--signal=KILL", stopped_at, tool("compute-sanitizer"), *command
+    theirs = timed(*sanitize, codes=range(-9, 256))()
+    unfinished = ", stopped unfinished" * (theirs >= stopped_at)
+    return Row(what, ours, f"compute-sanitizer{unfinished}", theirs, 0.1)
+
+
 def culprit():
     steps = int(20 / _printed("us a step", *_training(50))())
     failing = _training(steps, "fault")
@@ -284,11 +292,7 @@ def culprit():
     yield Row(what, ours, "a run, then one with `CUDA_LAUNCH_BLOCKING=1`", plain + blocking, 0.5)
     if os.environ.get("BENCHMARK_NO_SANITIZER"):
         return
-    stopped_at = round(10.5 * ours)  # by then the target is met
-    sanitize = "timeout", "--signal=KILL", stopped_at, tool("compute-sanitizer"), *failing
-    sanitized = timed(*sanitize, codes=range(-9, 256))()
-    unfinished = ", stopped unfinished" * (sanitized >= stopped_at)
-    yield Row(what, ours, f"compute-sanitizer{unfinished}", sanitized, 0.1)
+    yield against_the_sanitizer(what, ours, *failing)
 
 
 def kernels():
