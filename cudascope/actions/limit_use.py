@@ -99,4 +99,9 @@ def _counted_uses(trial: Trial, counters: Counters, hidden: Collection[str]) -> 
             uses[key] = LimitUse(granted=granted, ran_out=True, calls=calls, lost=lost)
         else:
             uses[key] = None if key in hidden else LimitUse(granted=granted, need=need, calls=calls)
+    refused = counters.launches_refused - counters.launches_over_limit
+    if refused and "pending" not in trial.short:
+        uses["pending"] = LimitUse(
+            granted=trial.granted.get("pending"), calls=counters.launches, refused=refused
+        )
     return uses

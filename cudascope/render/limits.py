@@ -56,6 +56,8 @@ def describe_use(key: str, use: LimitUse | None) -> str:
     call, loss, lost = _WORDS.get(key, ("", "", ""))
     if use.ran_out and use.need is None:
         return f"{counted(use.lost, loss)} {lost}" if use.lost else "ran out"
+    if use.refused:
+        return f"{counted(use.refused, call)} refused, but not by this limit"
     if not (use.need or use.calls):
         return "none"
     if use.need is None or (use.need > (use.granted or 0) and key != "stack"):

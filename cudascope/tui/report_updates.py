@@ -162,7 +162,7 @@ class ReportUpdates:
         update, launched = self._delivered, self._state.launched_rows
         self._examples_hidden = self._state.hides_examples
         rows = () if self._examples_hidden else update.snapshot.kernels
-        is_old = self._state.launched_version != self._state.code_version
+        is_old = self._state.is_old(self._state.launched_version)
 
         def merge() -> KernelListing:
             kernels = with_launched(rows, from_older_code(launched, rows) if is_old else launched)

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudascope.actions.program.kernels import launched_kernels
 from cudascope.model.kernels.kernel import Kernel, Place
@@ -65,6 +66,10 @@ class PastRun(Struct, frozen=True, eq=False, kw_only=True):
     is_cold: bool = False  # its time is that of one cold launch
     ended: datetime = field(default_factory=datetime.now)
 
+    @property
+    def arguments(self) -> dict[str, str]:
+        return self.launch.arguments if self.launch else {}
+
 
 def short_title(launch: Launch) -> str:
     """Returns the launch's name, with the path of its file shortened for display."""
@@ -105,7 +110,8 @@ def _kernel_of(result: LaunchResult) -> tuple[Kernel, ...]:
         return ()
     ready = result.prediction
     once = LaunchedKernel(ready.kernel, 1, ((ready.launch.shape, 1),), milliseconds, 1)
-    return launched_kernels([ProcessRecord(gpu=ready.gpu, kernels=(once,))])
+    (kernel,) = launched_kernels([ProcessRecord(gpu=ready.gpu, kernels=(once,))])
+    return (replace(kernel, use=kernel.use and replace(kernel.use, timing=result.timing)),)
 
 
 def past_program(
@@ -130,9 +136,16 @@ def past_program(
     )
 
 
-def run_before(history: Sequence[PastRun], name: str) -> PastRun | None:
-    """Returns the newest run called `name` that launched a kernel, or None."""
-    return next((run for run in history if run.name == name and run.kernels), None)
+def run_before(
+    history: Sequence[PastRun], name: str, launch: Launch | None = None
+) -> PastRun | None:
+    """Returns the newest run to compare times with, or None.
+
+    It passed, is called `name`, and had the arguments of `launch`. A failed run did less work.
+    """
+    arguments = launch.arguments if launch else {}
+    alike = (run for run in history if (run.name, run.arguments) == (name, arguments))
+    return next((run for run in alike if run.ok and run.kernels), None)
 
 
 def brief_outcome(result: LaunchResult | RunResult, otherwise: str = "failed") -> str:

@@ -181,14 +181,18 @@ class State:
         """Returns the program's kernels for the table, or nothing while it shows the examples."""
         return self.launched if self.has_own_code or self.hides_examples else ()
 
+    def is_old(self, version: int | None) -> bool:
+        """Whether a run at this `code_version` ran older code, as any does after a failed build."""
+        return version is not None and (version != self.code_version or self.report.failed)
+
     @property
     def last_run_is_old(self) -> bool:
-        """Whether the code, the limits or the launch has changed since `last_run`."""
+        """Whether the code, the limits, the launch or the command has changed since `last_run`."""
         if (run := self.last_run) is None:
             return False
-        is_edited = run.launch and run.launch.name == self.chosen and run.launch != self.launch
-        is_rebuilt = run.code_version not in (None, self.code_version)
-        return bool(is_edited or is_rebuilt or run.limits != self.limits)
+        command = self.program and self.program.typed
+        is_edited = run.launch != self.launch if run.launch else run.name != command
+        return is_edited or self.is_old(run.code_version) or run.limits != self.limits
 
     @property
     def program_running(self) -> bool:

@@ -76,9 +76,9 @@ def _next_value(found: Boundary, low: int, raised: Limits) -> int:
 
 
 def _guess_boundary(found: Boundary, low: int, raised: Limits) -> int | None:
-    """Guesses the largest value that will pass, or returns None if there is no trend yet.
+    """Guesses the argument's largest passing value, or returns None if there is no trend yet.
 
-    It extrapolates the use of each measured limit, and takes the limit that runs out first.
+    It extrapolates the value at which each measured limit would run out, and returns the smallest.
     """
     passed = {value: each for value, each in sorted(found.trials.items()) if each.passed}
     granted = passed[low].granted | raised

@@ -5,6 +5,7 @@ from cudascope.model.kernels.kernel import Behaviour
 from cudascope.model.launches.counters import Counters
 from cudascope.model.launches.limit_use import LimitUse
 from cudascope.model.launches.run import Run, Unobserved
+from cudascope.render.limits import describe_use
 from tests.timed_runs import run_of, timed
 
 DEEP = timed("walk", 50, stack_undetermined=True)
@@ -55,3 +56,9 @@ def test_the_compiler_sizes_the_stack_only_if_it_sizes_every_launched_kernels():
     assert use == LimitUse(granted=1024, need=424, bound="exactly")
     assert uses_of_program(run_of(*kernels, DEEP))["stack"] is None
     assert uses_of_program(run_of(*kernels, counters=Counters(launches=1)))["stack"] is None
+
+
+def test_grids_that_were_refused_for_their_shape_are_not_said_to_have_run():
+    counters = Counters(launches=5120, launches_refused=5120, launch_error=9)
+    use = uses_of_program(run_of(timed("blur", 50), counters=counters))["pending"]
+    assert describe_use("pending", use) == "5,120 grids refused, but not by this limit"

@@ -121,7 +121,7 @@ def test_sorting_and_times_that_are_missing():
         ran(kernel("slow"), {shape(1, 32): 2}, 2500, untimed=1),
     )
     by_time = lines(table(seen, sort="time"))
-    starts = "✓ slow 2 2.5 s 100%", "✓ quick 5 50.0 us <1%", "✓ lost 9 ? ?"
+    starts = "✓ slow 2 2.5 s ~100%", "✓ quick 5 50.0 us <1%", "✓ lost 9 ? ?"
     assert list(map(str.startswith, by_time, starts)) == [True] * 3
     for sort, order in (("launches", "lost quick slow"), ("occupancy", "lost slow quick")):
         assert [row.kernel.symbol for row in table(seen, sort=sort).review.rows] == order.split()

@@ -4,11 +4,22 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from cudascope.actions.program import run
+from cudascope.actions.program.kernels import (
+    compared_with,
+    from_older_code,
+    launched_kernels,
+    with_launched,
+)
+from cudascope.gpu import client
+from cudascope.model.launches.counters import Counters
+from cudascope.model.launches.job import Outcome, Timing
+from cudascope.model.launches.limits import LimitReading
 from cudascope.readers.binaries.captures import read_capture
 from cudascope.tui import captures
-from tests.timed_runs import run_of, symbol_of, timed
+from tests.timed_runs import DEFAULTS, run_of, symbol_of, timed
 from tests.tui.driving import drives, opened
 from tests.tui.test_captures import STORED
 from tests.tui.test_edit_build_run import BUILD, types
@@ -102,3 +113,97 @@ async def test_a_build_that_prints_nothing_gets_its_tick_and_a_log_gets_none(ben
         await user.built()
         await user.sees("blur", "kernels")
         assert not user.reads("log.txt ✓")
+
+
+HEAP_OF_4_MIB = Counters(mallocs=9, malloc_bytes=4 << 20, most_allocated=4 << 20)
+
+
+def rows_of(*kernels):
+    return launched_kernels(run_of(*kernels).processes)
+
+
+@drives
+async def test_a_failed_run_is_neither_faster_nor_the_run_before(bench, runs):
+    whole = run_of(timed("blur", 100, launches=1000))
+    runs += [whole, replace(run_of(timed("blur", 40, launches=50)), return_code=1), whole]
+    async with opened(bench) as user:
+        await types(user, "P", "./app")
+        await run_again(user)
+        await run_again(user)
+        await user.sees("blur 50 40.0 us 100%", "kernels")
+        await run_again(user)
+        await user.sees("took 100 ms, about the same as before (100 ms)", "launch")
+        await user.press("r")
+        await user.sees("exit code 1", "launch")
+        assert not {"▲", "▼"} & set(user.screen("launch"))
+        await user.press("space", "down", "c")
+        await user.sees("the totals can't be compared")
+
+
+@drives
+async def test_gauges_are_old_after_a_failed_build_or_another_command(bench, runs):
+    log = Path("log.txt")
+    log.write_text(entry(symbol_of("blur"), 32))
+    runs += [run_of(timed("blur", 100), counters=HEAP_OF_4_MIB)] * 3
+    async with opened(bench, command=("sh", "-c", "cat log.txt; ! grep -q error log.txt")) as user:
+        state = user.app.state
+        await user.built()
+        await types(user, "P", "./app 10")
+        await run_again(user)
+        assert not state.last_run_is_old
+        await types(user, "P", "./app 9999")
+        await user.sees("old", "limits")
+        log.write_text('k.cu(3): error: expected a ";"')
+        await user.press("R")
+        await user.until(lambda: state.report.failed and not state.building)
+        await run_again(user)
+        await user.sees("100 us old", "kernels")
+        assert user.reads("old", "limits")
+
+
+@drives
+async def test_replays_are_compared_by_their_spread_and_only_on_equal_arguments(
+    bench, runs, monkeypatch
+):
+    limits = {key: LimitReading(value, value, 0) for key, value in DEFAULTS.items()}
+
+    async def replay_takes(ms):
+        timing = Timing(ms, ms * 0.995, ms * 1.005, 30, (), ())
+        outcome = Outcome(kernel_ms=ms, limits=limits, timing=timing)
+        monkeypatch.setattr(client.Worker, "run", lambda *_: outcome)
+        user.app.state.update(tab="launch")
+        await run_again(user)
+        await user.press("r")
+
+    async with opened(bench, STORED) as user:
+        await user.sees("Enter replays it")
+        await replay_takes(1.0)
+        await replay_takes(0.92)
+        await user.sees("920 us ▼1.1x", "launch")
+        user.app.state.set_launch(user.app.state.launch.with_argument("image.width", "8"))
+        await replay_takes(0.2)
+        await user.sees("200 us", "launch")
+        assert user.screen("launch").count("▼") == 1
+        await user.press("space", "down", "c")
+        await user.sees("image.width=8")
+
+
+def test_a_share_counts_the_launches_that_were_not_timed():
+    big = replace(timed("big", 100, launches=10), launches=970)
+    assert [each.use.share for each in rows_of(big, timed("small", 100, launches=30))] == [
+        pytest.approx(0.97),
+        pytest.approx(0.03),
+    ]
+
+
+def test_a_new_variant_is_not_compared_with_a_namesake_that_still_runs():
+    old, variant = timed("blur", 100), timed("blur", 900, registers=64)
+    new, same = compared_with(rows_of(variant, old), rows_of(old))
+    assert (new.use.before, same.use.before.registers) == (None, 32)
+
+
+def test_old_times_stay_with_their_own_namesake():
+    heavy, light = timed("blur", 900, registers=64), timed("blur", 100)
+    rebuilt = [light.kernel, replace(heavy.kernel, registers=72)]
+    rows = with_launched(rebuilt, from_older_code(rows_of(heavy, light), rebuilt))
+    assert [(row.registers, row.use.launch_ms) for row in rows] == [(32, 0.1), (72, 0.9)]

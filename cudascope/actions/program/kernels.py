@@ -54,18 +54,27 @@ def launched_kernels(
                 )
                 kernel = plain.get(own.symbol) or next(alike, own)
                 entry(kernel, refusal.gpu or process.gpu).refusals.append(refusal)
-    total_ms = sum(launched.gpu_ms or 0 for each in seen.values() for launched in each.launched)
-    return tuple(
-        replace(kernel, use=_use(kernel, each, total_ms)) for (kernel, _), each in seen.items()
-    )
+    uses = [(kernel, _use(kernel, each)) for (kernel, _), each in seen.items()]
+    total_ms = sum(use.all_launches_ms for _, use in uses)
+
+    def with_share(use: Use) -> Use:
+        is_known = total_ms and use.launch_ms is not None
+        return replace(use, share=use.all_launches_ms / total_ms) if is_known else use
+
+    return tuple(replace(kernel, use=with_share(use)) for kernel, use in uses)
 
 
 def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
     """Returns the kernels with `use.before` set to the same kernel in the `earlier` run."""
     baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
+    olds = [baseline.counterpart(kernel) for kernel in launched]
+    unchanged = {
+        id(old) for old, new in zip(olds, launched, strict=True) if old and not growth(old, new)
+    }
     compared = []
-    for kernel in launched:
-        old = baseline.counterpart(kernel)
+    for old, kernel in zip(olds, launched, strict=True):
+        if old and id(old) in unchanged and growth(old, kernel):
+            old = None  # a new variant, beside the kernel that ran before
         if old and old.use:  # or each run would hold on to all the runs before it
             old = replace(old, use=replace(old.use, before=None))
         compared.append(replace(kernel, use=kernel.use and replace(kernel.use, before=old)))
@@ -99,7 +108,8 @@ def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Ke
         if row.symbol and (symbol := stable_symbol(row.symbol)) in wanted:
             places[symbol].append(at)
     merged = list(rows)
-    for kernel in launched:
+    # Those whose figures are known go first, since the others fit any row of their name.
+    for kernel in sorted(launched, key=lambda each: each.registers is None):
         namesakes = places.get(stable_symbol(kernel.symbol or ""), ())
         unused = (at for at in namesakes if not merged[at].use)
         free = [
@@ -133,16 +143,19 @@ def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
 def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[Kernel]:
     """Marks kernels that were launched before a rebuild as old, and clears counts and errors.
 
-    Each keeps its launch shape and time. One that is still in `rows` also loses its old register
-    and shared memory figures, so that it matches the rebuilt row.
+    Each keeps its launch shape and time. One whose row now has other figures loses its own, so that
+    it still matches that row.
     """
-    built = {stable_symbol(row.symbol or "") for row in rows}
+    built: dict[str, list[Kernel]] = defaultdict(list)
+    for row in rows:
+        built[stable_symbol(row.symbol or "")].append(row)
     kept = []
     for kernel in launched:
         if kernel.use is None:
             continue
         use = replace(kernel.use, code=None, launches=0, refused=0, shapes=(), before=None)
-        if stable_symbol(kernel.symbol or "") in built:
+        namesakes = built[stable_symbol(kernel.symbol or "")]
+        if namesakes and not any(_same_figures(row, kernel) for row in namesakes):
             kernel = replace(kernel, registers=None, shared=None)
         kept.append(replace(kernel, use=use))
     return kept
@@ -158,7 +171,7 @@ def _same_figures(one: Kernel, other: Kernel) -> bool:
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
-def _use(kernel: Kernel, seen: _Seen, total_ms: float) -> Use:
+def _use(kernel: Kernel, seen: _Seen) -> Use:
     counts: Counter[Shape] = Counter()
     for launched in seen.launched:
         for shape, launches in launched.shapes:
@@ -176,7 +189,6 @@ def _use(kernel: Kernel, seen: _Seen, total_ms: float) -> Use:
         gpu_ms=sum(times) if times else None,
         timed_launches=sum(each.timed_launches for each in seen.launched),
         title=next((each.title for each in seen.launched), None),
-        share=sum(times) / total_ms if times and total_ms else None,
     )
 
 

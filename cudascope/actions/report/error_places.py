@@ -33,9 +33,10 @@ def _own_line(error: Diagnostic) -> list[Place]:
 
 
 def _users_lines(error: Diagnostic) -> list[Place]:
-    """Returns the user's innermost line for an error, and the outermost if in another file.
+    """Returns up to two of the user's lines that led to an error.
 
-    The innermost may be in a library that the project holds a copy of, such as CUTLASS.
+    The first is the nearest to the error, and may be in a copied library such as CUTLASS. So the
+    furthest is added, if it is in another file.
     """
     lines = [each for each in _own_line(error) if is_users_source(each.file)]
     lines += error.reached_from

@@ -168,7 +168,7 @@ def _by_time(kernel: Kernel) -> float:
     """Returns a sort key: refused kernels first, then the most GPU time, and unlaunched last."""
     if kernel.use is None:
         return _UNKNOWN_LAST
-    return -_UNKNOWN_LAST if kernel.use.refused else -(kernel.use.gpu_ms or 0)
+    return -_UNKNOWN_LAST if kernel.use.refused else -kernel.use.all_launches_ms
 
 
 def _grouped(kernels: list[Kernel], view: TableOptions) -> Selection:

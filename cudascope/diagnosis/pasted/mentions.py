@@ -135,7 +135,10 @@ def mention_patterns() -> list[Pattern[Mention]]:
 
 
 def _name(code: int, spot: Spot) -> Mention | None:
-    """Returns a Mention for an error's name, or None if it is in a longer word or source code."""
+    """Returns a Mention for a matched error name.
+
+    Returns None if the match is part of a longer name, is in source code, or is not CUDA's.
+    """
     before = spot.before
     if before.lower().endswith("cuda_"):
         before = before[: -len("cuda_")]

@@ -27,7 +27,7 @@ class Symptom(Struct, frozen=True):
 
 
 def proved(key: str, summary: str | None = None, evidence: Iterable[str] = ()) -> Finding:
-    """The cause `key` from causes.toml, as a proved finding with the text's own evidence."""
+    """Returns the cause `key` from causes.toml, marked as proved, with `evidence` added."""
     cause = known_cause(key)
     return replace(
         cause,

@@ -10,6 +10,7 @@ from cudascope.model.hardware.gpu import Gpu
 from cudascope.model.launches.conditions import Binary, Conditions
 from cudascope.model.launches.launch import Source
 from cudascope.model.launches.shape import Shape
+from cudascope.model.launches.spread import Spread
 from cudascope.model.paths import short_path
 
 Severity = Literal["error", "warning", "info"]
@@ -93,6 +94,7 @@ class Use(Struct, frozen=True, kw_only=True):
     title: str | None = None  # shown in place of a library kernel's name: "for_each at main.cu:48"
     share: float | None = None  # of the GPU time of all the kernels in that run
     before: "Kernel | None" = None  # the same kernel, as an earlier run last launched it
+    timing: Spread | None = None  # for a single launch that was repeated
     from_ptx: bool = False  # the driver compiled it, so the row has the driver's figures
 
     @property
@@ -106,6 +108,11 @@ class Use(Struct, frozen=True, kw_only=True):
         if self.gpu_ms is None or not self.timed_launches:
             return None
         return self.gpu_ms / self.timed_launches
+
+    @property
+    def all_launches_ms(self) -> float:
+        """Returns the time of all its launches, taking untimed ones to be like the timed ones."""
+        return (self.launch_ms or 0) * self.launches
 
 
 class BuildFacts(Struct, frozen=True, cache_hash=True):

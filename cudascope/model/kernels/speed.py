@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from cudascope.model.kernels.kernel import Kernel, Use
+from cudascope.model.launches.spread import Spread
 
 # A run gives each kernel's total time but no spread, so the noise is assumed: a share for the
 # GPU's clocks and caches, and a jitter for each launch, which many launches average out.
@@ -27,6 +28,10 @@ def timed_before(use: Use) -> Use | None:
     return earlier if earlier and earlier.launch_ms and use.launch_ms else None
 
 
+def _measured_slowdown(now: Spread, then: Spread) -> float | None:
+    return now.median_ms / then.median_ms if then.median_ms and now.differs_from(then) else None
+
+
 def slowdown_of(kernel: Kernel) -> float | None:
     """Returns how many times longer a launch takes than in the earlier run.
 
@@ -35,6 +40,8 @@ def slowdown_of(kernel: Kernel) -> float | None:
     use = kernel.use
     if use is None or use.is_old or (earlier := timed_before(use)) is None:
         return None
+    if use.timing and earlier.timing:
+        return _measured_slowdown(use.timing, earlier.timing)
     launches = min(use.timed_launches, earlier.timed_launches)
     return slowdown(use.launch_ms or 0, earlier.launch_ms or 0, launches)
 
@@ -49,5 +56,8 @@ def total_ms(launched: Sequence[Kernel]) -> float | None:
 
 def total_slowdown(later: Sequence[Kernel], earlier: Sequence[Kernel]) -> float | None:
     """Compares two runs' total GPU times. None if either is unknown, or they are within noise."""
+    timings = [each.use.timing for each in (*later, *earlier) if each.use and each.use.timing]
+    if len(timings) == 2:  # both runs are one repeated launch
+        return _measured_slowdown(*timings)
     now, then = total_ms(later), total_ms(earlier)
     return None if now is None or then is None else slowdown(now, then, launches=1)

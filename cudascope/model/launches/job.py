@@ -9,6 +9,7 @@ from cudascope.model.launches.capture import CapturedMemory
 from cudascope.model.launches.counters import Counters
 from cudascope.model.launches.limits import LimitReading, Limits
 from cudascope.model.launches.shape import Shape
+from cudascope.model.launches.spread import Spread
 
 # The step that failed. "device" is a call made by device code, whose error the host never sees.
 Stage = Literal["context", "limit", "load", "allocate", "launch", "synchronize", "device"]
@@ -84,20 +85,12 @@ class Difference(Struct, frozen=True):
     rounding: float  # the largest relative error that counts as rounding for this type
 
 
-class Timing(Struct, frozen=True):
+class Timing(Spread, frozen=True):
     """Statistics of repeated warm launches, each started from the same buffer contents."""
 
-    median_ms: float
-    low_ms: float  # the 10th percentile
-    high_ms: float  # the 90th
     launches: int
     restored: tuple[str, ...]  # the buffers and variables that the kernel changes
     drift: tuple[Difference, ...]  # how the last launch's output differs from the first's
-
-    def differs_from(self, other: "Timing") -> bool:
-        """Whether the two times differ by more than their spreads, and by over 2%."""
-        faster, slower = sorted((self, other), key=lambda each: each.median_ms)
-        return faster.high_ms < slower.low_ms and faster.median_ms * 1.02 < slower.median_ms
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):

@@ -11,6 +11,7 @@ class LimitUse(Struct, frozen=True, kw_only=True):
     need: int | None = None  # in the limit's own unit
     bound: Literal["exactly", "at most", "over"] = "at most"
     calls: int = 0  # of the device function that takes from this limit
+    refused: int = 0  # child grids that were refused for another reason than this limit
     lost: int = 0  # child grids dropped, NULLs returned or lines lost; 0 if they weren't counted
 
 

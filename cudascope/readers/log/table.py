@@ -58,10 +58,10 @@ class LoggedKernels:
 
 
 class SymbolsAhead:
-    """A set of the kernel symbols that warnings have named.
+    """The kernel symbols named in warnings, kept until their figures arrive.
 
-    A warning usually comes before the kernel's figures, and without -v no figures follow at all.
-    So, to bound memory, old symbols that are still not in the table are dropped.
+    Without -v no figures arrive, so the oldest symbols that have no row are dropped to
+    bound memory.
     """
 
     def __init__(self, table: LoggedKernels) -> None:

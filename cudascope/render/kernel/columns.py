@@ -119,7 +119,8 @@ def _share(row: Row) -> Cell:
     use = row.kernel.use
     if use is None or use.share is None:
         return UNKNOWN if use and use.launches else "", "dim"
-    return percent(use.share), "dim" if use.is_old else ""
+    about = "~" if use.timed_launches < use.launches else ""
+    return about + percent(use.share), "dim" if use.is_old else ""
 
 
 def _share_bar(row: Row) -> Cell:

@@ -33,7 +33,9 @@ _FIGURES = {
 _Pair = tuple[Kernel | None, Kernel | None]  # in the earlier run and in the later one
 
 
-def render_comparison(earlier: Sequence[Kernel], later: Sequence[Kernel]) -> RenderableType:
+def render_comparison(
+    earlier: Sequence[Kernel], later: Sequence[Kernel], *, both_passed: bool = True
+) -> RenderableType:
     """Draws each kernel's time per launch in both runs, the largest change in total time first."""
     pairs: list[_Pair] = [(k.use.before, k) for k in compared_with(later, earlier) if k.use]
     pairs += ((old, None) for old in Baseline(earlier).facing(later).gone(later))
@@ -50,6 +52,10 @@ def render_comparison(earlier: Sequence[Kernel], later: Sequence[Kernel]) -> Ren
     more = len(pairs[_MOST_ROWS:])
     note = f"Times are per launch.{f' {more:,} more kernels changed less.' if more else ''}"
     total = total_line(later, earlier) if total_ms(earlier) else None
+    if not both_passed:
+        total = Text("A run that failed may have done less work, so the totals can't be compared.")
+    elif not (earlier and later):
+        total = Text("One of the runs has no timed kernel.")
     return Group(total or Text(_NO_TOTALS), Text(), table, Text(), Text(note, "dim"))
 
 

@@ -63,7 +63,8 @@ class HistoryPane(Pane):
     def action_recall(self) -> None:
         if run := self._selected:
             run.recall()
-            self.state.update(last_run=run)
+            if run.launch or not self.state.program_running:  # or the Program tab has refused
+                self.state.update(last_run=run)
 
     def action_mark(self) -> None:
         self._marked = None if self._marked is self._selected else self._selected
@@ -75,14 +76,18 @@ class HistoryPane(Pane):
 
         run, cursor = self._selected, self.query_one(Rows).cursor
         other = self._marked if self._marked is not run else None
-        other = other or (run and run_before(self.state.history[cursor + 1 :], run.name))
+        other = other or (
+            run and run_before(self.state.history[cursor + 1 :], run.name, run.launch)
+        )
         if not (run and other):
             self.tell("Space marks a run. Then move to another, and press c to compare them.")
             return
         earlier, later = sorted((run, other), key=lambda each: each.ended)
-        parts = [_described("before", earlier), _described("after", later), Text()]
+        parts = [_described("before", earlier, later), _described("after", later, earlier), Text()]
         cold = [Text(_COLD, "yellow")] if earlier.is_cold or later.is_cold else []
-        table = render_comparison(earlier.kernels, later.kernels)
+        table = render_comparison(
+            earlier.kernels, later.kernels, both_passed=earlier.ok and later.ok
+        )
         self.app.push_screen(Viewer("Two runs", Group(*parts, table, *cold)))
 
     @property
@@ -118,7 +123,7 @@ class HistoryPane(Pane):
                 name,
                 (f"  {outcome}", "green" if run.ok else "red"),
                 f" {run.took:>9} ",
-                _kernel_time(run, run_before(runs[index + 1 :], run.name)),
+                _kernel_time(run, run_before(runs[index + 1 :], run.name, run.launch)),
                 ("old " if is_old else "    ", "yellow"),
                 f" {run.settings}",
             )
@@ -136,12 +141,14 @@ class HistoryPane(Pane):
 def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
     """Draws a run's total kernel time and its change. Both are blank for one cold launch."""
     total = None if run.is_cold else total_ms(run.kernels)
-    is_comparable = total is not None and before is not None and not before.is_cold
+    is_comparable = run.ok and total is not None and before is not None and not before.is_cold
     slowdown = total_slowdown(run.kernels, before.kernels) if before and is_comparable else None
     mark, style = speed_mark(slowdown)
     return Text.assemble(f"{'' if total is None else short_time(total):>8} ", (f"{mark:<6}", style))
 
 
-def _described(label: str, run: PastRun) -> Text:
-    said = f"{run.ended:%H:%M:%S}  {run.name} · {run.outcome} · {run.settings}"
+def _described(label: str, run: PastRun, other: PastRun) -> Text:
+    """Describes a run in one line, with the arguments in which it differs from `other`."""
+    own = [f"{k}={v}" for k, v in run.arguments.items() if other.arguments.get(k) != v]
+    said = " · ".join([f"{run.ended:%H:%M:%S}  {run.name}", *own, run.outcome, run.settings])
     return Text.assemble((f"{label:<7}", "dim"), said, no_wrap=True, overflow="ellipsis")

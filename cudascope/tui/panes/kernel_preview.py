@@ -34,9 +34,9 @@ class KernelPreview(Vertical):
         yield from (self._summary, self._source)
 
     def redraw(self, lines: int, *, is_focused: bool) -> None:
-        """Draws the selected kernel's summary and source, sharing `lines` rows with the table.
+        """Draws the selected kernel's summary and source. They and the table must fit in `lines`.
 
-        The table's rows come first. Without the focus, a long table leaves the summary one line.
+        The table has priority: if it is long and lacks the focus, the summary gets one line.
         """
         state, kernel = self._state, self._table.selected
         error = next(iter(compile_errors(state.report)), None)

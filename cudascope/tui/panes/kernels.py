@@ -256,6 +256,8 @@ class KernelsPane(FilterablePane):
 
         if self.table.selected:
             getattr(kernel_tools, name)(self, self.selected_row)
+        else:
+            self.tell("Pane 2 has no kernel to pick yet.")
 
     @property
     def selected_row(self) -> Row:

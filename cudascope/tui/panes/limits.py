@@ -61,7 +61,9 @@ class LimitsPane(Pane):
 
     def state_changed(self, changed: Changed) -> None:
         is_about_limits = changed.any_of("gpu", "limits", "readings", "applied", "last_run")
-        may_age_the_run = changed.any_of("code_version", "launches", "chosen", "shape")
+        may_age_the_run = changed.any_of(
+            "code_version", "finished_reports", "launches", "chosen", "shape", "program"
+        )
         if is_about_limits or (may_age_the_run and self.state.last_run):
             self.redraw()
 

@@ -264,8 +264,10 @@ class ProgramPane(RunnerPane):
             streams = Captured(on_output=on_output, report_cancel=True, on_progress=on_progress)
             result = run_program(self.bench, program, limits, streams, kernels=True)
             launched = launched_kernels(result.run.processes, result.run.kernels)
-            launched = compared_with(launched, last_timed(before.kernels) if before else ())
-            return partial(self._note_run, result, launched)
+            earlier = last_timed(before.kernels) if before else []
+            if not result.ok:  # it did less work, so only its figures are compared
+                earlier = [replace(each, use=None) for each in earlier]
+            return partial(self._note_run, result, compared_with(launched, earlier))
 
         self._forget_run()
         self._version = self.state.code_version

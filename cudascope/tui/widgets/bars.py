@@ -88,7 +88,7 @@ def _program_status(state: State) -> Text | None:
     if result is None:
         return line
     mark = "✓" if result.ok else f"✗ {result.error.error.code}" if result.error else "✗"
-    if state.launched_version != state.code_version:
+    if state.is_old(state.launched_version):
         return line.append(f" {mark} old", "yellow")
     return line.append(f" {mark}", "green" if result.ok else "bold red")
 
