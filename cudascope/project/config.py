@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import tomllib
 from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
@@ -74,7 +73,7 @@ def _text(path: Path) -> str:
 
 def _parse(text: str, folder: Path) -> Settings:
     try:
-        table = tomllib.loads(text)
+        table = msgspec.toml.decode(text)
         if (found := table.get("format", FORMAT)) != FORMAT:
             is_newer = isinstance(found, int) and found > FORMAT
             cure = "upgrade cudascope" if is_newer else f"write format = {FORMAT}"
@@ -97,7 +96,7 @@ def _parse(text: str, folder: Path) -> Settings:
                 for name, each in written.launches.items()
             },
         )
-    except (ValueError, RecursionError, msgspec.ValidationError, BadInputError) as error:
+    except (ValueError, RecursionError, msgspec.DecodeError, BadInputError) as error:
         raise BadInputError(f"{SETTINGS_FILE}: {error}") from None
 
 

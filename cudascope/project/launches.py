@@ -1,7 +1,6 @@
 """Saved launches: the TOML form that the examples and a user's own launches share."""
 
 import os
-import tomllib
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -140,7 +139,7 @@ def written_limits(limits: Limits) -> dict[str, str | int]:
 
 @cache
 def example_launches() -> dict[str, Launch]:
-    names = tomllib.loads((_EXAMPLES / "order.toml").read_text("utf-8"))["examples"]
+    names = msgspec.toml.decode((_EXAMPLES / "order.toml").read_bytes())["examples"]
     return {
         name: msgspec.toml.decode(
             (_EXAMPLES / f"{name}.toml").read_bytes(), type=SavedLaunch

@@ -1,7 +1,6 @@
 """Reads a user's files up to a size limit, and writes them atomically."""
 
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,7 +50,8 @@ def check_writable(path: Path) -> None:
 
 def require_room(path: Path, size: int) -> None:
     """Raises if the disk that would hold `path` has less than `size` bytes free."""
-    if size > (free := shutil.disk_usage(path.parent).free):
+    disk = os.statvfs(path.parent)  # importing shutil would slow every short command
+    if size > (free := disk.f_bavail * disk.f_frsize):
         raise BadInputError(
             f"it needs {format_size(size)} in {path.parent}, where {format_size(free)} is free"
         )

@@ -1,5 +1,6 @@
 """The hook holds a launch while cudascope saves it. The driver is the fake one."""
 
+import os
 import shutil
 import stat
 import subprocess
@@ -131,7 +132,7 @@ def test_with_nothing_to_capture_the_program_still_runs_and_the_exit_code_is_1(
 def test_what_will_not_fit_the_disk_is_refused_and_the_old_capture_stays(run, monkeypatch):
     run("add_2", "add_2")
     before = Path("kept/c").read_bytes()
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1 << 20))
+    monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_bavail=256, f_frsize=4096))
     done = run("add_2", "add_2")
     assert "it needs 20 MiB in" in done.err and "where 1 MiB is free" in done.err
     assert (kept(), Path("kept/c").read_bytes()) == (["c"], before)
