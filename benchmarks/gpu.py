@@ -279,7 +279,8 @@ def against_the_sanitizer(what, ours, *command):
 
 
 def culprit():
-    steps = int(20 / _printed("us a step", *_training(50))())
+    seconds = float(os.environ.get("BENCHMARK_FAULT_SECONDS", 20))
+    steps = int(seconds / _printed("us a step", *_training(50))())
     failing = _training(steps, "fault")
     _only_the_hook_cached()
     ours, plain, blocking = medians(
