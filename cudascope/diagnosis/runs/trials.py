@@ -105,7 +105,9 @@ def _next_limits(process: ProcessRecord, counters: Counters, unbounded: Sequence
     granted, short = process.limits.granted, {}
     if counters.launches_over_limit:
         # Dropped grids launch no children of their own, so the count may be far too low.
-        need = _likely_needs(process, counters)["pending"]
+        # But several launches from the host take turns with the slots, and so need far fewer.
+        is_one_launch = process.launches == 1
+        need = counters.launches if is_one_launch else _likely_needs(process, counters)["pending"]
         guess = min(CLIMB * granted["pending"], math.ceil(need * MARGIN))
         short["pending"] = max(2 * granted["pending"], guess)
     if counters.nulls:
