@@ -60,6 +60,8 @@ class DevicePane(FilterablePane):
 
     def on_mount(self) -> None:
         self.set_interval(SAMPLE_SECONDS, self._read_node)
+
+    def draw_first(self) -> None:
         self._draw()
 
     def on_resize(self) -> None:

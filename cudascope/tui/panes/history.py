@@ -48,9 +48,6 @@ class HistoryPane(Pane):
     def compose(self) -> ComposeResult:
         yield from (RichView("history-heading"), Rows(), RichView("history-detail"))
 
-    def on_mount(self) -> None:
-        self.redraw()
-
     def state_changed(self, changed: Changed) -> None:
         if changed.any_of("history", "code_version", "tab"):
             self.redraw()

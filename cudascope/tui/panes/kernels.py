@@ -95,7 +95,7 @@ class KernelsPane(FilterablePane):
     def compose(self) -> ComposeResult:
         yield from (self._errors, self.table, self._preview)
 
-    def on_mount(self) -> None:
+    def draw_first(self) -> None:
         self._draw()
 
     def on_resize(self) -> None:

@@ -53,9 +53,6 @@ class LimitsPane(Pane):
     def compose(self) -> ComposeResult:
         yield from (RichView("limit-rows"), RichView("limit-about"))
 
-    def on_mount(self) -> None:
-        self.redraw()
-
     def on_resize(self) -> None:
         self.redraw()
 

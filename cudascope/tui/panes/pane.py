@@ -60,7 +60,13 @@ class Pane(Vertical, can_focus=True):
         self.bright = True  # whether it has the keyboard, and so a bright cursor
 
     def on_mount(self) -> None:
-        self.state.listeners.append(self.state_changed)
+        if self.children:  # Textual mounts none if the user has already quit
+            self.draw_first()
+            self.state.listeners.append(self.state_changed)
+
+    def draw_first(self) -> None:
+        """Draws the pane for the first time."""
+        self.redraw()
 
     def state_changed(self, changed: Changed) -> None:
         raise NotImplementedError

@@ -83,7 +83,6 @@ class ProgramPane(RunnerPane):
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(_REDRAW_SECONDS, self._tick, pause=True)
-        self.redraw()
 
     def on_resize(self) -> None:
         self.redraw()
