@@ -100,8 +100,8 @@ def run_in_foreground(
 ) -> int | None:
     """Runs a program. Returns its exit code, -n for signal n, or None after the timeout.
 
-    Signals sent to cudascope are passed on to the program. `on_signal` is called with the number of
-    each, and with 0 when the time is up.
+    Signals sent to cudascope are passed on to the program. `on_signal` is called with each signal's
+    number, and with 0 at the timeout.
     """
     prctl, received = ctypes.CDLL(None).prctl, list[int]()
     at_start = inherited()
@@ -166,9 +166,10 @@ def _pass_on(
     witness: _Witness,
     on_signal: Callable[[int], None],
 ) -> None:
-    """Empties `received`, and forwards each signal to `child` unless `child` got it directly.
+    """Forwards the signals in `received` to `child`, and empties the list.
 
-    It calls `on_signal` for every signal, forwarded or not.
+    A signal that `child` already got through its process group is not forwarded. `on_signal` is
+    called for every signal, forwarded or not.
     """
     time.sleep(_POLL_SECONDS)
     for_everyone = witness.take_signals()

@@ -17,10 +17,10 @@ class Inherited(NamedTuple):
 
 @cache
 def inherited() -> Inherited:
-    """Records and returns the descriptors and SIGCHLD state at start-up. Call it before all else.
+    """Records and returns the descriptors and SIGCHLD state that this process started with.
 
-    It also repairs what would break this process: closed standard streams, an ignored SIGCHLD, and
-    Python's change to LC_CTYPE.
+    Call it first thing at start-up. It also repairs three things that would break this process:
+    closed standard streams, an ignored SIGCHLD, and Python's change to LC_CTYPE.
     """
     _undo_locale_coercion()
     _fill_closed_streams()

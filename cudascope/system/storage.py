@@ -33,13 +33,19 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def commit(draft: BinaryIO, real: Path) -> None:
-    """Puts a draft in the real file's place. It is closed first, when NFS reports a full quota."""
+    """Closes the temporary file `draft`, and renames it to replace `real`.
+
+    The close comes first, because NFS may not report a full quota until then.
+    """
     draft.close()
     Path(draft.name).replace(real)
 
 
 def draft_beside(path: Path) -> Path:
-    """Returns an unused name in the folder of the file that `path` resolves to."""
+    """Returns an unused name for a temporary file in the same folder as `path`.
+
+    If `path` is a symbolic link, the folder is that of the link's target.
+    """
     return Path(os.path.realpath(path)).parent / f".cudascope-{os.urandom(6).hex()}.tmp"
 
 
@@ -59,10 +65,10 @@ def require_room(path: Path, size: int) -> None:
 
 @contextmanager
 def draft_of(path: Path, *, private: bool = False) -> Iterator[tuple[BinaryIO, Path]]:
-    """Yields an open temporary file, and the path that `path` resolves to through any links.
+    """Opens a temporary file that is to replace `path`. Yields the file and the resolved `path`.
 
-    Both are in the same folder, so that a rename can replace the real file. The temporary file is
-    deleted afterwards. With `private`, only its owner can ever read it.
+    The two are in the same folder, so that `commit` can rename one over the other. If it is not
+    committed, the temporary file is deleted. With `private`, only its owner can ever read it.
     """
     real, draft = Path(os.path.realpath(path)), draft_beside(path)
     try:

@@ -27,7 +27,7 @@ _REST_AFTER_NOISE = 0.1  # after irrelevant events, since a job may write files 
 
 
 def stamp(path: Path) -> Stamp:
-    """Returns a file's modification and status-change times, size and inode; None if missing."""
+    """Returns a file's stamp: its mtime, ctime, size and inode. Returns None if it is missing."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
@@ -48,9 +48,10 @@ def stamps(paths: Iterable[Path]) -> Stamps:
 
 
 def stamps_as_of(paths: Iterable[Path], moment_ns: int) -> Stamps:
-    """Returns the files' stamps, for work that started reading them at `moment_ns`.
+    """Returns a stamp for each file, to tell later whether it has changed since `moment_ns`.
 
-    A file saved since then gets a placeholder stamp, so that it always counts as changed.
+    A stamp is a file's times, size and inode. A file that was already saved after `moment_ns` gets
+    a placeholder instead, which always counts as changed.
     """
     now = time.time_ns()
     return {
@@ -60,9 +61,9 @@ def stamps_as_of(paths: Iterable[Path], moment_ns: int) -> Stamps:
 
 
 def is_current(was: Stamp, now: Stamp) -> bool:
-    """Whether a file is unchanged between the stamps `was` and `now`.
+    """Whether a file is unchanged, given its earlier stamp `was` and its present stamp `now`.
 
-    Always False for a file that `stamps_as_of` found to be saved after its work began.
+    It is always False if `was` is the placeholder that `stamps_as_of` gives to a changed file.
     """
     return was == now != _OUTDATED
 
@@ -88,16 +89,17 @@ def wait_at_most(
     matters: Callable[[str, bool], bool] = lambda *_: False,
     search: Callable[[], set[Path]] = set,
 ) -> set[Path]:
-    """Blocks until files differ from their stamps in `before`, and returns those files.
+    """Waits for any of the files in `before` to change, and returns the files that did.
 
-    Returns an empty set after `seconds`, or if `wake` is set.
+    `before` maps each file to its earlier stamp. The result is empty after `seconds`, or if `wake`
+    is set.
 
     It listens to inotify, and also polls, since some file systems send no events. The most recently
     saved files are polled most often. The `likely` files are polled on their own schedule, so that
     a slow scan of all the files doesn't delay them.
 
-    A new file also ends the wait if it appears in `folders` and `matters(name, is_folder)` is true,
-    or if `search`, which is polled too, returns it.
+    A new file also ends the wait, in two cases. Either it appears in `folders` and `matters(name,
+    is_folder)` is true, or a periodic call of `search` returns it.
     """
     end = time.monotonic() + seconds
     newest = sorted(before, key=lambda path: before[path] or _OUTDATED)[-_NEWEST_FILES:]
@@ -144,7 +146,7 @@ def settle(paths: Collection[Path], wake: threading.Event) -> None:
 
 
 def _poll(look: Callable[[], set[Path]]) -> tuple[set[Path], float]:
-    """Runs one scan. Returns what changed, and how many seconds to rest before the next."""
+    """Calls `look` once. Returns the changed files, and the seconds until the next poll."""
     started, cpu = time.perf_counter(), time.thread_time()
     different = look()
     busy, waited = time.thread_time() - cpu, time.perf_counter() - started

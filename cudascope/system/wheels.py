@@ -1,7 +1,7 @@
-"""Finds the files of the installed set of NVIDIA's wheels.
+"""Finds headers and libraries in the installed NVIDIA wheels.
 
-After a switch between CUDA 12 and 13, installers leave the old set behind. Only one version of
-the cuda-toolkit package can be installed, so that version decides which set is used.
+After a switch between CUDA 12 and 13, installers leave the old version's wheels behind. Only one
+version of the cuda-toolkit package can be installed, so that version decides which wheels are used.
 """
 
 import ctypes
@@ -18,8 +18,8 @@ _CUDA_13_FOLDER = "cu13"  # CUDA 12 has a folder for each wheel, such as cuda_nv
 class IncompleteSetError(UnavailableError):
     """Raised when one of NVIDIA's wheels is missing. Its message gives the install command.
 
-    It happens if CUDA 12 was installed without cudascope's cu12 extra, which brings the crt
-    headers.
+    For example, the crt headers are missing if CUDA 12 was installed without cudascope's cu12
+    extra.
     """
 
     def __init__(self, missing: str) -> None:
