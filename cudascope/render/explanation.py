@@ -49,7 +49,8 @@ def render_explanation(
 class _OneScreen:
     """Draws as many parts of an explanation as fit in 24 lines, in their original order.
 
-    Each part has a rank. Rank 0 is always drawn, and the highest ranks are left out first.
+    Each part has a rank, where 0 is the most important. Rank 0 is always drawn, and the least
+    important parts are left out first.
     """
 
     def __init__(self, parts: list[_Part]) -> None:
@@ -227,7 +228,10 @@ def _opening(explanation: Explanation) -> list[RenderableType]:
 
 
 def _repeats(occurrence: Occurrence) -> str:
-    """Returns a suffix such as " and 3 after it" for a repeated error, or "" if it occurs once."""
+    """Returns a suffix that counts an error's repeats in a log, such as " and 3 after it".
+
+    Returns "" if the error occurs only once.
+    """
     if occurrence.count >= MOST_COUNTED:
         return f" and {MOST_COUNTED - 1:,} or more after it"
     return f" and {occurrence.count - 1:,} after it" if occurrence.count > 1 else ""

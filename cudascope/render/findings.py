@@ -28,8 +28,9 @@ def render_findings(
     """Draws each finding's summary, evidence and fixes.
 
     `key_for` returns the keyboard key that applies a fix, or None. The key replaces the fix's
-    bullet. With `brief`, some evidence is left out, and a line says that `i` shows it.
-    `is_placed` means that the caller has drawn the failing launch and its source line.
+    bullet. With `brief`, some evidence is left out, and a line says that the i key shows it. Set
+    `is_placed` if the failing launch and its source line are already drawn, so that less evidence
+    is needed.
     """
     parts: list[RenderableType] = []
     for finding in findings:
@@ -50,10 +51,10 @@ def render_findings(
 
 
 def _brief_evidence(finding: Finding, *, is_placed: bool) -> tuple[str, ...]:
-    """Returns the lines of evidence to show above the fix.
+    """Returns the first few lines of a finding's evidence, for the brief view.
 
-    A proved cause with a known cure gets none. Any other gets its first lines, which say where to
-    look, as an assert's text does.
+    Returns no lines if the cause is proved and its fix is known. `is_placed` means that the failing
+    launch and its source line are already drawn.
     """
     from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
 

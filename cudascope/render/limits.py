@@ -31,7 +31,7 @@ def current_value(key: str, asked: Limits, readings: Mapping[str, LimitReading])
 
 
 def lacking(key: str, gpu: Gpu, reading: LimitReading) -> str | None:
-    """Says why this GPU lacks the limit `key`. Returns None if the GPU supports it."""
+    """Says why this GPU doesn't support the limit `key`. Returns None if it does."""
     if reading.error == UNSUPPORTED_LIMIT:
         return why_lacking(key, gpu) or "The driver says that this device has no such limit."
     return why_lacking(key, gpu) if reading.granted is None else None
@@ -50,7 +50,7 @@ def describe_cost(key: str, value: int | None, gpu: Gpu | None) -> str | None:
 
 
 def describe_use(key: str, use: LimitUse | None) -> str:
-    """Says in a few words what a run used of a limit, or lost to it."""
+    """Says in a few words how much of limit `key` a run used, or what was lost when it ran out."""
     if use is None:
         return "unknown"
     call, loss, lost = _WORDS.get(key, ("", "", ""))
@@ -106,7 +106,10 @@ class LimitsPanel(Struct, frozen=True):
         return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
 
     def about(self, key: str) -> Text:
-        """Returns the lines under the rows: the limit's purpose and cost, or what went wrong."""
+        """Returns the note about limit `key` that is shown under the list of limits.
+
+        It gives the limit's purpose and cost, or else says why the value was not granted.
+        """
         limit, reading = LIMITS[key], self._reading(key)
         if why := self._lacking(key):
             return Text(why, "yellow")
@@ -125,7 +128,11 @@ class LimitsPanel(Struct, frozen=True):
         return Text(" ".join(said), "dim")
 
     def _beside(self, key: str, value: int | None) -> Text:
-        """Draws what follows a limit's value: a refusal, the last run's use, or else the cost."""
+        """Draws the text to the right of a limit's value.
+
+        It shows the first that applies: the driver's refusal, how much the last run used, a
+        different value that the driver granted, or the limit's cost.
+        """
         reading = self._reading(key)
         if reading.error and not self._lacking(key):
             return Text(f"✗ refused ({reading.error})", "bold red")
@@ -154,6 +161,9 @@ class LimitsPanel(Struct, frozen=True):
         return lacking(key, self.gpu, self.readings.get(key, LimitReading())) if self.gpu else None
 
     def _reading(self, key: str) -> LimitReading:
-        """Returns the driver's last answer for a limit, or a blank one if it was edited since."""
+        """Returns the driver's response when limit `key` was last set.
+
+        Returns an empty reading if the user has edited the limit since then.
+        """
         current = self.applied is not None and self.applied.get(key) == self.asked.get(key)
         return self.readings.get(key, LimitReading()) if current else LimitReading()

@@ -4,7 +4,7 @@ from rich.text import Text
 
 
 def short_time(milliseconds: float) -> str:
-    """Formats a time with about three digits, in at most seven cells."""
+    """Formats a time with about three digits and a unit, in at most seven characters."""
     ms = milliseconds
     amount, unit = (ms * 1000, "us") if ms < 1 else (ms, "ms") if ms < 1000 else (ms / 1000, "s")
     return f"{amount:.1f} {unit}" if amount < 99.95 else f"{amount:.0f} {unit}"
@@ -35,5 +35,5 @@ def speed_words(slowdown: float) -> Text:
 
 
 def change_words(slowdown: float | None) -> Text:
-    """Returns "19x slower than" or the like, or "about the same as" for None."""
+    """Returns words such as "19x slower than", or "about the same as" if `slowdown` is None."""
     return Text.assemble(speed_words(slowdown), " than") if slowdown else Text("about the same as")

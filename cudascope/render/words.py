@@ -7,5 +7,5 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 
 def percent(fraction: float) -> str:
-    """Formats a fraction as a whole percentage. One above zero is never shown as 0%."""
+    """Formats a fraction as a whole percentage. A value between 0 and 1% is shown as "<1%"."""
     return "<1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"

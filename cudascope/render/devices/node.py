@@ -54,7 +54,10 @@ def _joined(lines: Sequence[Text]) -> Text:
 
 
 def gauges(status: GpuStatus, width: int, *, live: bool = True) -> Text:
-    """Draws a line each for a GPU's memory and load: history charts if `live`, or else bars."""
+    """Draws two one-line gauges, for a GPU's memory use and its load.
+
+    They are history charts if `live`, and otherwise bars.
+    """
     figures = f"{_memory_figure(status)} GiB", _load_figure(status)
     room = len(f"{(status.gpu.memory or 0) / GIB:.0f}") * 2 + len("./0 GiB")
     span = max(1, width - room - len("memory  "))

@@ -56,8 +56,8 @@ def _figure(value: int | None, width: int = 6, alarm: str = "") -> Cell:
 def stack_is_open(kernel: Kernel) -> bool:
     """Whether the kernel's total stack size is unknown, as with recursion.
 
-    A log doesn't say so directly. There it is inferred when the kernel has no cumulative stack size
-    but a callee has a stack frame.
+    A build log doesn't say this directly. For a kernel read from a log, it is true if the kernel
+    has no cumulative stack size but one of its callees has a stack frame.
     """
     if kernel.unbounded_stack is not None:
         return kernel.unbounded_stack
@@ -65,7 +65,10 @@ def stack_is_open(kernel: Kernel) -> bool:
 
 
 def _stack(row: Row) -> Cell:
-    """Returns the stack cell. "120×n" means 120 bytes per recursive call; "16+?" at least 16."""
+    """Returns the table cell for a kernel's stack size.
+
+    "120×n" means 120 bytes per recursive call, and "16+?" means at least 16 bytes.
+    """
     kernel = row.kernel
     if not stack_is_open(kernel):
         return _figure(kernel.cumulative_stack or kernel.stack_frame)
@@ -97,7 +100,10 @@ def _largest_block(row: Row) -> Cell:
 
 
 def _use_column(key: str, title: str, width: int, text_of: Callable[[Use], str]) -> Column:
-    """Makes a column about the kernel's launches in the user's program, filled by `text_of`."""
+    """Makes a table column that shows how the user's program used each kernel.
+
+    `text_of` turns the record of a kernel's launches into the cell's text.
+    """
 
     def cell(row: Row) -> Cell:
         if (use := row.kernel.use) is None:
@@ -174,7 +180,10 @@ FILL = Column("fill", "fills", 5, _fill)
 
 
 def change_cell(row: Row, figure: str) -> Cell:
-    """Returns the mark beside a figure: how it changed, or "old" for a time from older code."""
+    """Returns the ▲ or ▼ mark that shows how the row's `figure`, such as its time, changed.
+
+    A time that was measured on older code is marked "old" instead.
+    """
     if figure != TIME:
         return change_mark(row.growth.get(figure, 0))
     if row.kernel.use and row.kernel.use.is_old:

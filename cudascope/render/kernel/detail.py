@@ -35,10 +35,10 @@ def stack_warning(kernel: Kernel) -> Text | None:
 
 
 def render_summary(row: Row, *, tall: bool = False, is_explained: bool = False) -> Text:
-    """Returns the lines under the kernel table, the most important first.
+    """Returns a kernel's summary for under the kernel table, the most important line first.
 
-    With `tall`, occupancy is drawn as a chart instead of a sparkline. With `is_explained`, another
-    pane says why the launch fails, so the verdict and its cause are left out.
+    With `tall`, occupancy is drawn as a chart instead of a sparkline. Set `is_explained` if another
+    pane already says why the launch fails. The verdict and its cause are then left out.
     """
     cause = Text(row.verdict.findings[0].summary) if row.verdict.findings else None
     warning = _stale_warning(row.kernel) or (None if cause else stack_warning(row.kernel))
@@ -141,7 +141,10 @@ def _cliff_chart(
     label: Callable[[int], str],
     describe: Callable[[Cliff], str],
 ) -> Iterator[Text]:
-    """Charts occupancy against `resource`, and says what change in it would alter occupancy."""
+    """Charts occupancy against a `resource`, such as registers.
+
+    A line under the chart says how far the resource must change for occupancy to rise or fall.
+    """
     if not any(curve.fractions):  # the launch fails for another reason
         return
     title, nearest = heading(f"Occupancy by {resource}") + now, curve.nearest_cliff

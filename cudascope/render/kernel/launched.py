@@ -1,4 +1,4 @@
-"""Formats a program's use of a kernel: its launch count, shapes and GPU time."""
+"""Formats how a program used a kernel: its launch count, shapes and GPU time."""
 
 from collections.abc import Iterator
 
@@ -40,7 +40,10 @@ def fit_title(title: str, width: int) -> str:
 
 
 def speed_line(kernel: Kernel) -> Text | None:
-    """Compares a kernel's time per launch with the earlier run's. None if either is unknown."""
+    """Returns a line that compares a kernel's time per launch in this run and in an earlier run.
+
+    Returns None if either time is unknown.
+    """
     use = kernel.use
     if use is None or (earlier := timed_before(use)) is None:
         return None

@@ -85,9 +85,10 @@ class Layout:
             self.columns = [column for column in self.columns if column.key != key]
 
     def make_room_for_titles(self, longest_name: int) -> None:
-        """Drops the constant, barriers and limiter columns, in that order, to fit full titles.
+        """Drops minor columns to make room for unabbreviated column titles and the longest name.
 
-        It stops once the full titles and the longest name fit. If they never would, it drops none.
+        It drops the constant, barriers and limiter columns, in that order, until everything fits.
+        If dropping all three would not be enough, it drops none.
         """
         for count in range(len(_LESSER) + 1):
             kept = [each for each in self.columns if each.key not in _LESSER[:count]]

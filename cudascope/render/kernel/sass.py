@@ -50,9 +50,10 @@ class SassLines:
         return isinstance(item, Instruction) and item.local in ("spill", "either")
 
     def pieces(self, index: int, width: int) -> Pieces:
-        """Returns one line, laid out for a screen of this width.
+        """Returns line `index` of the listing as (text, style) pairs, laid out for `width`.
 
-        It has its source only if the line above is from another place.
+        An instruction's source text is shown only if the instruction above came from a different
+        source line.
         """
         item = self.items[index]
         if isinstance(item, Function):
@@ -73,7 +74,7 @@ class SassLines:
         return pieces
 
     def source_line(self, index: int) -> Text:
-        """Returns a line's place with its file's name, and its source text."""
+        """Returns FILE:LINE and the source text for the instruction at `index`."""
         if place := self.place_of(index):
             return Text.assemble((place.short, "cyan"), "  ", self._texts.get(place, ""))
         return Text("no source line", "dim")

@@ -128,7 +128,7 @@ def caveats(row: Row) -> list[str]:
 
 
 def _only_the_driver_tells(row: Row) -> bool:
-    """Returns whether loading depends on the driver's version, and that version is unknown."""
+    """Whether the kernel loads only on some driver versions, and the version is unknown."""
     binary, driver = row.conditions.binary, row.conditions.driver
     return bool(row.gpu and binary and not driver and open_to_driver(binary, row.gpu.arch))
 

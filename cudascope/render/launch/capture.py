@@ -1,4 +1,4 @@
-"""What a capture holds, and how a replay of it compares with the program."""
+"""Draws what a capture holds: its origin, its arguments and its buffers."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ _BUFFERS_SHOWN, _NUMBERS_SHOWN = 16, 12
 
 
 def describe_origin(capture: Capture) -> str:
-    """Says which launch a capture is, as in "launch 3 of ./sift, at sift.cu:211"."""
+    """Says where a capture came from, as in "launch 3 of ./sift, at sift.cu:211"."""
     site = capture.call_site
     at = f", at {short_path(site.file)}:{site.line}" if site else ""
     return f"launch {capture.launch:,} of {capture.program}{at}"
 
 
 def describe_ending(capture: Capture) -> str | None:
-    """Says how the launch failed in the program. Returns None if it did not."""
+    """Says how the captured launch failed in the original program, or returns None if it passed."""
     if capture.code is None:
         return "In the program, it did not end."
     if capture.code:
@@ -45,7 +45,7 @@ def describe_ending(capture: Capture) -> str | None:
 
 
 def describe_numbers(numbers: Sequence[tuple[str, str]]) -> str:
-    """Lists the first few of a launch's arguments that are not buffers, as NAME=VALUE."""
+    """Formats a launch's first few non-buffer arguments as NAME=VALUE."""
     shown = [f"{name}={value}" for name, value in numbers[:_NUMBERS_SHOWN]]
     return "  ".join([*shown, *(["…"] if numbers[_NUMBERS_SHOWN:] else [])])
 
@@ -58,7 +58,7 @@ def render_taken(taken: Taken) -> Text:
 
 
 def render_capture(contents: Contents) -> RenderableType:
-    """Draws all that a capture holds, for a reader who has not seen its launch."""
+    """Draws a capture in full: its kernel, shape, limits, arguments, origin and buffers."""
     capture = contents.capture
     limits = f"; {describe_limits(capture.limits)}" if capture.limits else ""
     shape = f"  {describe_shape(capture.shape)}{limits}"
@@ -70,7 +70,10 @@ def render_capture(contents: Contents) -> RenderableType:
 
 
 def render_contents(contents: Contents) -> RenderableType:
-    """Draws where a capture came from, and each buffer's size, range and changes."""
+    """Draws where a capture came from, and a table of its buffers.
+
+    Each row gives a buffer's size, its range of values, and how much of it the launch changed.
+    """
     capture = contents.capture
     origin = f"Captured from {describe_origin(capture)}, on {capture.gpu}"
     lines = [Text(f"{origin}; {format_size(contents.file_size)}.", "dim")]

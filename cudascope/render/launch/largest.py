@@ -1,4 +1,4 @@
-"""Draws the search for the largest value of an argument that passes."""
+"""Draws the result of the search for an argument's largest passing value."""
 
 from msgspec.structs import replace
 from rich.console import Group, RenderableType
@@ -36,7 +36,10 @@ def render_largest(result: Largest) -> RenderableType:
 
 
 def _answer(name: str, found: Boundary, limits: str) -> list[Text]:
-    """Says which value is the largest to pass with `limits`, and why a larger value fails."""
+    """Returns lines that give the largest value of argument `name` that passes with `limits`.
+
+    If a larger value was tried and failed, a line says why.
+    """
     if found.passes is None:
         lines = [
             Text.assemble((f"✗ No {name} that was tried passes", "bold red"), f" with {limits}.")

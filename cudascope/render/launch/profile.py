@@ -1,4 +1,4 @@
-"""The few lines of a profile that say why a kernel is slow."""
+"""Draws a short summary of an Nsight Compute profile, which says why a kernel is slow."""
 
 from rich.console import Group, RenderableType
 from rich.table import Table

@@ -66,7 +66,7 @@ def render_setup(prediction: Prediction) -> Text:
 
 
 class View(Struct, frozen=True):
-    """How much of a launch's result to draw. The command line draws all of it."""
+    """Options for how much of a launch's result to draw. The defaults draw all of it."""
 
     key_for: KeyFor | None = None
     brief: bool = False  # the verdict and the fix come first, and the evidence is left out
@@ -77,7 +77,7 @@ _WHOLE = View()
 
 
 def _fill_lines(prediction: Prediction) -> list[Text]:
-    """Returns a line that says how much of the GPU the grid fills, unless it fills all of it."""
+    """Returns a line that says how much of the GPU the grid fills, or [] if it fills the GPU."""
     fill = fill_of(prediction.verdict, prediction.launch.shape, prediction.gpu)
     return [fill_line(fill)] if fill and fill.fraction < 1 else []
 
@@ -114,7 +114,7 @@ def failure(outcome: Outcome) -> str:
 
 
 def sharing_warning(others: int | None) -> list[Text]:
-    """Returns a warning that other processes shared the GPU, or [] if their count is 0 or None."""
+    """Returns a warning that `others` processes shared the GPU, or [] if `others` is 0 or None."""
     if not others:
         return []
     who = "Another process was" if others == 1 else f"{others:,} other processes were"
@@ -156,7 +156,7 @@ def headline(result: LaunchResult, *, brief: bool = False) -> Text:
 
 
 def _comparison(result: LaunchResult) -> Text:
-    """Says whether a replay's output is the program's, and if not, where and how far it differs."""
+    """Says whether a replay's output matches the program's, and if not, where and by how much."""
     found = result.difference
     if result.check == "same":
         return Text("✓ Same output as the program's.", "bold green")
@@ -190,7 +190,11 @@ def describe_change(now: Timing, then: Timing, what: str) -> Text:
 
 
 def _replay_lines(result: LaunchResult, before: LaunchResult | None) -> list[Text]:
-    """Gives a replay's time, beside that of the captured code and that of the launch `before`."""
+    """Returns lines that give a replay's time, and compare it with earlier times.
+
+    The earlier times are those of the unedited capture and of `before`, the replay before the last
+    edit. A warning follows if the edited kernel has started to spill.
+    """
     timing, replay, launch = result.timing, result.replay, result.prediction.launch
     if not (timing and replay):
         return []

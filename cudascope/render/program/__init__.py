@@ -1,1 +1,1 @@
-"""Draws what a run of the user's program showed."""
+"""Draws the results of running the user's program."""

@@ -36,7 +36,10 @@ _Pair = tuple[Kernel | None, Kernel | None]  # in the earlier run and in the lat
 def render_comparison(
     earlier: Sequence[Kernel], later: Sequence[Kernel], *, both_passed: bool = True
 ) -> RenderableType:
-    """Draws each kernel's time per launch in both runs, the largest change in total time first."""
+    """Draws a table of each kernel's time per launch in two runs.
+
+    The kernel whose total time changed most comes first.
+    """
     pairs: list[_Pair] = [(k.use.before, k) for k in compared_with(later, earlier) if k.use]
     pairs += ((old, None) for old in Baseline(earlier).facing(later).gone(later))
     pairs.sort(key=lambda pair: -_difference(*pair))
@@ -60,7 +63,10 @@ def render_comparison(
 
 
 def total_line(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> Text | None:
-    """Draws a run's total kernel time, compared with an earlier run's. None if it is unknown."""
+    """Returns a line that gives a run's total kernel time, and compares it with an earlier run's.
+
+    Returns None if this run's time is unknown.
+    """
     now, then = total_ms(launched), total_ms(earlier)
     if now is None:
         return None
@@ -72,7 +78,10 @@ def total_line(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> Text | 
 
 
 def largest_change(launched: Sequence[Kernel]) -> Text | None:
-    """Names the kernel whose time changed most since the earlier run, if any is beyond noise."""
+    """Returns a line that names the kernel whose time changed most since the earlier run.
+
+    Returns None if every change is within the noise.
+    """
     changed = [(each.use.before, each) for each in launched if each.use and slowdown_of(each)]
     if not changed:
         return None
@@ -101,7 +110,7 @@ def _time(kernel: Kernel | None) -> Text:
 
 
 def _changes(old: Kernel | None, new: Kernel | None) -> str:
-    """Lists how the kernel's figures and launches differ between the runs."""
+    """Lists what differs in a kernel between two runs, such as its registers, grid or block."""
     if not (old and new and old.use and new.use):
         return ""
     grown = growth(old, new)

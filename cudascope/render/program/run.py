@@ -1,4 +1,4 @@
-"""What a run of a user's program showed."""
+"""Draws the result of a run of the user's program: its verdict, failing kernel and findings."""
 
 from collections.abc import Sequence
 from signal import Signals
@@ -43,10 +43,11 @@ def render_run(result: RunResult, key_for: KeyFor | None = None) -> RenderableTy
 def render_run_briefly(
     result: RunResult, key_for: KeyFor, times: Sequence[Text] = ()
 ) -> RenderableType:
-    """Draws the verdict, the user's line and the fix, and only then the counts and notes.
+    """Draws a short form of a run's result, for the TUI.
 
-    With several processes, it names kernels only for the one that probably failed first. The
-    lines in `times` go under the verdict.
+    The order is: the verdict, the lines in `times`, the failing kernel and its source line, the
+    findings, and then counts and notes. With several processes, kernels are named only for the
+    process that probably failed first.
     """
     parts: list[RenderableType] = [_headline(result), *map(indented, times)]
     for record in (each.record for each in result.processes[:1]):
@@ -63,7 +64,7 @@ def render_run_briefly(
 
 
 def _refused(seen: SeenLaunch, who: str) -> list[RenderableType]:
-    """Names a refused launch, and the line that made it."""
+    """Returns lines that name a launch that the driver refused, and where it was launched."""
     name, times = name_of(seen, _CULPRIT_WIDTH), f" {seen.count:,} times" if seen.count > 1 else ""
     said = Text.assemble(
         who, (name, "bold"), f" was refused{times}{_where(seen, describe_shape(seen.shape))}."
@@ -76,7 +77,7 @@ def _who(result: RunResult, record: ProcessRecord) -> str:
 
 
 def _counts(result: RunResult, record: ProcessRecord) -> list[RenderableType]:
-    """Counts a process's launches, and lists the limits that were set or are to blame."""
+    """Returns a line with a process's launch count, and each limit that was set or ran out."""
     if not record.gpu:
         return []
     causes = {each.cause for each in result.findings}
@@ -104,7 +105,10 @@ def _last_lines(result: RunResult) -> list[Text]:
 
 
 def render_running(process: ProcessRecord, who: str = "") -> RenderableType:
-    """Names the kernels that were running at the fault or the stop, or else at the latest poll."""
+    """Names the kernels that were running when the process faulted or was stopped.
+
+    If neither happened, it names the kernels that were running when last polled.
+    """
     return Group(*map(indented, _running(process, who, _SUSPECTS_LISTED)))
 
 
@@ -135,7 +139,7 @@ def _running(process: ProcessRecord, who: str, most: int) -> list[RenderableType
 
 
 def _where(seen: SeenLaunch, shape: str | None = None) -> str:
-    """A bracketed note on which of the process's launches this is, and on which GPU."""
+    """Returns a note that identifies a launch, such as " (launch 34, on GPU 1)", or ""."""
     said = []
     if seen.last_number:
         said.append(f"among launches {seen.number:,} to {seen.last_number:,}")
@@ -150,7 +154,7 @@ def _where(seen: SeenLaunch, shape: str | None = None) -> str:
 
 
 def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
-    """A line for each running process, with its launches so far and its current kernel."""
+    """Returns a line for each running process, with its launch count and its current kernel."""
     lines = []
     on_gpu = [each for each in processes if each.gpu]
     for process in on_gpu:
@@ -175,9 +179,9 @@ def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
 
 
 def _lines(seen: SeenLaunch, process: ProcessRecord) -> list[RenderableType]:
-    """Draws where a kernel was launched, its arguments and where it faulted.
+    """Draws the line that launched a kernel, the kernel's arguments, and the line that faulted.
 
-    If a source line is unknown, it says how to get it.
+    If a source line is unknown, it tells the user how to get it, such as by building with -g.
     """
     lines = _origin_lines(seen.origin, "queued at" if seen.transfer else "launched at")
     is_own = not frameworks_of(seen.host, seen.origin)
@@ -241,7 +245,7 @@ def render_stack(seen: SeenLaunch) -> list[RenderableType]:
 
 
 def render_located(first: RunResult, located: RunResult) -> RenderableType:
-    """Draws what the `--locate` rerun found that the report of `first` did not already show."""
+    """Draws what the `--locate` rerun found, leaving out what the `first` run already showed."""
     process, before = located.processes[0], first.processes[0]
     who = _who(located, process.record)
     notes = (indented(Text(note, "yellow")) for note in process.notes if note not in before.notes)

@@ -1,4 +1,4 @@
-"""What compute-sanitizer found in a user's program, or in one launch."""
+"""Draws what compute-sanitizer found in a user's program, or in one launch."""
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -18,7 +18,11 @@ _FINDS = {
 def render_sanitizer(
     report: SanitizerReport, *, of_a_launch: bool = False, for_races: str = "--tool racecheck"
 ) -> RenderableType:
-    """Draws the first error, or what was not found. `for_races` is how to ask for racecheck."""
+    """Draws compute-sanitizer's first error, or says that it found none.
+
+    After a clean memcheck, it adds that races were not checked. `for_races` is the flag or key that
+    this note tells the user to try.
+    """
     parts = _error(report) if report.error else [_headline(report, of_a_launch=of_a_launch)]
     if report.caveat:
         parts.append(Text(report.caveat, "yellow"))

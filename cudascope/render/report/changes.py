@@ -1,4 +1,4 @@
-"""Describes a report's changes from its baseline, and its gate's result, for text and Markdown."""
+"""Describes how a report differs from its baseline, and whether it passes the CI gate."""
 
 from cudascope.actions.report.comparison import Changed, Changes, Value
 from cudascope.actions.report.gate import Gate

@@ -59,7 +59,10 @@ def _code(text: str) -> str:
 
 
 def _bounded(lines: Iterable[str], count: int) -> list[str]:
-    """Takes as many of the `count` lines as fit in a section, and says how many are left out."""
+    """Returns as many of `lines` as fit in a section's byte limit.
+
+    If some are left out, a last line says how many. `count` is the total number of lines.
+    """
     kept, room = list[str](), _SECTION_BYTES
     for line in lines:
         room -= len(line.encode()) + 1
