@@ -40,7 +40,7 @@ _CLOCK_SECONDS = 20  # the title bar says how many minutes ago the build ended
 
 
 class Cudascope(App[None], inherit_bindings=False):
-    """The app: draws the bars around the panes, and passes each global key to its pane."""
+    """The Textual app. It draws the title and hint bars, and routes global keys to the panes."""
 
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False  # help.py builds one from the key bindings
@@ -67,7 +67,7 @@ class Cudascope(App[None], inherit_bindings=False):
         return ReportUpdates(kernels, self.state, self._bench, targets, kernels.report_updated)
 
     def follow(self, targets: Targets) -> None:
-        """Stops watching the report's current targets, and starts watching `targets`."""
+        """Switches the live report to `targets`, the files or the build to watch."""
         before, self._updates = self._updates, self._updates_for(targets)
         before.close()
         self._targets = targets
@@ -127,8 +127,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self._updates.close()
 
     def _surveyed(self, machine: Machine) -> None:
-        """Stores the machine's GPUs once the driver has listed them, and targets the first by
-        default.
+        """Stores this machine's GPUs, and targets the first one if no GPU is chosen yet.
 
         If there is no GPU and the examples are open, it focuses the Device pane, so that the user
         can pick a GPU from the catalogue.
@@ -175,7 +174,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self._notice.show(Text(message.text, "yellow"))
 
     async def on_event(self, event: events.Event) -> None:
-        """Clears the notice at the next key press."""
+        """Clears the one-line notice under the panes when a key is pressed."""
         if isinstance(event, events.Key) and not event.is_forwarded:
             self._notice.show(None)
         await super().on_event(event)
@@ -213,7 +212,8 @@ class Cudascope(App[None], inherit_bindings=False):
     async def action_tell(self, name: str, action: str) -> None:
         """Runs `action` on the pane called `name`, without moving the focus.
 
-        The name "launch" means whichever of Launch and Program the Enter key would run.
+        The name "launch" stands for the tab that Enter would run, which is either Launch or
+        Program.
         """
         layout = self.pane_layout
         await self.run_action(action, layout.runner if name == "launch" else self.panes[name])
@@ -225,7 +225,7 @@ class Cudascope(App[None], inherit_bindings=False):
             await self.action_tell(name, action)
 
     async def action_show(self, name: str, action: str) -> None:
-        """Runs a pane's action, and focuses the pane only if it is hidden."""
+        """Runs `action` on the pane called `name`. A hidden pane is first shown and focused."""
         await (self.action_tell if self.panes[name].display else self.action_go)(name, action)
 
     def action_cycle_tabs(self, step: int) -> None:
@@ -294,7 +294,10 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.captures.keep()
 
     def action_what_if(self) -> None:
-        """Tries other blocks and bounds for the selected kernel, on its real launch if any."""
+        """Opens a dialog that tries the selected kernel with other block sizes and launch bounds.
+
+        If the user's program launched the kernel, the trials use a capture of that launch.
+        """
         from cudascope.tui.panes import kernel_tools  # would delay the first frame
 
         kernels = self.pane_layout.kernels
@@ -309,7 +312,10 @@ class Cudascope(App[None], inherit_bindings=False):
         self._on_real_launch(partial(open_profile, self.pane_layout.launch))
 
     def _on_real_launch(self, tool: Callable[[Launch | None], object]) -> None:
-        """Calls `tool` with the selected kernel's captured launch, or None if it can't have one."""
+        """Calls `tool` with a captured launch of the selected kernel, capturing one if need be.
+
+        It passes None if the kernel can't be captured.
+        """
         state, kernel = self.state, self.pane_layout.kernels.table.selected
         use = kernel and state.program and kernel.use
         is_real = (use and (use.launches or use.refused)) or (kernel and state.capture_for(kernel))

@@ -1,4 +1,4 @@
-"""Captures the program's launches for the Launch tab, and keeps their code up with each edit."""
+"""Captures the program's launches for the Launch tab, and replays them with edited code."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -39,9 +39,10 @@ class Captures:
         launch.bring_code_up_to_date = self._with_current_code
 
     def capture(self, selected: Kernel | None, *, is_pointed_at: bool) -> None:
-        """Captures the last run's culprit, or else the `selected` row's kernel.
+        """Captures the launch that failed in the last run, or else a launch of `selected`.
 
-        With `is_pointed_at`, the user's cursor is on that row, which then wins over the culprit.
+        `is_pointed_at` means that the kernel table has the focus. The `selected` kernel is then
+        captured even if another kernel failed.
         """
         state = self._state
         process = state.program_result and state.program_result.run.leader
@@ -61,9 +62,10 @@ class Captures:
     def with_real_launch(
         self, kernel: Kernel, proceed: Callable[[Launch], object], otherwise: Callable[[], object]
     ) -> None:
-        """Calls `proceed` with the kernel's captured launch, capturing its first if need be.
+        """Calls `proceed` with a captured launch of `kernel`.
 
-        If it can't be captured, the user is told why, and `otherwise` is called.
+        If there is no capture yet, it runs the program to capture the kernel's first launch. If
+        that fails, it tells the user why and calls `otherwise`.
         """
         if launch := self._state.capture_for(kernel):
             self._state.choose(launch.name)
@@ -122,7 +124,10 @@ class Captures:
         then: Callable[[], object],
         otherwise: Callable[[], object] = lambda: None,
     ) -> None:
-        """Runs the program as far as the wanted launch, and makes its capture the chosen launch."""
+        """Runs the program to capture the `wanted` launch, and selects that in the Launch tab.
+
+        It calls `then` on success, and `otherwise` on failure.
+        """
 
         def taken(launch: Launch, place: Place | None, version: int) -> None:
             capture, state = capture_of(launch), self._state
@@ -186,9 +191,10 @@ class Captures:
                 path.unlink()
 
     def _with_current_code(self, proceed: Callable[[], object]) -> None:
-        """Calls `proceed` once the chosen launch has the code as the user last saved it.
+        """Calls `proceed` once the chosen launch uses the kernel's latest saved code.
 
-        Code that the program compiles as it runs, such as Triton's, is fetched by running it again.
+        If the program compiles the kernel at run time, as Triton does, the program is run again to
+        get the new code.
         """
         state, launch = self._state, self._state.launch
         here = state.captures.get(launch.name) if launch else None
@@ -217,7 +223,10 @@ class Captures:
             self._launch.replay_after_a_save()
 
     def follow_edits(self) -> None:
-        """Gives the chosen capture its kernel's source, once that may differ from its own code."""
+        """Makes the chosen capture replay the kernel's current source instead of the captured code.
+
+        The switch happens only if the source may have changed since the capture was taken.
+        """
         state = self._state
         self._note_stamps()
         if (launch := state.launch) is None or launch.capture is None:
@@ -235,7 +244,7 @@ class Captures:
                 state.update(launches=state.launches | {launch.name: own})
 
     def _note_stamps(self) -> None:
-        """Starts watching the chosen kernel's source, unless the report does that already."""
+        """Starts watching the captured kernel's source file, unless the report already does."""
         here = self._state.captures.get(self._state.chosen or "")
         rows = (row for row in self._state.report.kernels if row.build.source)
         is_followed = here is None or any(_is_namesake(row, here.symbol) for row in rows)

@@ -23,9 +23,10 @@ class Edited(Message):
 
 
 def edit_one_of(pane: Pane, places: Mapping[Place, str]) -> None:
-    """Opens the editor at one of `places`, asking which if there are several.
+    """Opens the editor at one of the source lines in `places`.
 
-    `places` gives each place's description.
+    If there are several, the user picks from a list. `places` maps each line to its label in that
+    list.
     """
     choices = [
         (

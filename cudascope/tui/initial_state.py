@@ -47,10 +47,11 @@ def open_app(
     trusted: bool = False,
     ascii_only: bool = False,
 ) -> Cudascope:
-    """Returns the app, ready to run.
+    """Builds the app from the command line's options and cudascope.toml, and returns it.
 
-    It starts with a dialog if saved commands need the user's consent, or if no target was given, no
-    program is saved, and the folder has builds or files to offer.
+    The app opens with a question if commands saved in cudascope.toml need the user's consent. If
+    there is no target and no saved program, it opens with a list of the folder's builds and files,
+    if any.
     """
     saved, named = load_settings(), launch_named(targets.paths)
     given = replace(targets, paths=()) if named else targets

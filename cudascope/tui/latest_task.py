@@ -58,7 +58,7 @@ class LatestTask:
                 threading.Thread(target=self._work, daemon=True).start()
 
     def cancel(self) -> None:
-        """Asks the newest task to stop. It raises CancelledError when it next checks for that."""
+        """Asks the newest task to stop. The task raises CancelledError at its next check."""
         self._newest.set()
 
     def _work(self) -> None:

@@ -64,7 +64,10 @@ class ReportUpdates:
         self._merging, self._merged = LatestTask(owner), KernelListing()
 
     def retarget(self) -> None:
-        """Tells the report which architecture and sources to compile. The first call starts it."""
+        """Tells the live report which architecture and sources to compile.
+
+        The first call also starts the report.
+        """
         gpu = self._state.gpu
         self.live.retarget(gpu.target if gpu else None, self._state.sources)
 
@@ -110,9 +113,10 @@ class ReportUpdates:
             self._bench.kept_builds.copy_binaries()
 
     def _count_build(self, last: Snapshot, snapshot: Snapshot, *, has_new_code: bool) -> None:
-        """Compares `snapshot` with the `last` one, to count a build's start or time its end.
+        """Notices that a build has started or ended, by comparing `snapshot` with the `last` one.
 
-        A change in a watched binary or log also counts as a build, even if no figure changed.
+        A start adds to the count of builds, and an end records the build's duration. A change in a
+        watched binary or log also counts as a build, even if no figure changed.
         """
         if not self._state.has_own_code:
             return
@@ -152,13 +156,16 @@ class ReportUpdates:
                 self._show_merged(update, update.listing)
 
     def follow_tab(self) -> None:
-        """Reloads the table if it should now show the examples, or stop showing them."""
+        """Reloads the table if it must switch between the examples and the program's kernels."""
         if self._state.hides_examples != self._examples_hidden:
             self._shown = Update(Snapshot(), KernelListing(), None, set())
             self.add_launched()
 
     def add_launched(self) -> None:
-        """Merges the program's launched kernels into the report in a thread, then shows it."""
+        """Adds the kernels that the program launched to the report's rows, and shows the result.
+
+        The merging runs in a thread.
+        """
         update, launched = self._delivered, self._state.launched_rows
         self._examples_hidden = self._state.hides_examples
         rows = () if self._examples_hidden else update.snapshot.kernels

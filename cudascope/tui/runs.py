@@ -44,7 +44,10 @@ class KnownCapture(Struct, frozen=True):
         return self.code_version is not None
 
     def is_of(self, symbol: str | None) -> bool:
-        """Whether it is of this kernel, even if an edit has changed the kernel's parameters."""
+        """Whether this capture is of the kernel `symbol`.
+
+        Parameter types are ignored, so the capture still matches after an edit changes them.
+        """
         return symbol is not None and short_name(symbol) == short_name(self.symbol)
 
 
@@ -105,7 +108,10 @@ def past_launch(result: LaunchResult, version: int | None, recall: Callable[[], 
 
 
 def _kernel_of(result: LaunchResult) -> tuple[Kernel, ...]:
-    """Returns the launch as one timed kernel, for History to compare. Empty if not timed."""
+    """Converts a launch's result to a tuple of one timed kernel, which History can compare.
+
+    The tuple is empty if the launch was not timed.
+    """
     if (milliseconds := result.kernel_ms) is None:
         return ()
     ready = result.prediction
@@ -139,9 +145,10 @@ def past_program(
 def run_before(
     history: Sequence[PastRun], name: str, launch: Launch | None = None
 ) -> PastRun | None:
-    """Returns the newest run to compare times with, or None.
+    """Returns the newest run in `history` that is fit to compare times with, or None.
 
-    It passed, is called `name`, and had the arguments of `launch`. A failed run did less work.
+    That run must be called `name` and have the same arguments as `launch`. It must also have
+    passed, since a failed run does less work.
     """
     arguments = launch.arguments if launch else {}
     alike = (run for run in history if (run.name, run.arguments) == (name, arguments))

@@ -18,8 +18,9 @@ def apply_settings(
 ) -> tuple[Targets, str]:
     """Puts the saved settings in the state, except where the command line overrides them.
 
-    Returns the targets to watch, and a question for the user. Unless `trusted`, saved commands and
-    risky flags are skipped, and the question asks to allow them. It is "" if none were skipped.
+    Unless `trusted` is set, it skips saved commands, and compiler flags that could run programs.
+    Returns the targets to watch, and a question that asks the user to allow what was skipped. The
+    question is "" if nothing was skipped.
     """
     held_back: list[str] = []
 

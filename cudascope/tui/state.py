@@ -126,9 +126,9 @@ class State:
         )
 
     def note_readings(self, readings: dict[str, LimitReading], asked: Limits) -> None:
-        """Stores the values that the driver granted, and the limits that were `asked` of it.
+        """Stores the limits that were `asked` for, and the driver's response to each.
 
-        `readings` is empty if no context could be created. No limit then counts as applied.
+        `readings` is empty if no CUDA context could be created. No limit then counts as applied.
         """
         self.update(readings=readings, applied=asked if readings else None)
 
@@ -160,16 +160,19 @@ class State:
 
     @property
     def runner_tab(self) -> RunnerTab:
-        """Returns the tab that Enter runs: Launch or Program if shown, or else the last to run."""
+        """Returns the tab that Enter runs, "launch" or "program".
+
+        It is the tab that is showing. If Output or History is showing, it is the tab that ran last.
+        """
         if self.tab in ("launch", "program"):
             return "launch" if self.tab == "launch" else "program"
         return self.last_ran or "launch"
 
     @property
     def hides_examples(self) -> bool:
-        """Whether the table shows the program's kernels instead of the examples.
+        """Whether the kernel table shows the program's kernels instead of the bundled examples.
 
-        The examples come back while the Launch tab shows one of them.
+        It is False while the Launch tab shows an example.
         """
         if self.has_own_code or self.program is None:
             return False
@@ -178,11 +181,14 @@ class State:
 
     @property
     def launched_rows(self) -> tuple[Kernel, ...]:
-        """Returns the program's kernels for the table, or nothing while it shows the examples."""
+        """Returns the kernels that the program launched, or () if the table shows the examples."""
         return self.launched if self.has_own_code or self.hides_examples else ()
 
     def is_old(self, version: int | None) -> bool:
-        """Whether a run at this `code_version` ran older code, as any does after a failed build."""
+        """Whether a result is out of date, given the `code_version` that produced it.
+
+        After a failed build, every result is out of date. If `version` is None, it returns False.
+        """
         return version is not None and (version != self.code_version or self.report.failed)
 
     @property
@@ -221,7 +227,7 @@ class State:
 
     @property
     def block_is_open(self) -> bool:
-        """Whether the block size follows each kernel, because the user has not set one."""
+        """Whether the user has set no block size, so that each kernel gets its own default."""
         return isinstance(self.shape, OpenShape)
 
     def choose(self, name: str) -> None:
@@ -237,10 +243,10 @@ class State:
             self.set_launch(replace(launch, limits=self._with_own_limits(launch)))
 
     def choose_row(self, fresh: Launch, left: Launch | None, own_block: Dim3) -> None:
-        """Chooses the launch of the row that the kernel table's cursor has moved to.
+        """Updates the chosen launch after the kernel table's cursor moves to another row.
 
-        `fresh` is that row's default launch, and `left` is the previous row's. The previous launch
-        is forgotten unless the user edited it.
+        `fresh` is the new row's default launch, and `left` is the previous row's. The previous
+        launch is forgotten unless the user edited it.
 
         The shape carries over from row to row, but a saved or captured launch has its own shape and
         limits. `own_block` is the block size to use if the user has set none.
@@ -283,13 +289,13 @@ class State:
         )
 
     def capture_for(self, kernel: Kernel) -> Launch | None:
-        """Returns the launch of this kernel that has a capture, if there is one."""
+        """Returns the captured launch of `kernel`, or None if it has not been captured."""
         names = (name for name, each in self.captures.items() if each.is_of(kernel.symbol))
         return next((self.launches[name] for name in names), None)
 
     @property
     def has_temporary_capture(self) -> bool:
-        """Whether the chosen launch's capture was taken here, and is deleted at the end."""
+        """Whether the chosen launch is a capture taken in this session, and so deleted on exit."""
         known = self.captures.get(self.chosen or "")
         return known is not None and known.is_temporary
 
@@ -335,7 +341,7 @@ class State:
         )
 
     def set_flags(self, flags: str) -> None:
-        """Sets the compiler flags of every source file in the report, and of its launches."""
+        """Sets the compiler flags for the report's source files, and for launches from them."""
         paths = {source.path for source in self.sources}
         launches = {
             name: replace(launch, source=replace(launch.source, flags=flags))

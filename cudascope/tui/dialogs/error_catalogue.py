@@ -58,7 +58,10 @@ class ErrorCatalogue(Picker):
         return [self._by_code[code] for code in search(query)]
 
     def _submit(self, choice: Choice | None, typed: str) -> None:
-        """Explains the choice or the typed text. The catalogue stays open, so Esc returns to it."""
+        """Explains the chosen error, or else the typed text.
+
+        The catalogue stays open under the explanation, so that Esc returns to it.
+        """
         if choice:
             choice[1]()
         else:

@@ -1,7 +1,7 @@
-"""The dialogs that measure a kernel on the GPU.
+"""The two dialogs that measure a kernel on the GPU.
 
-One times it with other block sizes and launch bounds. The other finds the largest value of an
-argument with which the launch passes.
+One times the kernel with other block sizes and launch bounds. The other finds an argument's largest
+passing value.
 """
 
 from collections.abc import Callable, Sequence
@@ -86,11 +86,11 @@ def try_variants(
     compile_only: Callable[[Callable[[int, int], None]], WhatIf],
     show: Show,
 ) -> Tried:
-    """Times the kernel's variants with the launch and the GPU in `on_gpu`.
+    """Times the kernel with other block sizes and launch bounds, on the launch and GPU given.
 
-    If `on_gpu` is None or the timing fails, it calls `compile_only` to get just their registers and
-    spills. Returns the timing's result (or its error text) and that of `compile_only`. Either may
-    be None.
+    If `on_gpu` is None or the timing fails, it calls `compile_only` to get just the variants'
+    registers and spills. Returns a pair: the timings or an error message, and the result of
+    `compile_only`. Either may be None.
     """
 
     def progress(doing: str, done: int, total: int) -> None:
@@ -145,7 +145,7 @@ def lines_to_copy(tried: Tried) -> list[tuple[str, str]]:
 
 
 def open_largest(pane: Pane, launch: Launch, gpu: Gpu) -> None:
-    """Asks which whole-number argument to vary, then finds its largest value that passes."""
+    """Asks which integer argument to vary, then finds that argument's largest passing value."""
 
     def ask(ready: Prediction) -> None:
         choices = [

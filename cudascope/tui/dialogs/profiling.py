@@ -20,7 +20,10 @@ _Profiled = tuple[Prediction, Profile]
 
 
 def open_profile(pane: Pane, launch: Launch | None = None) -> None:
-    """Profiles `launch`, or else the chosen launch."""
+    """Opens a dialog that profiles `launch` with Nsight Compute.
+
+    If `launch` is None, it profiles the launch that the Launch tab shows.
+    """
     state = pane.state
     chosen, gpu = launch or state.launch, state.local_gpu
     if chosen is None or gpu is None:

@@ -12,7 +12,10 @@ from cudascope.tui.widgets.rich_view import RichView
 
 
 class Prompt(Dialog):
-    """Passes the text to `accept`. If that raises a ProblemError, shows why and stays open."""
+    """A dialog that asks for a line of text, and calls `accept` with it.
+
+    If `accept` raises a ProblemError, the dialog shows the message and stays open.
+    """
 
     def __init__(
         self, heading: str, value: str, accept: Callable[[str], object], hint: str

@@ -32,7 +32,10 @@ def open_sanitizer(
     of_a_launch: bool,
     tool: Tool = "memcheck",
 ) -> None:
-    """Runs `check` in a dialog. Once it has ended, one key runs another of the tools."""
+    """Opens a dialog that runs compute-sanitizer by calling `check(tool)`, and shows the report.
+
+    The user can then press a key to run another sanitizer tool, such as racecheck.
+    """
 
     def switch(other: Tool, _: SanitizerReport) -> None:
         task.dismiss()

@@ -66,9 +66,10 @@ class SassDialog(Dialog):
             self._load(None)
 
     def _load(self, known: Kernel | None) -> None:
-        """Clears the listing, and disassembles the kernel in a thread once no build is running.
+        """Clears the listing, and disassembles the kernel in a thread.
 
-        The kernel is looked up in the newest report, unless its row is `known`.
+        While a build is running, it only shows a waiting message. `known` is the kernel's current
+        row. If it is None, the kernel is looked up in the newest report.
         """
         state, bench, old = self._state, self._pane.bench, self._kernel
         report, sources, request = state.report, state.sources, object()
@@ -132,7 +133,10 @@ class SassDialog(Dialog):
         self._rows.move(rows, pages)
 
     def action_find_spill(self, step: int) -> None:
-        """Moves the cursor to the next spill in this direction, wrapping round at the ends."""
+        """Moves the cursor to the next spill if `step` is 1, or to the previous one if it is -1.
+
+        The search wraps round at the ends of the listing.
+        """
         if lines := self._lines:
             start = self._rows.cursor + (step > 0)
             rows = list(chain(range(start, len(lines.items)), range(start)))[::step]
@@ -156,5 +160,8 @@ class SassDialog(Dialog):
 
 
 def _prepared(sass: Sass) -> _Shown:
-    """Does the part of drawing that looks at every instruction, so that a thread can do it."""
+    """Returns `sass` with its listing and its summary, ready to show.
+
+    This reads every instruction, so call it off the UI thread.
+    """
     return sass, SassLines(sass), render_sass_summary(sass)

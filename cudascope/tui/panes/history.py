@@ -139,7 +139,10 @@ class HistoryPane(Pane):
 
 
 def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
-    """Draws a run's total kernel time and its change. Both are blank for one cold launch."""
+    """Draws a run's total kernel time, and a mark for its change since the run `before`.
+
+    Both are blank if the time is from a single launch with no warm-up.
+    """
     total = None if run.is_cold else total_ms(run.kernels)
     is_comparable = run.ok and total is not None and before is not None and not before.is_cold
     slowdown = total_slowdown(run.kernels, before.kernels) if before and is_comparable else None
@@ -148,7 +151,7 @@ def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
 
 
 def _described(label: str, run: PastRun, other: PastRun) -> Text:
-    """Describes a run in one line, with the arguments in which it differs from `other`."""
+    """Describes a run in one line, listing only the arguments that differ from those of `other`."""
     own = [f"{k}={v}" for k, v in run.arguments.items() if other.arguments.get(k) != v]
     said = " · ".join([f"{run.ended:%H:%M:%S}  {run.name}", *own, run.outcome, run.settings])
     return Text.assemble((f"{label:<7}", "dim"), said, no_wrap=True, overflow="ellipsis")

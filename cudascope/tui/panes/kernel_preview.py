@@ -34,9 +34,10 @@ class KernelPreview(Vertical):
         yield from (self._summary, self._source)
 
     def redraw(self, lines: int, *, is_focused: bool) -> None:
-        """Draws the selected kernel's summary and source. They and the table must fit in `lines`.
+        """Draws the selected kernel's summary and source code under the kernel table.
 
-        The table has priority: if it is long and lacks the focus, the summary gets one line.
+        `lines` is the height that the table and this preview share. The table has priority: if it
+        is long and the pane lacks the focus, the summary gets one line.
         """
         state, kernel = self._state, self._table.selected
         error = next(iter(compile_errors(state.report)), None)
@@ -97,7 +98,10 @@ class KernelPreview(Vertical):
 
 
 def compile_errors(report: Snapshot) -> dict[Place, str]:
-    """Maps each source line to edit for a failed build to its first error message."""
+    """Returns the source lines where a build failed, each mapped to its first error message.
+
+    The result is empty if the build did not fail.
+    """
     if not report.failed:
         return {}
     from cudascope.actions.report.error_places import error_places  # would delay the first frame

@@ -67,10 +67,10 @@ class KernelTable(Vertical):
 
     @property
     def gpu(self) -> Gpu | None:
-        """Returns the target GPU if the table shows the architecture that this GPU would run.
+        """Returns the GPU to check the rows against, or None to use each row's own architecture.
 
-        Otherwise it returns None, and each row is judged on its own architecture. A report with
-        only one architecture is always judged on the target GPU.
+        It is the target GPU, unless the report has several architectures and the table is not
+        showing one that this GPU would load.
         """
         gpu, shown = self._state.gpu, self.options.arch
         if gpu is None or len(self.listing.architectures) <= 1:
@@ -79,7 +79,7 @@ class KernelTable(Vertical):
 
     @property
     def _for_target(self) -> list[str | None]:
-        """Returns those of the report's architectures whose code the target GPU would load."""
+        """Returns the architectures in the report that the target GPU would load code from."""
         if (gpu := self._state.gpu) is None:
             return []
         built = [Kernel(None, arch) for arch in self.listing.architectures]
@@ -139,10 +139,10 @@ class KernelTable(Vertical):
             self.draw(self._successor(before))
 
     def _successor(self, before: Kernel) -> int | None:
-        """Returns the index of the row that now holds the kernel `before`, or None.
+        """Finds the kernel `before` in the new rows, and returns its index or None.
 
-        Editing a kernel's parameters changes its symbol, so the same file and short name also
-        match.
+        It matches by symbol first. Failing that, it matches by file and short name, because editing
+        a kernel's parameters changes its symbol.
         """
         same = self.find(lambda kernel: kernel.symbol == before.symbol)
         if same is not None or len(self.selection.kernels) > MOST_ROWS_TO_NAME:
@@ -203,7 +203,7 @@ class KernelTable(Vertical):
 
 
 def _changed_in(launched: list[Kernel]) -> set[str]:
-    """Returns the figures that need a mark in some launched kernel's row."""
+    """Returns the names of the figures that need a ▲▼ or "old" mark for any of these kernels."""
     changed = {figure for each in launched for figure in growth_since_last_run(each) or ()}
     if any(slowdown_of(each) or (each.use and each.use.is_old) for each in launched):
         changed.add(TIME)

@@ -40,10 +40,10 @@ from cudascope.tui.state import State
 
 
 def try_register_caps(pane: Pane, row: Row, captured: Launch | None = None) -> None:
-    """Opens the dialog that tries register caps on this kernel.
+    """Opens the "what if" dialog, which tries this kernel with different register caps.
 
-    It times each cap if the kernel can be launched here, and otherwise only compiles it. The
-    times are on the program's own data if its `captured` launch is given.
+    It times each cap if the kernel can be launched on this machine, and otherwise only compiles it.
+    If a `captured` launch is given, the timings use that launch's real data.
     """
     state = pane.state
     launch, gpu = _launch_of(state, row), state.local_gpu
@@ -132,7 +132,7 @@ def compare_gpus(pane: Pane, row: Row) -> None:
 
 
 def name_kernel(pane: Pane, row: Kernel | None) -> None:
-    """Asks for a kernel's name or a template's instantiation, and opens it in Launch."""
+    """Asks for a kernel name or a template instantiation, and opens it in the Launch tab."""
     state = pane.state
     sources = [each for each in state.sources if not each.bundled]
     if not sources:

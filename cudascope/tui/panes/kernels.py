@@ -113,7 +113,10 @@ class KernelsPane(FilterablePane):
 
     @property
     def first_hints(self) -> Sequence[str]:
-        """Returns the hints for the tools that suit the selected kernel, and then the table's."""
+        """Returns the labels of the keys that the hint bar should show first.
+
+        They include "capture", "profile" and "spills" only where these suit the selected kernel.
+        """
         kernel, state = self.table.selected, self.state
         if kernel is None:
             return self.FIRST_HINTS
@@ -127,7 +130,7 @@ class KernelsPane(FilterablePane):
         return [editor, *(name for name, is_useful in useful.items() if is_useful), *others]
 
     def report_updated(self, update: Update) -> None:
-        """Loads new rows into the table, and keeps the cursor and the chosen launch in step."""
+        """Loads new rows into the table, and keeps the cursor on the chosen launch's kernel."""
         self.table.load(update)
         self.post_message(self.Loaded())
         self.refresh_bindings()
@@ -170,10 +173,11 @@ class KernelsPane(FilterablePane):
         self.refresh_bindings()
 
     def on_key(self, event: events.Key) -> None:
-        """On Enter, makes the selected row the chosen launch, so that the app's Enter runs it.
+        """Handles Enter: makes the selected kernel the chosen launch, which the app then runs.
 
-        A kernel that the user's program launched is only opened in the Launch pane, at the
-        program's shape. If cudascope has no code for that kernel, Enter runs the program instead.
+        If the user's program launched that kernel, Enter only opens it in the Launch tab, with the
+        program's grid and block. If cudascope has no code for the kernel, Enter runs the whole
+        program instead. A kernel that has a capture is always replayed.
         """
         if event.key != "enter" or self.app.focused is not self:
             return
@@ -261,7 +265,10 @@ class KernelsPane(FilterablePane):
 
     @property
     def selected_row(self) -> Row:
-        """Returns the selected kernel's row, judged as in the table but without its launches."""
+        """Returns the selected kernel's row, with the same verdict as in the table.
+
+        The record of the program's launches, `kernel.use`, is removed.
+        """
         kernel = self.table.selected
         assert kernel is not None
         return replace(self.table.assess(kernel), kernel=replace(kernel, use=None))
@@ -330,7 +337,10 @@ class KernelsPane(FilterablePane):
             self.state.choose(self.state.chosen)
 
     def _choose_row(self) -> None:
-        """Makes the selected row the chosen launch. An example's row chooses that example."""
+        """Makes the selected row's kernel the chosen launch.
+
+        If the kernel belongs to a bundled example, it chooses that example's saved launch.
+        """
         state, kernel = self.state, self.table.selected
         captured = state.capture_for(kernel) if kernel else None
         if kernel is None or (kernel.only_launched and not captured):
@@ -375,7 +385,11 @@ class KernelsPane(FilterablePane):
         self._draw_summary()
 
     def _draw_errors(self) -> None:
-        """Shows the first build errors above the table, or else a warning about the rows."""
+        """Shows the first build errors above the table.
+
+        With no errors, it warns if kernels are missing from the table, or if the figures ignore
+        launch bounds that were set in the Launch tab.
+        """
         report = self.state.report
         errors = [each for each in report.diagnostics if each.severity == "error"]
         lines = [error_line(each.message) for each in errors[:_ERRORS_SHOWN]]

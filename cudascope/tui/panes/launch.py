@@ -193,7 +193,11 @@ class LaunchPane(RunnerPane):
 
     @property
     def waits_for_build(self) -> bool:
-        """A replay compiles its kernel's source by itself, and needs no link."""
+        """Whether the chosen launch must wait for the user's build to finish.
+
+        A capture's replay need not wait if it uses the captured code, or compiles the kernel's
+        source file itself.
+        """
         launch = self.state.launch
         if launch and launch.capture:
             is_a_capture = launch.source.path == launch.capture
@@ -208,7 +212,11 @@ class LaunchPane(RunnerPane):
 
     @property
     def _follows_saves(self) -> bool:
-        """Whether the chosen launch is a capture that the user has replayed."""
+        """Whether a save should replay the chosen launch.
+
+        It should if the launch is a capture that the user has already replayed, and the last run
+        was from the Launch tab.
+        """
         launch = self.state.launch
         is_replayed = launch is not None and launch.capture in self._outcome.replayed
         return is_replayed and self.state.last_ran == "launch"
@@ -281,8 +289,8 @@ class LaunchPane(RunnerPane):
     def _when_ready(self, start: Callable[[Launch, Gpu], None]) -> None:
         """Stops any running launch, and calls `start` with the chosen launch and the local GPU.
 
-        If either is missing, it tells the user instead. It asks first if the limits need much
-        memory.
+        If there is no launch or no GPU, it tells the user instead. If the limits need much GPU
+        memory, it asks the user before it calls `start`.
         """
         chosen, gpu = self.state.launch, self.state.local_gpu
         if chosen is None or gpu is None:
@@ -401,7 +409,10 @@ class LaunchPane(RunnerPane):
         self._show(result)
 
     def _show_progress(self) -> None:
-        """Draws the launch as running, if it has not ended within `_QUICK_LAUNCH_SECONDS`."""
+        """Shows that the launch is running, if it still is.
+
+        It is called after `_QUICK_LAUNCH_SECONDS`, so that a quick launch shows only its result.
+        """
         self._just_started = False
         if self.running:
             self._show(self._outcome.last)

@@ -103,10 +103,10 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
 
 
 def is_folded(field: Field) -> bool:
-    """Whether the field is hidden until "more" is opened.
+    """Whether the form hides this field until the user opens "more".
 
-    That is so for an option that is not set, for the kernel's name, and for a capture's flags and
-    its later arguments.
+    The hidden fields are the kernel's name and any option that is not set. For a capture, so are
+    the compiler flags and all but the first eight arguments.
     """
     is_unset = field.group == "options" and (field.value in _UNSET or field.label == "kernel")
     return is_unset or field.is_minor
@@ -187,7 +187,7 @@ def _seconds(text: str) -> float:
 def render_form(fields: list[Field], cursor: int | None, width: int, height: int) -> Text:
     """Draws the form's fields in wrapped lines, highlighting the field at index `cursor`.
 
-    If they take more than `height` lines, it draws only that many, including the cursor's.
+    At most `height` lines are drawn, scrolled so that the cursor's line is among them.
     """
     lines, cursor_line = [Text()], 0
     for index, field in enumerate(fields):

@@ -36,7 +36,7 @@ class LaunchOutcome:
             self.replayed.setdefault(launch.capture, [])
 
     def note_final(self, result: LaunchResult) -> None:
-        """Remembers a replay's time, to compare the next edit's with."""
+        """Stores a timed replay's result, so that a replay after the next edit can be compared."""
         ready = result.prediction
         if ready.launch.capture and result.timing:
             others = [
@@ -78,9 +78,10 @@ class LaunchOutcome:
 
     @property
     def lines_to_copy(self) -> list[str]:
-        """Returns the code that the y key copies.
+        """Returns the code snippets that the y key copies to the clipboard.
 
-        It sets the current limits, and has the code of each fix that was applied or is suggested.
+        They are the C++ that sets the current limits, and the code of each applied or suggested
+        fix.
         """
         chosen = self._state.launch
         blocks = [export(self._state.limits, "cpp")] if self._state.limits else []
@@ -147,9 +148,10 @@ class LaunchOutcome:
         return error_line(problem).append(" C does that." if can_recapture else "", "not bold cyan")
 
     def _key_for(self, fix: Fix) -> str | None:
-        """Returns the key that applies `fix`, or None if cudascope can't apply it.
+        """Returns the keyboard key that carries out `fix`, or None if there is no such key.
 
-        The key is f for the first fix that keeps the kernel's results, and F for any other.
+        The key is f for the first fix that can't change the kernel's output, and F for any other
+        change. It is S for advice to run the sanitizer.
         """
         if fix not in self.applicable:
             return "S" if (fix.code or "").endswith(" --sanitize") else None
@@ -184,6 +186,6 @@ class LaunchOutcome:
 
 
 def _variant(result: LaunchResult) -> object:
-    """Returns what an edit can change in a replay: its code, shape and arguments."""
+    """Returns a replay's cubin, shape and arguments, to tell whether two replays differ."""
     ready = result.prediction
     return ready.build.cubin, ready.launch.shape, ready.launch.arguments

@@ -69,7 +69,11 @@ class LimitsPane(Pane):
 
     @property
     def main_keys(self) -> list[str]:
-        """Returns the limits to show in a small pane: those that run out, and any that is set."""
+        """Returns the limits to list when the pane is small.
+
+        They are the stack, the heap, pending launches, the printf buffer, and any other limit that
+        the user has set.
+        """
         return [key for key in LIMITS if key in TUNABLE or key in self.state.limits]
 
     @property

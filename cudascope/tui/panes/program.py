@@ -296,7 +296,11 @@ class ProgramPane(RunnerPane):
         self.redraw()
 
     def run_for(self, purpose: str | None, work: Work) -> None:
-        """Starts a run. One with a `purpose`, such as a capture, keeps the last result."""
+        """Starts `work`, which runs the user's program, in a thread.
+
+        `purpose` describes a special run, such as one to take a capture. Such a run leaves the last
+        ordinary run's result in place.
+        """
         self._under_way, ended = True, partial(self._ended, self.state.program)
         self._run_task.submit(work, ended, ended)
         self.state.update(program_started=time.monotonic(), program_purpose=purpose)
@@ -313,7 +317,11 @@ class ProgramPane(RunnerPane):
                 self.state.update(launched=launched, launched_version=self._version)
 
     def _ended(self, program: Program | None, ending: Callable[[], object] | ProblemError) -> None:
-        """Acts on a run's result or problem, and starts any run that was waiting."""
+        """Handles the end of a run, and then starts any queued run.
+
+        `ending` is either a function that applies the run's result, or the error that ended the
+        run.
+        """
         self._under_way, purpose = False, self.state.program_purpose
         self.state.update(program_started=None, program_purpose=None, processes=())
         self._ticker.pause()

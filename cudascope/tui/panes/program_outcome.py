@@ -51,9 +51,9 @@ def render_outcome(
 
 
 def _times(state: State) -> list[Text]:
-    """Returns a line that compares the run's kernel time with the run before.
+    """Returns a line that compares the run's total kernel time with the previous run's.
 
-    While the table is hidden, a second line names the kernel that changed most.
+    If the kernel table is hidden, a second line names the kernel whose time changed most.
     """
     # Imported here, because it would delay the first frame.
     from cudascope.render.program.comparison import largest_change, total_line
@@ -69,7 +69,7 @@ def _times(state: State) -> list[Text]:
 
 
 def render_whole(result: "RunResult") -> RenderableType:
-    """Draws a result with all its evidence, and the host's stack at the culprit's launch."""
+    """Draws a run's result with all its evidence, and the host call stack of the failed launch."""
     from cudascope.render.program.run import render_run, render_stack  # would delay the first frame
 
     stack = render_stack(result.culprit) if result.culprit else []

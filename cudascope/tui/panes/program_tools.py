@@ -17,7 +17,11 @@ from cudascope.tui.panes.pane import Pane
 
 
 def tune_program(pane: Pane, program: Program) -> None:
-    """Warns that the program will run many times, asks what a good run prints, and tunes it."""
+    """Searches for the limits that the program needs, and shows the search in a dialog.
+
+    It first warns that the program will run many times, and asks for an optional regular expression
+    that a good run's output must match.
+    """
     limits = pane.state.limits
 
     def start(expect: str) -> None:

@@ -17,7 +17,7 @@ _LINES_AROUND = 4  # the command or the form above a result, and a blank line be
 
 class RunnerPane(Pane):
     class Measured(Message):
-        """Posted when `failure_lines` has changed."""
+        """Posted when the height needed to show a failure, `failure_lines`, has changed."""
 
     def __init__(self, state: State, bench: Workbench) -> None:
         super().__init__(state, bench)
@@ -35,12 +35,12 @@ class RunnerPane(Pane):
 
     @property
     def waits_for_build(self) -> bool:
-        """Whether it runs what the build makes, and so can't start until that has ended well."""
+        """Whether this pane needs the build's output, and so must wait for the build to succeed."""
         return self.uses_build
 
     @property
     def can_rerun(self) -> bool:
-        """Whether this is the pane to run again after a good build."""
+        """Whether this pane should run again automatically after a successful build."""
         raise NotImplementedError
 
     def start(self) -> None:
@@ -50,7 +50,10 @@ class RunnerPane(Pane):
         raise NotImplementedError
 
     def make_room_for(self, failure: RenderableType | None) -> None:
-        """Asks the layout for the height that `failure` takes. During a run, the height stays."""
+        """Asks the layout to make this pane tall enough to show `failure`.
+
+        It does nothing while a run is under way or queued.
+        """
         if self.running or self.waiting:
             return
         lines, console = 0, self.app.console

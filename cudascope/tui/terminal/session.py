@@ -43,10 +43,10 @@ def stdin_is_piped() -> bool:
 
 
 def take_keyboard() -> int | None:
-    """Makes descriptor 0 the terminal, and returns the descriptor of the original standard input.
+    """Puts the terminal on descriptor 0, so that keys can be read even if stdin is a pipe.
 
-    That is still 0 if standard input was the terminal. Returns None if there is no terminal to draw
-    on.
+    Returns the descriptor that now holds the original stdin, which is 0 if stdin was already the
+    terminal. Returns None if there is no terminal to draw on.
     """
     if not (os.isatty(1) and os.isatty(2)) or os.environ.get("TERM") in ("dumb", "unknown"):
         return None
@@ -146,8 +146,8 @@ def hand_over(
 ) -> bool:
     """Suspends the TUI and runs `command`, such as an editor. Returns True if it exited with 0.
 
-    If Ctrl+Z stops that command, cudascope enters the `while_stopped` context and stops too, until
-    the shell resumes them.
+    If Ctrl+Z stops the command, cudascope stops too, until the shell resumes both. That stop
+    happens inside `with while_stopped()`.
     """
     with suppress(SuspendNotSupported), _outside(app), subprocess.Popen(command) as program:
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # the program decides what Ctrl+Z means

@@ -71,7 +71,10 @@ def _ago(then: float | None) -> str:
 
 
 def _replay_status(state: State) -> Text | None:
-    """Names the capture that Enter would replay, if it was taken from the program."""
+    """Returns the title bar's note that names the capture that Enter would replay.
+
+    Returns None unless that capture was taken in this session.
+    """
     launch = state.launch
     if not (launch and state.has_temporary_capture and state.runner_tab == "launch"):
         return None

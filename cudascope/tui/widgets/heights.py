@@ -29,7 +29,10 @@ class Wants(Struct, frozen=True):
 
 
 def share_height(height: int, focus: Focus, wants: Wants) -> tuple[int, int]:
-    """Returns the heights of the top row and of pane 4. The kernels get the rest."""
+    """Divides `height` between the rows of panes. Returns the top and bottom rows' heights.
+
+    The Kernels pane, in the middle, gets the rest.
+    """
     top = wants.limits + _BORDERS
     if focus == "limits":
         top = _FOCUSED_LIMITS

@@ -165,7 +165,10 @@ class PaneLayout(Container):
         self.lay_out()
 
     def show_cursor(self, *, covered: bool) -> None:
-        """Brightens only the active pane's cursor, or none while a dialog covers the panes."""
+        """Brightens the active pane's cursor, and dims the other panes' cursors.
+
+        All are dimmed if `covered`, which means that a dialog is open.
+        """
         self.set_class(covered, "covered")
         for pane in self.all_panes:
             pane.set_bright(pane is self.active and not covered)
@@ -183,7 +186,7 @@ class PaneLayout(Container):
         self.post_message(self.Arranged())
 
     def _share_height(self) -> None:
-        """Gives the most room to the pane with the focus, and to a failure's explanation."""
+        """Sets the panes' heights, favouring the focused pane and any pane that shows a failure."""
         console = self.places["launch"]
         if self.single:
             self._top.styles.height = console.styles.height = "1fr"
