@@ -1,4 +1,4 @@
-"""Says what a run used of each limit, or lost to it, as far as that was measured."""
+"""Reports how much of each limit a run used, and what was lost if a limit ran out."""
 
 from collections.abc import Collection, Sequence
 from typing import Literal
@@ -16,7 +16,7 @@ from cudascope.model.launches.trial import Trial
 
 
 def uses_of_program(run: Run) -> LimitUses:
-    """Returns the use of each tunable limit, taking the worst of the run's processes."""
+    """Returns how much of each tunable limit a program used, taking the worst of its processes."""
     if run.why_unobserved or not run.on_gpu:
         return dict.fromkeys(TUNABLE)
     hidden = {key for process in run.on_gpu for key in unobserved_limits(process, run)}
@@ -34,7 +34,10 @@ def uses_of_program(run: Run) -> LimitUses:
 
 
 def _compiled_stack(kernels: Sequence[Kernel], trial: Trial) -> LimitUse | None:
-    """Returns the largest of the kernels' stacks, or None unless the compiler sized them all."""
+    """Returns the stack use by the compiler's figures: the largest stack among `kernels`.
+
+    Returns None if the compiler could not determine some kernel's stack size, as with recursion.
+    """
     sized = [
         each for each in kernels if each.unbounded_stack is False and each.stack_frame is not None
     ]
@@ -46,14 +49,17 @@ def _compiled_stack(kernels: Sequence[Kernel], trial: Trial) -> LimitUse | None:
 
 
 def _has_unprobed_recursion(process: ProcessRecord) -> bool:
-    """Returns whether the stack probes missed a launched kernel whose stack can't be sized."""
+    """Whether stack depth was probed in this process, but not for every recursive kernel.
+
+    "Recursive" covers any launched kernel whose stack size the compiler can't determine.
+    """
     probed = {kernel.symbol for kernel in process.stack_probed}
     deep = {each.kernel.symbol for each in process.kernels if each.kernel.unbounded_stack}
     return bool(probed and deep - probed)
 
 
 def uses_of_launch(result: LaunchResult) -> LimitUses:
-    """Returns the use of each tunable limit, or nothing if the kernel never started."""
+    """Returns how much of each tunable limit a launch used. Empty if the kernel never started."""
     outcome, kernel = result.outcome, result.prediction.kernel
     if not (result.search and (outcome.completed or outcome.faulted or outcome.timed_out)):
         return {}
@@ -68,7 +74,10 @@ def uses_of_launch(result: LaunchResult) -> LimitUses:
 
 
 def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
-    """Returns the deepest stack that any trial measured, with the first trial's limit."""
+    """Returns the stack use: the greatest depth in any trial, against the first trial's limit.
+
+    Returns None if no trial measured the depth.
+    """
     measured = [each for each in trials if "stack" in each.enough]
     if not measured:
         return None
@@ -82,9 +91,10 @@ def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
 
 
 def _counted_uses(trial: Trial, counters: Counters, hidden: Collection[str]) -> LimitUses:
-    """Returns the use of the limits whose calls the probes count.
+    """Returns the use of the pending-launch, heap and printf limits, from the probes' counts.
 
-    `hidden` names the limits that could have run out unseen. A loss that was seen still counts.
+    `hidden` names the limits that were not fully observed. Each of those maps to None, unless it
+    was seen to run out.
     """
     arrived, printed = trial.lines or (0, 0)
     figures = {

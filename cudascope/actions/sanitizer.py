@@ -50,7 +50,7 @@ class SanitizerReport(Struct, frozen=True, kw_only=True):
 
     @property
     def is_incomplete(self) -> bool:
-        """Returns whether the sanitizer failed, or ran without a requested limit."""
+        """Whether the sanitizer failed, or a limit that the user asked for could not be set."""
         return bool(self.failure or self.limits_not_set)
 
     @property
@@ -69,7 +69,7 @@ def find_sanitizer(bench: Workbench) -> str | None:
 
 
 def report_of(log: SanitizerLog, tool: Tool) -> SanitizerReport:
-    """Returns what a log shows. The caller adds how the run ended."""
+    """Builds a report of the first error in a sanitizer log. The caller fills in the exit code."""
     error = next(iter(log.errors), None)
     place = _place_of(error or "")
     return SanitizerReport(
@@ -85,7 +85,7 @@ def report_of(log: SanitizerLog, tool: Tool) -> SanitizerReport:
 
 
 def read_fault(log: str, symbols: Set[str]) -> SanitizerFault | None:
-    """Reads the log's first error, if it is in one of these kernels."""
+    """Returns the first error in a sanitizer log, or None unless its kernel is in `symbols`."""
     first = next(iter(read_sanitizer_log(log).errors), "").partition("Saved host backtrace")[0]
     named = [word for word in re.findall(r"\w+", first) if word in symbols]
     return SanitizerFault(named[-1], _place_of(first), _access_in(first)) if named else None
@@ -142,7 +142,7 @@ class Sanitizer:
     def run_to_first_error(
         self, options: list[str], command: Sequence[str], streams: Captured
     ) -> int | None:
-        """Like `run`, but stops once an error is printed, which can be long before the end."""
+        """Like `run`, but stops the command at the sanitizer's first error, which can save time."""
 
         def look(_: str) -> None:
             log = self._log_file.read_text("utf-8", "replace")

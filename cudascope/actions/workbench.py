@@ -61,7 +61,10 @@ class Workbench:
             self.worker.release()
 
     def off_the_gpu(self) -> AbstractContextManager[None]:
-        """Stops the running kernel and frees its memory. No kernel starts in the `with` body."""
+        """Returns a context manager that keeps the worker off the GPU.
+
+        It stops the running kernel and frees its memory. No kernel starts in the `with` body.
+        """
         return self.worker.paused() if "worker" in vars(self) else nullcontext()
 
     @cached_property
@@ -98,15 +101,17 @@ class Workbench:
         return self.build_and_stamps(source, arch)[0]
 
     def last_build(self, source: Source, arch: str) -> tuple["Build", watch.Stamps] | None:
-        """Returns the source's cached build and its stamps, if any, without compiling."""
+        """Returns the source's cached build and its files' stamps, or None. It never compiles.
+
+        A stamp holds a file's times and size, and shows whether the file has changed since.
+        """
         with self._building.setdefault(source, threading.Lock()):
             return self._builds.get((source, arch))
 
     def build_and_stamps(self, source: Source, arch: str) -> tuple["Build", watch.Stamps]:
-        """Returns the source's build, and the stamps that show whether its files have changed
-        since.
+        """Compiles the source, or reuses its cached build if none of its files has changed.
 
-        A cached build is reused if none of its files has changed.
+        Returns the build and its files' stamps (times and sizes), for detecting later changes.
         """
         from cudascope.compiler.build import build, choose_compiler
 

@@ -1,1 +1,1 @@
-"""Answers questions about one kernel: whether it launches, where it spills, what bounds do."""
+"""Answers questions about one kernel: whether it launches, its spills, its launch bounds."""

@@ -91,7 +91,7 @@ def check_figures(options: CheckOptions) -> Row:
 def judge_figures(options: CheckOptions, gpu: Gpu | None) -> Row:
     """Judges a launch of the kernel that options such as --registers describe.
 
-    With no `gpu`, it can only judge a shape that every GPU refuses. For any other shape it raises
+    If `gpu` is None, only a shape that every GPU refuses can be judged. Any other shape then raises
     an error that asks for --gpu.
     """
     kernel, judged_on = options.figures.kernel(), gpu or Gpu("any GPU", ARCHITECTURES["sm_90"])

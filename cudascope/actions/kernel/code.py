@@ -63,9 +63,10 @@ def require_kernel(built: Build, kernel: Kernel) -> Kernel:
 
 
 def machine_code(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> MachineCode:
-    """Returns the cubin that the kernel's figures came from: a source file's, or a binary's own.
+    """Returns the cubin that the kernel's figures came from.
 
-    If a binary has only PTX, or the build deleted its output, the kernel is compiled instead.
+    That is the cubin compiled from its source file, or the one embedded in its binary. If the
+    binary has only PTX, or the build deleted its output, the kernel is compiled now.
     """
     source = source_of(kernel, sources)
     if source and kernel.origin in (source.path, None):

@@ -60,9 +60,9 @@ class KeptBuilds:
         self._builds = []
 
     def note(self, kernels: Sequence[Kernel]) -> bool:
-        """Records a good build, and returns whether it has replaced any file of the last one.
+        """Records a successful build. Returns whether it replaced any file of the previous build.
 
-        A build that changed no file doesn't count as another. Call `copy_binaries` next.
+        A build that changed no file doesn't count as a new build. Call `copy_binaries` next.
         """
         last = self._builds[0].files if self._builds else {}
         files = {}
@@ -86,7 +86,10 @@ class KeptBuilds:
                 room -= file.size
 
     def before(self, code: "MachineCode", mix: "Mix") -> "Earlier":
-        """Returns the kernel's mix in the build before `code`, and remembers `mix` for the next."""
+        """Returns the kernel's instruction mix in the build before the one that made `code`.
+
+        `mix` is the instruction mix of `code`, and is stored for the next comparison.
+        """
         from cudascope.actions.kernel.sass import Earlier
 
         builds, kernel = self._builds, code.kernel
@@ -121,7 +124,7 @@ def _home(kernel: Kernel) -> _Home:
 
 
 def _cubins_in(binary: Path, arch: str, room: int) -> list[Image]:
-    """Copies a binary's cubins for `arch`. Returns none if they take over `room` bytes."""
+    """Copies a binary's cubins for `arch`, or returns [] if their total exceeds `room` bytes."""
     found = []
     with suppress(BadInputError, OSError):
         for image in images(binary):
@@ -134,7 +137,7 @@ def _cubins_in(binary: Path, arch: str, room: int) -> list[Image]:
 
 
 def _mix_of(kernel: Kernel, file: _File | None) -> "Mix | None":
-    """Returns the mix of a kernel in a kept file, or None if its code was not kept."""
+    """Returns the kernel's instruction mix in `file`, or None if its code was not kept."""
     from cudascope.actions.kernel.code import cubin_among
     from cudascope.compiler.disassembly import kernel_functions
     from cudascope.model.kernels.sass import Mix

@@ -46,11 +46,12 @@ def on_other_gpus(
 ) -> list[Row]:
     """Judges a launch on each of `gpus`, and returns a row for each.
 
-    If the user opened the kernel's source, it is compiled for each GPU's architecture, or for the
-    nearest one that the compiler supports.
+    If the user opened the kernel's source, that source is compiled for each GPU's architecture, or
+    for the nearest one that the compiler supports.
 
-    With no `gpus`, it uses `also` and one GPU of each architecture that was built. If it has the
-    source, or knows no architecture, it adds one GPU of each generation.
+    If `gpus` is empty, the GPUs are `also` and one for each architecture that the kernel was built
+    for. One GPU of each generation is added if the user opened the source, or if no built
+    architecture is known.
     """
     builds, shape = builds_of(kernel, kernels), shape_for(kernel, None, shape)
     targets = [gpu for each in builds if (gpu := gpu_of_arch(each.arch))]

@@ -24,7 +24,7 @@ _LONGEST_LINE = 300
 
 
 class Earlier(Struct, frozen=True):
-    """What is known of the build to compare with."""
+    """An earlier build's instruction mix, to compare a kernel's SASS with, or why there is none."""
 
     mix: Mix | None
     about: str  # names that build, as in "the last build", or says why there is no `mix`
@@ -32,7 +32,10 @@ class Earlier(Struct, frozen=True):
 
 class EarlierBuilds(Protocol):
     def before(self, code: MachineCode, mix: Mix) -> Earlier:
-        """Returns the kernel's mix in the build before `code`, and remembers `mix` for the next."""
+        """Returns the kernel's instruction mix in the build before the one that made `code`.
+
+        `mix` is the instruction mix of `code`, and is stored for the next comparison.
+        """
 
 
 class Sass(Struct, frozen=True):
@@ -51,9 +54,10 @@ def kernel_sass(
     builds: EarlierBuilds,
     progress: Callable[[Sass], object] = lambda _: None,
 ) -> Sass:
-    """Disassembles the code that the kernel's figures came from, and its callees.
+    """Disassembles the kernel and its callees, from the cubin that its figures came from.
 
-    Finding the source lines may take a compile, so `progress` gets the result so far before that.
+    Finding the source lines may need a recompile. In that case `progress` is first called with the
+    SASS without source lines.
     """
     code = machine_code(bench, kernel, sources)
     functions = kernel_functions(code.cubin, code.kernel)
@@ -82,9 +86,10 @@ def _noting(sass: Sass, note: str) -> Sass:
 
 
 def _with_lines(bench: Workbench, sass: Sass, kernel: Kernel, sources: Sequence[Source]) -> Sass:
-    """Compiles the source with -lineinfo, and takes the lines of each function that is unchanged.
+    """Adds source lines to `sass`, by compiling the source again with -lineinfo.
 
-    That flag can change the code, so the instructions are compared first.
+    That flag can change the code, so a function gets lines only if its instructions are the same in
+    both compiles.
     """
     source, lined = source_of(kernel, sources), list[Function]()
     assert source is not None
@@ -114,7 +119,7 @@ def _with_lines(bench: Workbench, sass: Sass, kernel: Kernel, sources: Sequence[
 
 
 def _twins(function: Function, others: Sequence[Function]) -> Iterator[Function]:
-    """Yields those of `others` that have the function's name and its instructions."""
+    """Yields the functions in `others` with the same name and instructions as `function`."""
     return (each for each in others if each.name == function.name and each.code == function.code)
 
 
@@ -125,10 +130,10 @@ def _with_places(function: Function, twin: Function) -> Function:
 
 
 def _with_texts(sass: Sass, binary: str | None) -> Sass:
-    """Adds the text of each source line.
+    """Returns `sass` with the text of its source lines added.
 
-    `binary` is the file that the line numbers came from, unless they are known to be current. A
-    source that is newer than it is left out, as its lines may have moved.
+    A source file that is newer than `binary` is skipped, since its lines may have moved. Pass None
+    for `binary` if the line numbers are known to be current.
     """
     places = {each.source for f in sass.functions for each in f.instructions if each.source}
     files, lines_of = sorted({place.file for place in places}), cache(source_lines)

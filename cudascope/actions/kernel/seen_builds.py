@@ -20,7 +20,10 @@ class _Seen(Struct):
 
 
 class SeenBuilds:
-    """Keeps each kernel's last two builds, so that repeating a command repeats its comparison."""
+    """Caches the instruction mixes of each kernel's last two builds, for `report --sass`.
+
+    Two are kept so that running the command again, with no rebuild, shows the same comparison.
+    """
 
     def before(self, code: MachineCode, mix: Mix) -> Earlier:
         file = Path(code.kernel.origin or "").resolve()

@@ -44,13 +44,13 @@ class Row(Struct, frozen=True, gc=False):
 
     @property
     def launched_fill(self) -> Fill | None:
-        """Returns how the program's grid fills the GPU. None if it was not launched."""
+        """Returns how much of the GPU the program's launch of this kernel fills, if known."""
         use = self.kernel.use
         return fill_of(self.verdict, use.shape, self.gpu) if use and use.shape else None
 
 
 def fill_of(verdict: Verdict, shape: Shape, gpu: Gpu | None) -> Fill | None:
-    """Returns how a launch's grid fills the GPU, or None if it is refused or that is unknown."""
+    """Returns how much of the GPU a launch's grid fills. None if refused or unknown."""
     return grid_fill(shape, gpu, verdict.occupancy) if verdict.launchable else None
 
 
@@ -134,7 +134,8 @@ def _launched_row(
 ) -> Row:
     """Judges a launch that the user's program made, using the driver's real answer if known.
 
-    If `gpu` is from the catalogue, the program didn't run on it, so the verdict is a prediction.
+    If `gpu` is a card from the catalogue instead of a local GPU, the program didn't run on it. The
+    verdict is then only a prediction.
     """
     if not (use.refused or any(shape.grid)):
         shape = with_whole_clusters(replace(shape, grid=(1, 1, 1)), kernel)
@@ -167,10 +168,11 @@ def _accepted(predicted: Verdict, shape: Shape) -> Verdict:
 
 
 class TableAssessor:
-    """Judges the many kernels of a table quickly, by sharing verdicts between equal figures.
+    """Judges the many kernels of a table quickly: kernels with equal figures share a verdict.
 
-    The verdicts have no findings, since those name a kernel. `named` is true if the user chose
-    `gpu`. Otherwise a kernel that was not compiled for `gpu` is judged on its own architecture.
+    The verdicts have no findings, since a finding names one kernel. `named` is true if the user
+    chose `gpu`. Otherwise a kernel that was not compiled for `gpu` is judged on its own
+    architecture.
     """
 
     def __init__(
@@ -191,7 +193,7 @@ class TableAssessor:
         return _compared(row, self.earlier) if self.earlier else row
 
     def judged(self, kernel: Kernel) -> _Judged:
-        """Returns the GPU, verdict and shape for a kernel. Equal figures share a cached result."""
+        """Returns the GPU, verdict and shape for a kernel. The result is cached by its figures."""
         if kernel.use:
             return self._judge(kernel, self.gpu)
         figures = (
@@ -214,8 +216,8 @@ class TableAssessor:
     def _judge_new(self, kernel: Kernel, other_figures: object) -> _Judged:
         """Judges a kernel whose figures are not in the cache yet.
 
-        Many kernels differ only in shared memory, which seldom changes more than the occupancy. So
-        if such a kernel has passed, its verdict is reused with a new occupancy.
+        If an earlier kernel passed and differs only in shared memory, its verdict is reused with a
+        new occupancy. That is done only where shared memory can't affect the rest of the verdict.
         """
         gpu = self.gpu_of(kernel)
         if not (gpu and rules_ignore_shared(kernel, gpu, self.shape)):

@@ -1,4 +1,4 @@
-"""Gives each build of a file a version, which stays the same until the file is built again."""
+"""Computes a version string for a binary or a compile, to tell one build from the next."""
 
 import hashlib
 from pathlib import Path
@@ -15,6 +15,6 @@ def version_of_binary(path: str) -> str:
 
 
 def version_of_build(built: "Build", stamps: watch.Stamps) -> str:
-    """Returns a digest of a compile's flags, its inputs' stamps and its cubin."""
+    """Returns a digest of a compile's flags, its cubin, and its input files' times and sizes."""
     inputs = ascii((built.source.flags, sorted(stamps.items()))).encode()
     return hashlib.sha256(inputs + (built.cubin or built.unlinked or b"")).hexdigest()

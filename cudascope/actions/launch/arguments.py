@@ -37,7 +37,7 @@ class Binding(Struct, frozen=True):
 
     @property
     def assumed_numbers(self) -> tuple[str, ...]:
-        """Returns the names of the assumed arguments that are passed by value, not as buffers."""
+        """Names the by-value arguments that the user left out, which got default values."""
         return tuple(name for name in self.assumed if Spec.parse(self.specs[name]).length is None)
 
     @property
@@ -160,7 +160,11 @@ def _typed(parameter: Parameter, text: str) -> Spec | None:
 
 
 def _as_captured(name: str, own: Spec, given: Spec) -> Spec:
-    """Applies the user's edit to a captured argument. Only a buffer's type can be changed."""
+    """Applies the user's edit `given` to the captured argument `own`.
+
+    A number can take a new value. A buffer can take only a new element type, and any other edit to
+    it raises.
+    """
     kind = given.type or own.type or ""
     if own.length is None and given.length is None:
         return Spec(kind, None, given.value or own.value)

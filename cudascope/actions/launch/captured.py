@@ -18,14 +18,14 @@ _HANG_SECONDS = 5.0
 
 
 class ParametersChangedError(BadInputError):
-    """The edited code takes other parameters than the captured launch passed."""
+    """The edited kernel's parameters or variables no longer match the captured data."""
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{what}, so the captured data no longer fits it. Capture it again.")
 
 
 def launch_of_capture(path: str) -> Launch:
-    """Returns the program's own launch: the captured code, shape, limits and arguments."""
+    """Returns a capture's launch unedited: the program's code, shape, limits and arguments."""
     capture = read_capture(Path(path))
     return Launch(
         path,
@@ -39,7 +39,7 @@ def launch_of_capture(path: str) -> Launch:
 
 
 def captured_launches(paths: Sequence[str]) -> list[tuple[Launch, str]]:
-    """Returns the launch and the kernel's symbol of each capture among these files."""
+    """Returns (launch, kernel symbol) for each of `paths` that is a capture file."""
     captures = [each for each in paths if is_capture(Path(each))]
     return [(launch_of_capture(each), read_capture(Path(each)).symbol) for each in captures]
 
@@ -71,7 +71,7 @@ def _parameter(capture: Capture, member: Member) -> Parameter | None:
 def edited_arguments(
     capture: Capture, specs: dict[str, str], given: list[Scalar | Buffer]
 ) -> bytes:
-    """Returns the capture's argument bytes, with each number that the user has changed."""
+    """Returns the capture's argument bytes, with the user's edited numbers written into them."""
     data = bytearray(capture.arguments)
     own = {each.name: each.captured for each in captured_parameters(capture)}
     members = {each.name: each for each in capture.members}
@@ -85,7 +85,10 @@ def edited_arguments(
 def captured_memory(
     path: str, specs: dict[str, str], given: list[Scalar | Buffer], cubin: bytes
 ) -> CapturedMemory:
-    """Applies edited arguments to a capture, and finds its variables in `cubin`, for the worker."""
+    """Returns what the worker needs to run `cubin` on the memory of the capture at `path`.
+
+    That includes the user's edits to the arguments, and each captured variable's symbol in `cubin`.
+    """
     capture = read_capture(Path(path))
     types = {each.name: each.type for each in given if isinstance(each, Buffer)}
     parts = tuple(part.of_type(types.get(part.name, part.type)) for part in capture.parts)
@@ -94,7 +97,10 @@ def captured_memory(
 
 
 def _variables_in(cubin: bytes, capture: Capture) -> dict[int, str]:
-    """Finds each captured variable in a cubin, where a private one may have another symbol."""
+    """Maps the block index of each captured device variable to its symbol in `cubin`.
+
+    A private variable's symbol can change between builds, so demangled names are matched too.
+    """
     from cudascope.readers.binaries.variables import variables_of
 
     variables = variables_of(cubin)

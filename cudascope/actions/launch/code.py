@@ -76,9 +76,10 @@ def find_code(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Build,
 
 
 def with_behaviour(built: Build, kernel: Kernel) -> Kernel:
-    """Returns a kernel that has no PTX with its `behaviour` read from the disassembly.
+    """Fills in `kernel.behaviour` (recursion, malloc and so on) by disassembling its cubin.
 
-    If disassembly fails, the kernel is unchanged.
+    This is for kernels with no PTX. If the behaviour is already known, or disassembly fails, the
+    kernel is returned unchanged.
     """
     if kernel.behaviour or built.cubin is None:
         return kernel

@@ -18,7 +18,7 @@ _MOST_BESIDES_ARGUMENTS = 8
 
 
 class BufferSummary(Struct, frozen=True):
-    """A buffer as the program's launch left it."""
+    """Statistics on one captured buffer after the launch, such as its value range and NaNs."""
 
     name: str
     type: str | None  # None if unknown; its elements are then bytes
@@ -39,7 +39,10 @@ class Contents(Struct, frozen=True):
 
 
 def contents_of(path: str, arguments: Sequence[Argument] = ()) -> Contents:
-    """Reads a capture. Buffers are read with the types in `arguments`, where that has them."""
+    """Reads the capture at `path`, and summarises its buffers and its number arguments.
+
+    A buffer that is listed in `arguments` is read with the element type given there.
+    """
     capture = read_capture(Path(path))
     types = {
         each.name: each.type for each in arguments if isinstance(each, Buffer) and each.type != "u8"

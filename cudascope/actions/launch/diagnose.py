@@ -39,7 +39,7 @@ class LaunchResult(Struct, frozen=True):
 
     @property
     def is_as_captured(self) -> bool:
-        """Whether it ran a capture's own code, shape and arguments."""
+        """Whether this launch replayed a capture with its code, shape and arguments unedited."""
         launch, capture = self.prediction.launch, capture_of(self.prediction.launch)
         is_own_code = launch.source.path == launch.capture and not launch.launch_bounds
         return bool(capture and is_own_code and launch.shape == capture.shape and self.check)
@@ -113,7 +113,7 @@ def launch(
 
 
 def _compared(bench: Workbench, result: LaunchResult, replay: Replay) -> LaunchResult:
-    """Times a capture's launch, and judges its output against the program's."""
+    """Times the replay of a capture, and compares its output with the program's output."""
     launcher = Launcher(bench, result.prediction)
     warm = timed(bench, result, repeats_for(result.outcome))
     if warm.timing or not launcher.allocates:  # one that leaks can't be repeated, and is not wrong

@@ -20,10 +20,11 @@ from cudascope.system import watch
 def current_code(
     launch: Launch, rows: Sequence[Kernel], sources: Sequence[Source], program: Program | None
 ) -> Source | None:
-    """Returns the source or binary that now holds a capture's kernel, among a report's `rows`.
+    """Finds the source or binary with the current code of a captured kernel.
 
-    A source from a recorded build comes with that build's flags. Returns None if only the program
-    can make the code.
+    It searches a report's `rows`, and then falls back on the .cu file of `program`. A source from a
+    recorded build comes with that build's flags. Returns None if there is no such file, as for a
+    kernel that the program compiles at run time.
     """
     if (capture := capture_of(launch)) is None:
         return None
@@ -40,7 +41,10 @@ def current_code(
 
 
 def kernel_place(launch: Launch) -> Place | None:
-    """Returns the user's first line in a captured kernel, if its code has line information."""
+    """Returns the first line of a captured kernel that is in one of the user's source files.
+
+    Returns None if there is none, or if the captured code has no line information.
+    """
     capture = capture_of(launch)
     assert capture is not None and launch.capture is not None
     cubin = read_blob(Path(launch.capture), capture.cubin)

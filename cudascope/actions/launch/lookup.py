@@ -54,9 +54,10 @@ def find_launch(name: str, flags: str = "") -> Launch:
 
 
 def with_code(launch: Launch, target: str, flags: str) -> Launch:
-    """Returns a captured launch that takes its kernel from the source or binary `target`.
+    """Returns the captured `launch`, changed to run the kernel in the source or binary `target`.
 
-    Code from another capture brings its shape too, since a JIT compiler makes the two together.
+    If `target` is another capture, that capture's shape is used too, since a JIT compiler generates
+    a kernel's code for one shape.
     """
     if launch.capture is None:
         raise BadInputError("--code is for a capture. To launch another file, name that file")
@@ -129,9 +130,10 @@ def rows_of(launch: Launch, rows: Sequence[Kernel]) -> Sequence[Kernel]:
 
 
 def source_to_launch(row: Kernel, sources: Sequence[Source]) -> Source:
-    """Picks the file to launch a row from: its source, or its binary if it was device-linked.
+    """Picks the file from which to launch the kernel in a report's `row`.
 
-    The path is empty for a row that has neither, such as a row from a log.
+    That is its source, or its binary if it was device-linked. The path is empty if the row has
+    neither, as with a row from a log.
     """
     if own := next((each for each in sources if each.path == row.origin), None):
         return own

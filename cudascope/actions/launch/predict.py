@@ -67,7 +67,10 @@ def predict(bench: Workbench, launch: Launch, gpu: Gpu | None) -> Prediction:
 def _code_for(
     bench: Workbench, launch: Launch, gpu: Gpu | None, capture: Capture
 ) -> tuple[Build, Kernel]:
-    """Finds the code to run on a capture. Raises if its parameters have changed."""
+    """Returns the build and the kernel to run on a capture's data.
+
+    Raises if the kernel's parameters have changed since the capture.
+    """
     try:
         built, kernel = find_code(bench, launch, gpu)
     except BadInputError as missing:
@@ -131,10 +134,10 @@ def apply_change(launch: Launch, change: Change) -> Launch:
 
 
 def _with_costs(finding: Finding, bench: Workbench, launch: Launch, gpu: Gpu) -> Finding:
-    """Returns the finding, with each fix's summary saying what registers and spills it leads to.
+    """Adds to the summary of the finding's fixes the registers and spills that each would cause.
 
-    This applies only to fixes that set launch bounds or a register cap. Each is compiled to get its
-    figures.
+    This applies only to fixes that set launch bounds or a register cap. The kernel is compiled with
+    each such fix to get the figures.
     """
 
     def costed(fix: Fix) -> Fix:

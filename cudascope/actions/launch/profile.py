@@ -68,7 +68,10 @@ def _require_passing(bench: Workbench, ready: Prediction) -> None:
 
 
 def _with_lines(bench: Workbench, ready: Prediction) -> Prediction:
-    """Compiles CUDA C++ again with -lineinfo, which changes no instruction, if it has no lines."""
+    """Returns the prediction with its kernel recompiled with -lineinfo.
+
+    It is returned unchanged if the code already has line information, or is not from CUDA C++.
+    """
     source = ready.launch.source
     if not ready.build.from_cuda_source or b".debug_line\0" in (ready.build.cubin or b""):
         return ready
@@ -77,7 +80,7 @@ def _with_lines(bench: Workbench, ready: Prediction) -> Prediction:
 
 
 def _instructions(ready: Prediction) -> Sequence[Instruction]:
-    """Disassembles the kernel's own code section. It is empty if that fails."""
+    """Returns the instructions in the kernel's own code section, or none if disassembly fails."""
     with suppress(BadInputError, UnavailableError):
         symbol = ready.kernel.symbol
         functions = kernel_functions(ready.build.cubin or b"", ready.kernel)
@@ -118,7 +121,10 @@ def _measure(bench: Workbench, ready: Prediction, ncu: str, report: Path) -> dic
 
 
 def _keep(report: Path, name: str) -> str | None:
-    """Moves a report to the user's cache, in place of the kernel's last. None if it can't."""
+    """Moves an Nsight Compute report to the cache, replacing the kernel's previous report.
+
+    Returns the new path, or None if the move fails.
+    """
     folder = Cache().folder / "profiles"
     with suppress(OSError):
         folder.parent.mkdir(0o700, parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Tests whether a capture's replay does what the launch did in the program."""
+"""Tests whether replaying a capture gives the same result as the program's original launch."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ _TIMING_MS = 50  # short, since every save waits for it
 
 
 class Replay(Struct, frozen=True):
-    """How the captured code did on the captured data."""
+    """The result of replaying a capture unedited: whether it matched the program, and its time."""
 
     faithful: bool
     reason: str | None = None  # why it is not faithful
@@ -32,9 +32,9 @@ class Replay(Struct, frozen=True):
 
 
 def replay_of(bench: Workbench, ready: Prediction) -> Replay | None:
-    """Replays the launch's capture as the program ran it, once for each capture and GPU.
+    """Replays the launch's capture with no edits, to check that it matches the program's result.
 
-    Returns None for a launch that has no capture.
+    The result is cached for each capture and GPU. Returns None if the launch has no capture.
     """
     capture, path = capture_of(ready.launch), ready.launch.capture
     if capture is None or path is None:
@@ -64,7 +64,7 @@ def require_runnable(path: str, capture: Capture, gpu: Gpu) -> None:
 
 
 def repeats_for(outcome: Outcome) -> int:
-    """Returns how many warm launches to time, given the first one's outcome."""
+    """Returns how many warm launches to time. The slower the first launch was, the fewer."""
     affordable = int(_TIMING_MS / max(outcome.kernel_ms or 0, 1e-3))
     return max(_LEAST_REPEAT, min(_MOST_REPEAT, affordable))
 

@@ -36,10 +36,11 @@ def run_sanitized(
     may_move: bool,
     arguments: tuple[PassedArgument, ...] = (),
 ) -> SanitizerReport:
-    """Launches once under the sanitizer, without first testing a capture's replay.
+    """Launches the kernel once under compute-sanitizer.
 
-    With `may_move`, a capture's memory gets new addresses where it can, which lets the sanitizer
-    see small overruns. `arguments` says what the program's pointers pointed to.
+    Unlike `sanitize_launch`, it doesn't first check that a capture's replay matches the program.
+    With `may_move`, a capture's memory is put in new allocations if possible, so that the sanitizer
+    can see small overruns. `arguments` says what the program's pointers pointed to.
     """
     assert ready.gpu.ordinal is not None
     sanitizer, call = Sanitizer(bench, {}, tool), Launcher(bench, ready).call(False)

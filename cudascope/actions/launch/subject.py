@@ -116,7 +116,10 @@ class KernelSubject:
 
 
 def _sanitizer_step(launch: Launch) -> Fix | None:
-    """Returns the command that runs a capture's launch, with its edits, under the sanitizer."""
+    """Returns a fix with the command to replay this launch, edits included, with --sanitize.
+
+    Returns None if the launch is not from a capture.
+    """
     if launch.capture is None:
         return None
     own, source, shape = launch_of_capture(launch.capture), launch.source, launch.shape

@@ -63,8 +63,8 @@ class Sweep(Struct, frozen=True):
         """Returns the fastest variant with correct output, or None if there is no advice to give.
 
         The reference launch wins unless another is faster by more than the timing noise. The result
-        is None if nothing was timed, or if a number argument was assumed, since the user's real
-        launch may then behave differently.
+        is None if nothing was timed. It is also None if the user left out a number argument, since
+        the real launch may behave differently with the real value.
         """
         if (reference := self.reference) is None or self.assumed_numbers:
             return None
@@ -130,8 +130,8 @@ def _with_telling_inputs(own: Prediction) -> Prediction:
 def _without_a_pass(row: Measured) -> Measured:
     """Returns the row with a matching output ("same" or "rounding") downgraded to "unknown".
 
-    This is for a sweep that assumed a number argument. With a width of 1, say, even a wrong block
-    size can give matching output.
+    This is for a sweep in which a number argument got a default value. With a default width of 1,
+    say, even a wrong block size can give matching output.
     """
     return replace(row, check="unknown") if row.check in ("same", "rounding") else row
 
@@ -145,7 +145,8 @@ def _rank(row: Measured) -> tuple[int, float]:
 def _checked(variant: Variant, outcome: Outcome, reference: Timing) -> Measured:
     """Returns a variant's `Measured` row, which says whether its output matches the reference.
 
-    Differences between the variant's own launches count too. The worst difference decides.
+    Differences between repeated launches of the variant count too, since they reveal a race. The
+    row reports the worst difference.
     """
     if outcome.timing is None:
         return Measured(variant, "failed", outcome)

@@ -26,7 +26,7 @@ _LEAST_HANG_SECONDS = 1.0
 
 
 class Taken(Struct, frozen=True):
-    """The saved capture, or why there is none."""
+    """The result of trying to capture a launch: the saved capture, or why there is none."""
 
     path: Path
     capture: Capture | None
@@ -50,9 +50,9 @@ def check_destination(path: Path) -> None:
 
 
 def culprit_launch(process: ProcessRecord, path: Path) -> Wanted | None:
-    """Describes the launch that failed in a run, so that a rerun can capture it.
+    """Returns a request to capture, in a rerun, the launch that failed in `process`.
 
-    Returns None if it is unknown, or is not a kernel that the host launched directly.
+    Returns None if that launch is unknown, or is not a kernel that the host launched directly.
     """
     seen = process.culprit
     if seen is None or seen.in_graph or seen.transfer or not seen.kernel.symbol:
@@ -96,7 +96,7 @@ def take_capture(
 
 
 def keep_capture(temporary: Path, path: Path) -> None:
-    """Copies a capture to where the user wants it, in one step."""
+    """Copies a temporary capture to `path` atomically, so that no partial file appears there."""
     check_destination(path)
     with draft_of(path, private=True) as (file, real):
         require_room(real, temporary.stat().st_size)

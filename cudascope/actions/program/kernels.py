@@ -29,9 +29,10 @@ class _Seen(Struct):
 def launched_kernels(
     processes: Sequence[ProcessRecord], built: Sequence[Kernel] = ()
 ) -> tuple[Kernel, ...]:
-    """Returns each kernel with its `use`, summed over the processes that ran it on one GPU model.
+    """Returns the kernels that `processes` launched, with their counts and times in `use`.
 
-    `built` holds the kernels of a .cu file as compiled without the probes.
+    A kernel gets one entry for each GPU model, summed over the processes. If the program is a .cu
+    file, `built` holds its kernels as compiled without the probes.
     """
     seen: dict[tuple[Kernel, str], _Seen] = {}
     known = [*built, *(each.kernel for process in processes for each in process.kernels)]
@@ -65,7 +66,7 @@ def launched_kernels(
 
 
 def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
-    """Returns the kernels with `use.before` set to the same kernel in the `earlier` run."""
+    """Returns the `launched` kernels, each with `use.before` set to its match in `earlier`."""
     baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
     olds = [baseline.counterpart(kernel) for kernel in launched]
     unchanged = {
@@ -82,7 +83,10 @@ def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tupl
 
 
 def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
-    """Returns a run's kernels, replacing each untimed one with its record from the run before."""
+    """Returns a run's kernels, for the next run to compare its times with.
+
+    A kernel that this run didn't time is replaced by its record from the previous run, if any.
+    """
     return [
         each.use.before if each.use and each.use.before and not each.use.launch_ms else each
         for each in launched
@@ -90,9 +94,9 @@ def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
 
 
 def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
-    """Returns how a kernel's figures have changed since the run before.
+    """Returns how a launched kernel's figures have changed since the program's previous run.
 
-    Returns None if its figures come from a build, since those are compared with the last build.
+    Returns None if the figures come from a build, since those are compared with the previous build.
     """
     use = kernel.use
     if use is None or not (use.from_ptx or (kernel.only_launched and not kernel.log)):
@@ -101,7 +105,11 @@ def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
 
 
 def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Kernel]:
-    """Returns `rows` with each launched kernel's `use` on its matching row, or in a new row."""
+    """Merges the kernels that a program launched into a report's `rows`.
+
+    Each kernel's `use` (its counts and times) goes on the matching row. A kernel with no matching
+    row is appended.
+    """
     wanted = {stable_symbol(kernel.symbol or "") for kernel in launched}
     places: dict[str, list[int]] = defaultdict(list)
     for at, row in enumerate(rows):
@@ -124,7 +132,7 @@ def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Ke
 
 
 def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
-    """Returns whether the driver had to compile the row's PTX for the GPU that launched it."""
+    """Whether the driver had to JIT-compile the PTX of `row` for the GPU that `launched` ran on."""
     if not (row.binary and launched.use):
         return False
     code = chosen_code(row.binary.code, launched.use.gpu.arch, None)
@@ -132,7 +140,10 @@ def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
 
 
 def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
-    """Adds the launches to a built row. If the driver compiled it, uses the driver's figures."""
+    """Returns a build's `row` with the counts and times (`use`) of the `launched` kernel added.
+
+    If the driver JIT-compiled the kernel from PTX, the driver's figures replace the build's.
+    """
     use = launched.use
     if use is None or use.is_old or not _is_ptx_of(row, launched):
         return replace(row, use=use)
@@ -141,10 +152,11 @@ def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
 
 
 def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[Kernel]:
-    """Marks kernels that were launched before a rebuild as old, and clears counts and errors.
+    """Returns the `launched` kernels marked as out of date, because the code has been rebuilt.
 
-    Each keeps its launch shape and time. One whose row now has other figures loses its own, so that
-    it still matches that row.
+    Their launch counts and errors are cleared, but their shapes and times are kept. If a kernel's
+    registers or shared memory differ in the new `rows`, its old figures are cleared too, so that it
+    still matches its row.
     """
     built: dict[str, list[Kernel]] = defaultdict(list)
     for row in rows:
@@ -193,7 +205,11 @@ def _use(kernel: Kernel, seen: _Seen) -> Use:
 
 
 def _typical_shape(counts: Counter[Shape], kernel: Kernel, gpu: Gpu) -> Shape | None:
-    """Picks the block that most launches used, and then the grid that ran the most such blocks."""
+    """Picks a kernel's typical launch shape, given the number of launches with each shape.
+
+    The block size is the commonest one. Among the grids used with that block size, it picks the
+    grid that ran the most blocks in total.
+    """
     by_block: Counter[object] = Counter()
     for shape, launches in counts.items():
         by_block[shape.block] += launches

@@ -33,7 +33,7 @@ def can_locate(result: RunResult) -> bool:
 
 
 def without_advice_to_locate(result: RunResult) -> RunResult:
-    """Returns `result` without the fix that suggests `--locate`, for a user who has given it."""
+    """Returns `result` without the fix that suggests `--locate`. Use it if --locate was given."""
     advice = next_steps(result.program, result.run).locate
     findings = tuple(
         replace(each, fixes=tuple(fix for fix in each.fixes if fix != advice))
@@ -43,9 +43,10 @@ def without_advice_to_locate(result: RunResult) -> RunResult:
 
 
 def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:
-    """Reruns the program, and returns `first` with fewer suspects and with their faulting lines.
+    """Reruns a failed program to narrow down the suspect launches and find their faulting lines.
 
-    A suspect's number, stack and arguments stay those of the first run.
+    Returns the `first` run's result, updated with what was found. Each suspect keeps its launch
+    number, stack and arguments from the first run.
     """
     leader = first.run.leader
     if leader is None or not leader.can_be_located:
@@ -76,9 +77,9 @@ def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:
 def _by_replay(
     bench: Workbench, first: RunResult, leader: ProcessRecord, streams: Captured
 ) -> list[SeenLaunch]:
-    """Captures the culprit in a rerun, and replays only that launch under compute-sanitizer.
+    """Captures the only suspect launch in a rerun, and replays it under compute-sanitizer.
 
-    Returns the culprit with its bad access, or nothing if the replay can't show it.
+    Returns that suspect with its bad memory access added, or [] if the replay can't show it.
     """
     seen = leader.sole_suspect
     if not (seen and _is_a_bad_access(leader) and find_sanitizer(bench)):
@@ -114,10 +115,10 @@ def _is_a_bad_access(process: ProcessRecord) -> bool:
 def _by_sanitizer(
     bench: Workbench, first: RunResult, leader: ProcessRecord, streams: Captured
 ) -> list[SeenLaunch]:
-    """Returns the suspects whose kernel faults under compute-sanitizer, with the bad access.
+    """Reruns the program under compute-sanitizer, which can name the faulting instruction.
 
-    Only the sanitizer knows the faulting instruction. It is skipped for an assert, and for code
-    with no line information.
+    Returns the suspects whose kernel faulted there, each with the bad memory access added. The
+    rerun is skipped for an assert, and for code with no line information.
     """
     has_lines = any(each.has_lines for each in leader.suspects)
     if not (_is_a_bad_access(leader) and has_lines and find_sanitizer(bench)):
@@ -134,7 +135,7 @@ def _by_sanitizer(
 def _rerun_one_at_a_time(
     bench: Workbench, first: RunResult, suspects: list[SeenLaunch], streams: Captured
 ) -> Run:
-    """Reruns under the hook, which waits for each launch of a suspect's kernel."""
+    """Reruns the program, with the hook waiting for each launch of a suspect's kernel to finish."""
     symbols = {each.kernel.symbol for each in suspects if not each.transfer}
     with tempfile.NamedTemporaryFile("w", dir=bench.scratch.name) as listing:
         listing.writelines(f"{symbol}\n" for symbol in symbols)
@@ -146,9 +147,10 @@ def _rerun_one_at_a_time(
 def _that_failed_again(
     suspects: list[SeenLaunch], leader: ProcessRecord, again: Run
 ) -> list[SeenLaunch]:
-    """Returns the first run's suspects that failed in the rerun too, by kernel and call site.
+    """Returns the first run's `suspects` that also failed in the rerun `again`.
 
-    The list is empty if the rerun did not fail, or failed in something else.
+    Launches are matched by kernel and call site. The list is empty if the rerun passed, or failed
+    somewhere else.
     """
     # Only a long-running kernel counts as hung, since a healthy one may be running at the timeout.
     shortest_hang = min(max(each.seconds for each in suspects) / 2, 1)
@@ -177,7 +179,10 @@ def _that_failed_again(
 
 
 def _launches_like(now: SeenLaunch, suspects: list[SeenLaunch]) -> list[SeenLaunch]:
-    """Returns the suspects with `now`'s kernel and call site, preferring those with its shape."""
+    """Returns the suspects that have the same kernel and call site as the launch `now`.
+
+    If some of them also have the same shape, only those are returned.
+    """
     same = [
         each
         for each in suspects
@@ -197,7 +202,10 @@ def _place(seen: SeenLaunch) -> list[tuple[str, int]]:
 
 
 def _looked_up(seen: SeenLaunch) -> SeenLaunch:
-    """Returns `seen` with its host source lines, which a run with many suspects doesn't look up."""
+    """Returns the launch `seen` with the source lines of its host stack filled in.
+
+    They may be missing, because a run with many suspects skips that look-up.
+    """
     return (
         seen
         if seen.origin.frames

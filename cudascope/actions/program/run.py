@@ -40,9 +40,9 @@ class RunResult(Struct, frozen=True):
         return self.processes[0].record.culprit if self.processes else None
 
     def failure_of(self, kernel: Kernel) -> Literal["fault", "stop"] | None:
-        """Returns "fault" if `kernel` faulted, or "stop" if the run was stopped while it ran.
+        """Says how `kernel` ended the run: "fault", or "stop" if the run was stopped while it ran.
 
-        Returns None if it is not the culprit, or never ran.
+        Returns None if the kernel is not to blame, or never ran.
         """
         seen = self.culprit
         if seen is None or seen.code or seen.kernel.symbol != kernel.symbol:
@@ -65,7 +65,11 @@ class RunResult(Struct, frozen=True):
 
     @property
     def exit_code(self) -> int:
-        """Returns the program's exit code if nonzero, else 3 if unobserved, 1 if failed, or 0."""
+        """Returns the exit code for `run`, which is the program's own code if that is nonzero.
+
+        Otherwise it is 3 if cudascope could not observe the program, 1 if it found a failure or
+        could not take a requested capture, and 0 if all went well.
+        """
         lacks_capture = self.taken is not None and self.taken.capture is None
         return self.run.exit_code or (
             3 if self.run.why_unobserved else int(lacks_capture or not self.ok)
@@ -103,7 +107,7 @@ def examine(program: Program, run: Run) -> RunResult:
 def _findings_in_output(run: Run) -> tuple[Finding, ...]:
     """Explains the program's own error message, for a failure in which no CUDA call failed.
 
-    Triton, for one, checks a kernel's shared memory itself, and never launches it.
+    For example, Triton rejects a kernel that needs too much shared memory without launching it.
     """
     output = run.output.text or (run.leader.error_output if run.leader else "")
     if not (run.exit_code and output):

@@ -41,7 +41,10 @@ def run_once(
 def command_of(
     bench: Workbench, program: Program, *, probes: bool
 ) -> tuple[list[str], Build | None]:
-    """Returns the command to execute and, for a .cu file, its device code without the probes."""
+    """Returns the command that starts the program, building it first if it is a .cu file.
+
+    For a .cu file it also returns the build of the device code without the probes.
+    """
     if program.source is None:
         return list(program.command), None
     gpu = local_gpu(None)

@@ -21,9 +21,10 @@ DEFAULT_PROGRAM_TIMEOUT = 300.0
 
 
 class ProgramSubject:
-    """A user's program, which reads `stdin` from its start in every run.
+    """Runs and reruns a user's program with different limits, for `investigate`.
 
-    `on_start` is called before the first run, once the driver is known to be usable.
+    Every run reads the file `stdin` from its start. `on_start` is called before the first run, once
+    the driver is known to be usable.
     """
 
     def __init__(

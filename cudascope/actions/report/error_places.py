@@ -11,7 +11,7 @@ _LEVEL = re.compile(r"\b[Ee]rror(?: #?[\w-]+)? *: *")
 
 
 def error_places(report: Snapshot) -> dict[Place, str]:
-    """Maps each of the user's lines that has, or leads to, a build error to its first message.
+    """Returns the user's lines that led to build errors, each with its first error message.
 
     Lines in CUDA's or the system's headers are listed only if no line of the user's is known.
     """
@@ -35,8 +35,8 @@ def _own_line(error: Diagnostic) -> list[Place]:
 def _users_lines(error: Diagnostic) -> list[Place]:
     """Returns up to two of the user's lines that led to an error.
 
-    The first is the nearest to the error, and may be in a copied library such as CUTLASS. So the
-    furthest is added, if it is in another file.
+    The first is the line nearest to the error in the compiler's trace. It may be in a vendored
+    library such as CUTLASS, so the outermost line is added too, if that is in another file.
     """
     lines = [each for each in _own_line(error) if is_users_source(each.file)]
     lines += error.reached_from

@@ -52,7 +52,7 @@ class Gate(Struct, frozen=True):
 
     @property
     def passed(self) -> bool | None:
-        """Returns False if a rule is broken, None if some kernels are unjudged, or else True."""
+        """Returns False if a rule is broken, None if a kernel could not be judged, or else True."""
         return False if self.violations else None if self.unjudged else True
 
 
@@ -144,10 +144,10 @@ def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Has
 
 
 def _against_each(olds: list[Kernel], rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
-    """Applies a rule to a row, comparing it with each baseline kernel in `olds` that it may be.
+    """Applies a rule to `row`, once against each baseline kernel in `olds`.
 
-    Returns the first result if they all pass, all fail or are all unknown. If they disagree, it
-    returns `_Unknown`.
+    `olds` are the kernels that could be the row's earlier version. If the results all pass, all
+    fail or are all unknown, it returns the first. If they disagree, it returns `_Unknown`.
     """
     rows = [replace(row, old=old) for old in olds] or [row]
     rulings = [_RULINGS[rule.kind](rule, each, assessor) for each in rows]

@@ -89,11 +89,10 @@ class KernelListing:
         return _grouped(chosen, view) if view.group else Selection(chosen)
 
     def built_elsewhere(self, arch: str | None, gpu: Gpu | None) -> set[int]:
-        """Returns the row numbers of kernels that were not built for `arch`, so that they still
-        show.
+        """Returns one row number for each kernel that was not built for `arch`.
 
-        For each such kernel, it picks the row whose architecture is nearest to that of `gpu`. The
-        set is empty if `arch` or `gpu` is None.
+        This lets a table that is filtered to `arch` still show those kernels. It picks the row
+        whose architecture is nearest to that of `gpu`. The set is empty if `arch` or `gpu` is None.
         """
         if arch is None or gpu is None:
             return set()

@@ -107,7 +107,7 @@ def report_table(bench: Workbench, targets: Targets, options: ReportOptions) -> 
 
 
 def captures_among(paths: Sequence[str]) -> "list[Contents]":
-    """Reads what each capture among a report's targets holds."""
+    """Returns a summary of the contents of each capture file among `paths`."""
     if not (found := [each for each in paths if is_capture(Path(each))]):
         return []
     from cudascope.actions.launch.contents import contents_of  # most targets are not captures
@@ -118,10 +118,10 @@ def captures_among(paths: Sequence[str]) -> "list[Contents]":
 def _conclude(
     result: Review, save_to: str | None, earlier: Baseline | None, *, partial: bool
 ) -> tuple[int, str | None]:
-    """Saves a baseline to `save_to`, if that is given and no --fail-on rule failed or was unjudged.
+    """Saves the baseline if `save_to` is given, and returns the report's exit code and a message.
 
-    Returns the exit code and a message. The message says what could not be judged or saved, and is
-    None if there is nothing to say.
+    Nothing is saved if a --fail-on rule failed or could not be judged. The message says what could
+    not be judged or saved, and is None if there is nothing to say.
     """
     gate, unsaved = result.gate, [] if save_to is None else [f"{save_to} was not saved"]
     if gate and gate.unjudged:

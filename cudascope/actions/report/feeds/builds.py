@@ -200,10 +200,10 @@ class BuildFeed:
         in_build: list[Compile],
         earlier: Products,
     ) -> Products:
-        """Records which files the build has made, and returns that record.
+        """Stores the list of files that the build has made in the history, and returns that record.
 
-        A later run of the build may skip these files as up to date, but their kernels must still
-        show.
+        A later run of the build may skip these files as up to date, but the report must still list
+        their kernels.
         """
         temporary = (each for each in in_build if each.is_temporary)
         seen = run.trace.written | run.trace.touched | outputs_of(run.compiles)
