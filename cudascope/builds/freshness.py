@@ -65,14 +65,14 @@ def is_current(made: Compile) -> bool:
 
 
 def after_rewrites(made: Compile, before_write: Mapping[Path, int], fresh: Freshness) -> Compile:
-    """Updates a compile's output stamps if its outputs were only stripped or touched since.
+    """Returns the compile, with its outputs' stamps updated if they were only stripped or touched.
 
-    Outputs count as only stripped or touched if their device code is unchanged. If it has changed,
-    the compile is returned with its old stamps, and with `code` set to None.
+    An output counts as only stripped or touched if its device code is unchanged. If the device code
+    has changed, the old stamps are kept and `code` is set to None.
 
-    An unrecorded recompile of edited host code would leave the device code unchanged too. So the
-    old stamps are also kept if an input was edited and an output was then written outside any
-    traced build. `before_write` has each file's modification time from before this build wrote it.
+    The old stamps are also kept if an input was edited, and an output was then written outside any
+    traced build. That may have been a recompile of host code, which leaves the device code as it
+    was. `before_write` has each file's modification time from before this build wrote it.
     """
     if made.code is None or is_current(made):
         return made

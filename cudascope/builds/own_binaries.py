@@ -26,7 +26,8 @@ class OwnBinaries:
     ) -> tuple[Report, dict[str, frozenset[str]]]:
         """Reads the binaries that this run of the build used or wrote, and those of earlier runs.
 
-        Returns a report of their kernels, and the new value for `Products.binaries`.
+        Returns a report of their kernels, and the binaries to remember for the next run, in the
+        form of `Products.binaries`.
         """
         recorded = (run.trace.used & outputs_of(compiles)) | outputs_of(run.compiles)
         seen = run.trace.own | recorded
@@ -46,7 +47,7 @@ class OwnBinaries:
         return report, made
 
     def read_folder(self, folder: Path) -> Report:
-        """Reads every binary under a folder, for a build whose own binaries are unknown."""
+        """Reads every binary under `folder`. Use it if the build's outputs are unknown."""
         self._set.search([folder])
         report = self._set.refresh()
         found = tuple(kernel.with_build(only_found=True) for kernel in report.kernels)

@@ -98,7 +98,11 @@ def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set
 def _with_holders(
     parts: Set[str], known: Mapping[str, frozenset[str]], names: Mapping[str, _Names]
 ) -> set[str]:
-    """Returns the binaries in `parts`, plus any archive or program with only their kernels."""
+    """Returns `parts`, plus each archive or program whose kernels all come from those binaries.
+
+    `known` maps a binary to the archives and programs that contain it. `names` maps it to its
+    kernels.
+    """
     kernels = {name for part in parts for name in names.get(part, ())}
     holders = {holder for part in parts for holder in known[part]}
     return {*parts, *(each for each in holders if names.get(each, set()) <= kernels)}

@@ -193,7 +193,10 @@ class _Files:
 
 
 def _record(own: str, program: str, words: list[str], printed: bytes, files: _Files) -> None:
-    """Writes the compile's record, which `Trace.new_records` picks up."""
+    """Writes the compile's record to the file `{own}.record`, for `Trace.new_records` to read.
+
+    `own` is the path of the folder that holds this compile's cubins.
+    """
     record = {
         "words": words,
         "program": program,

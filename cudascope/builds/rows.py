@@ -82,7 +82,7 @@ class RecordedRows:
         return made in self._in_build or not made.lost_its_sources
 
     def _only_compiled(self, in_binaries: Sequence[Kernel]) -> list[Kernel]:
-        """Returns the kernels that are in no binary, because the build removed their object."""
+        """Lists the kernels that are in no binary, since the build deleted their object files."""
         temporary = [made for made in self.in_build if made.is_temporary]
         listed = set(map(identity, in_binaries)) if temporary else ()
         compiled = (kernel for made in temporary for kernel in made.kernels)
@@ -115,7 +115,7 @@ class RecordedRows:
         return replace(kernel, callees=callees).with_build(source=source, defined_at=place)
 
     def _with_spills(self, callee: Callee) -> Callee:
-        """Fills in a callee's spills from the compiles' logs, if they agree on them."""
+        """Fills in a callee's missing spill counts from the compiles' logs, if the logs agree."""
         reports = self._functions.get((callee.symbol, callee.stack_frame), ())
         if callee.spill_stores is not None or len(reports) != 1:
             return callee
@@ -140,10 +140,11 @@ def _homes(compiles: Iterable[Compile], binaries: Iterable[BinaryFile]) -> dict[
 
 
 def _compiled_by(made: Compile, known: bool, held: Mapping[str, Sequence[Kernel]]) -> list[Kernel]:
-    """Lists a compile's kernels, from its recorded cubins if possible.
+    """Lists the kernels of the compile `made`, from its recorded cubins if possible.
 
-    If it has none, as after a ccache hit, or if its output has been overwritten (`known` is false),
-    the kernels of its output file are used. `held` maps each file to its kernels.
+    It uses the kernels of the output file instead in two cases: there are no cubins, as after a
+    ccache hit, or the output has been overwritten (`known` is false). `held` maps each file to its
+    kernels.
     """
     if known and made.kernels:
         return list(made.kernels)
@@ -169,9 +170,9 @@ def _may_be(compiled: Kernel, kernel: Kernel) -> bool:
 
 
 def _with_report(kernel: Kernel, report: Kernel) -> Kernel:
-    """Adds the text of ptxas's report to a kernel, and any spills or callees that it lacks.
+    """Returns `kernel` with the text of ptxas's `report`, and any spills or callees it lacked.
 
-    It lacks spills if its cubin is from before CUDA 12.6, which doesn't mark them.
+    Spills are missing if the cubin is from before CUDA 12.6, since older cubins don't mark them.
     """
     if kernel.spill_stores is None:
         kernel = replace(kernel, spill_stores=report.spill_stores, spill_loads=report.spill_loads)

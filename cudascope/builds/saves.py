@@ -17,7 +17,7 @@ _LONGEST_BURST = 2.0
 
 
 class Saves:
-    """Watches a build's inputs, and tells the user's saves from the build's own writes."""
+    """Watches a build's inputs for the user's saves, ignoring the build's own writes."""
 
     def __init__(self, folder: Path, history: History) -> None:
         self._folder, self._history = folder, history
@@ -60,7 +60,7 @@ class Saves:
         self._stamps.update(watch.stamps(self._stamps))
 
     def _changes(self, seconds: float, wake: threading.Event) -> set[Path]:
-        """Waits up to `seconds` for watched files to change or sources to appear; returns them."""
+        """Waits up to `seconds`, and returns the watched files that changed and any new sources."""
         tree, stamps = self._tree, self._stamps
         likely = self._used & stamps.keys()
         folders, new = tree.folders, set[Path]()
@@ -94,7 +94,10 @@ class Saves:
         }
 
     def _saved_during(self, trace: Trace, started_ns: int, outdated: Set[Path]) -> set[Path]:
-        """Updates the watched files from a build's trace, and returns those saved while it ran."""
+        """Returns the files that the user saved while a build ran.
+
+        It also updates the set of watched files from that build's `trace`.
+        """
         by_build = trace.written | trace.touched
         # Most of what a build writes is its own state, such as logs and lists of dependencies.
         self._used -= by_build

@@ -25,10 +25,10 @@ def is_source_name(name: str) -> bool:
 
 
 def may_be_users(path: Path, folder: Path) -> bool:
-    """Whether the path could be a user's file, and not a tool's, like .git/index or a depfile.
+    """Whether `path` could be a user's file. A tool's file, like .git/index or a depfile, is not.
 
-    `folder` is where the build runs. The names in its own path are ignored, so a project may lie in
-    a hidden folder.
+    `folder` is where the build runs. The names in the path to `folder` are ignored, so that a
+    project can be inside a hidden folder.
     """
     parts = set(path.parts).difference(folder.parts)
     return path.suffix != ".d" and not any(map(_is_tools, parts))
@@ -60,7 +60,7 @@ class SourceTree:
         return not _is_tools(name) if is_folder else is_source_name(name)
 
     def new_files(self) -> set[Path]:
-        """Lists all the sources in the folders that are new or have changed since the last call."""
+        """Returns all the sources in each folder that is new or changed since the last call."""
         waiting = [
             *self._unlisted.items(),
             *((path, deep) for path, (_, deep) in self._listed.items()),
