@@ -54,9 +54,10 @@ DRIVER = _Parsed("VERSION", parse_driver)
 
 
 def complete_launch(_: object, __: object, typed: str) -> "list[CompletionItem]":
-    """Offers the examples whose names start with `typed` as shell completions.
+    """Returns shell completions: the examples whose names start with `typed`.
 
-    It offers files instead if no example matches, or if a .cu file here matches too.
+    It completes file names instead if no example matches, or if a .cu file in the current folder
+    matches too.
     """
     from click.shell_completion import CompletionItem
 

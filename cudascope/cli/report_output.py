@@ -52,7 +52,7 @@ def _captures_document(captures: Sequence["Contents"]) -> Document:
 
 
 def print_sarif(table: TableReport, targets: Sequence[str]) -> None:
-    """Prints the gate's result as SARIF, and says on stderr why the exit code is not 0."""
+    """Prints the gate's result as SARIF. If the exit code is nonzero, it says why on stderr."""
     from cudascope.cli.sarif_document import sarif_document
     from cudascope.render.report.table import render_footer
 
@@ -121,7 +121,7 @@ def print_kernel(result: KernelReport) -> None:
 
 
 def _print_sass(sass: "Sass") -> None:
-    """Prints the listing, and then its summary, which stays on the screen."""
+    """Prints the SASS listing. Its summary comes last, so that it doesn't scroll off the screen."""
     from rich.style import Style
 
     from cudascope.render.kernel.sass import SassLines, render_sass_summary
