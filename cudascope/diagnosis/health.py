@@ -26,7 +26,10 @@ Status = Literal["ok", "unchecked", "warning", "problem"]
 
 
 class Check(Struct, frozen=True):
-    """One line of `doctor`'s answer. All but `detail` must be safe for a public bug report."""
+    """One line of the output of `cudascope doctor`.
+
+    Every field except `detail` must be safe to paste into a public bug report.
+    """
 
     topic: str
     status: Status
@@ -135,7 +138,7 @@ def _watchdog(gpus: Sequence[Gpu]) -> Check:
 def compiler_check(
     title: str, version: Version, targets: Sequence[int], machine: Machine, *, bundled: bool
 ) -> Check:
-    """Checks that a compiler's code can run with the machine's driver and GPUs.
+    """Checks that the code a compiler generates can run on the machine's driver and GPUs.
 
     `bundled` is true for NVRTC, which builds the examples, and false for the user's nvcc.
     """

@@ -65,14 +65,14 @@ def all_errors() -> list[ErrorEntry]:
 
 @cache
 def codes_by_name() -> dict[str, int]:
-    """Every error code, by its runtime name and by its driver name."""
+    """Maps each error's runtime name and driver name to its code."""
     runtime, driver = _members()
     codes = sorted(runtime | driver)
     return {api[code].name: code for code in codes for api in (runtime, driver) if code in api}
 
 
 def is_api_function(name: str) -> bool:
-    """Whether CUDA has this function, as opposed to a constant or a program's own macro."""
+    """Whether `name` is a CUDA runtime or driver function, and not a constant or a user's macro."""
     from cuda.bindings import driver, runtime
 
     name = re.sub(r"(?:_v[0-9]+)?(?:_pt[sd][sz])?$", "", name)

@@ -49,7 +49,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        """All the condition words that are true of this failure, such as `700` or `pytorch`."""
+        """Returns the condition terms that are true of this failure, such as `700` or `pytorch`."""
         words = {str(self.code), self.phase, *self.signs, *self.frameworks, *self.values}
         used = self._used()
         words.add(used[0].kernels if used else "author")
@@ -80,14 +80,17 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
         return term in self._words
 
     def fill(self, template: str) -> str | None:
-        """Puts the values into a template's {fields}. Returns None if one is unknown."""
+        """Fills a template's {fields} from `self.values`. Returns None if a field has no value."""
         with suppress(KeyError):
             return template.format_map(self.values)
         return None
 
 
 def frameworks_in(text: str) -> list[str]:
-    """The frameworks whose tracebacks or error formats are in the text, the innermost first."""
+    """Returns the keys of the frameworks whose tracebacks or error messages are in the text.
+
+    They are in the order of frameworks.toml, where a framework comes before any that calls it.
+    """
     lowered = text.lower()
 
     def shows(framework: Framework) -> bool:
@@ -100,7 +103,10 @@ def frameworks_in(text: str) -> list[str]:
 
 
 def found_in(pattern: str, text: str, lowered: str) -> bool:
-    """Searches for a lower-case pattern in either case. It avoids re.I, which is much slower."""
+    """Whether the lower-case regex `pattern` matches in `text`, ignoring case.
+
+    `lowered` is `text.lower()`. Searching that is much faster than using re.I.
+    """
     if "(?-i:" in pattern:
         return bool(re.search(pattern, text, re.I))
     return bool(re.search(pattern, lowered))

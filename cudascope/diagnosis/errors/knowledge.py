@@ -16,7 +16,7 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Advice(Record, frozen=True):
-    """A step to suggest when its condition holds."""
+    """One suggested step (`do`, with optional `code`), shown if the condition `when` is true."""
 
     do: str
     when: str = ""
@@ -34,7 +34,7 @@ class Cause(Record, frozen=True):
 
 
 class Rule(Record, frozen=True):
-    """A ranking rule: the causes to put first and to rule out when its condition holds."""
+    """A rule from ranking.toml: if `when` is true, it puts some causes first and rules some out."""
 
     when: str
     first: tuple[str, ...] = ()

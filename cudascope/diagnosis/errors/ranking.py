@@ -61,9 +61,10 @@ def likely_causes(facts: Facts, settled: Iterable[str] = ()) -> list[Finding]:
 
 
 def advised(finding: Finding, key: str | None, facts: Facts) -> Finding:
-    """Returns the finding with the steps and evidence that the cause `key` has for these facts.
+    """Returns `finding` with fixes and evidence added from the TOML tables for the cause `key`.
 
-    If the user seems not to have the kernel's source, the steps that need it come last.
+    Only the fixes that suit `facts` are added. If the user seems not to have the kernel's source,
+    the fixes that need the source come last.
     """
     own = [
         each if isinstance(each, Step) else Step(each.summary, each.code) for each in finding.fixes
@@ -96,8 +97,8 @@ def _advice_for(key: str | None) -> Iterator[Advice]:
 def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
     """Yields a Step for each piece of advice whose `when` condition is true of the facts.
 
-    A bare `author` in `when` doesn't filter: it marks the step as needing the kernel's source.
-    Inside `a|b`, it is tested like any other term.
+    The term `author` is special when it stands alone. It isn't tested, and instead marks the step
+    as needing the kernel's source. As part of an `a|b` term, it is tested as usual.
     """
     for each in advice:
         if facts.phase == "build" and "{program}" in each.code:
@@ -117,6 +118,6 @@ def example_in(fix: Fix) -> str | None:
 
 
 def examples_in(findings: Iterable[Finding]) -> list[str]:
-    """The bundled examples that the findings' fixes point to."""
+    """Returns the names of the bundled examples that the findings' fixes suggest launching."""
     names = (example_in(fix) for finding in findings for fix in finding.fixes)
     return list(dict.fromkeys(filter(None, names)))

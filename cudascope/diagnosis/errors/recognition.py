@@ -73,7 +73,7 @@ def near_miss(text: str) -> str | None:
 def _codes_with_part(text: str) -> list[int]:
     """Returns the codes of the errors whose message or name contains `text`.
 
-    The list is empty unless `text` has at least two words that are not in FILLER.
+    The list is empty unless `text` has at least two words besides fillers such as "the".
     """
     if len(text) > _LONGEST_MESSAGE:
         return []

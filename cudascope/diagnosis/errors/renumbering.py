@@ -20,7 +20,7 @@ _OLD_MEANING_IS_LIKELIER = frozenset({6, 7, 8, 10, 47})
 
 
 class Reading(Struct, frozen=True):
-    """One error that some text may mean."""
+    """One interpretation of a text: a CUDA error that it may refer to, with an optional note."""
 
     entry: ErrorEntry
     note: str | None = None  # why it is read this way, where that isn't plain

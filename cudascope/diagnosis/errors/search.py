@@ -1,4 +1,4 @@
-"""Finds the causes that are closest to some words, with SQLite's full-text search."""
+"""Finds the known failure causes that best match a text, with SQLite's full-text search."""
 
 import re
 import sqlite3
@@ -27,10 +27,10 @@ class Match(Struct, frozen=True):
 
 
 def closest_causes(text: str) -> list[Match]:
-    """Returns the causes in causes.toml that share words with the text, the closest first.
+    """Returns the causes in causes.toml that share words with the text, the best match first.
 
-    A match in a cause's title counts most. The title is made of its summary, the questions that
-    people ask about it, and its compiler messages.
+    A word counts most if it is in a cause's summary, sample questions or compiler messages.
+    Together, those are indexed as the cause's "title".
     """
     sequence = _telling_words(text)[:_MOST_WORDS]
     distinct = [f'"{word}"' for word in dict.fromkeys(sequence) if word not in _COMMON]

@@ -1,1 +1,1 @@
-"""Finds CUDA's failures in text that other programs printed, and works with its figures."""
+"""Finds CUDA failures in a pasted log, and works out their causes."""

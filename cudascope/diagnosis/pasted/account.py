@@ -34,7 +34,10 @@ _DOUBT = "This may be no error: the line could be a test's name or a measurement
 
 
 class Occurrence(Struct, frozen=True):
-    """The first line of the text that shows an error, or a tool's report that has no code."""
+    """The line where a CUDA error first appears in a text.
+
+    `error` is None if the line is a tool's report of a failure, with no error code.
+    """
 
     error: CudaError | None
     role: Role
@@ -76,7 +79,10 @@ def bare_error(readings: Sequence[Reading], given: Given) -> Explanation:
 
 
 def guess(text: str, given: Given) -> Explanation | None:
-    """Gives the causes whose words are closest to the text's, or None if none is close."""
+    """Guesses an explanation by searching the known causes for the text's words.
+
+    Returns None if no cause matches well.
+    """
     if not (keys := guessed_causes(text)):
         return None
     facts = read_context(None, (), (), Surroundings(text, given=given)).facts
@@ -137,11 +143,11 @@ def account(scanner: TextScanner, build: Report, given: Given) -> Explanation | 
 def _first_error(
     scanner: TextScanner, failures: list[Symptom]
 ) -> tuple[Sighting | None, list[Sighting]]:
-    """Returns the error to explain, and a list of the other errors.
+    """Picks the CUDA error to explain. Returns it, and a list of the other errors.
 
-    `failures` are the failures that tools reported. The error to explain is None if the text has
-    none, or if those failures matter more. They do if the error is one that healthy programs get,
-    or if the program handled the error and no failure explains it.
+    The pick is None if the text has no error. It is also None if `failures`, which tools such as
+    compute-sanitizer reported, should be explained instead. That happens in two cases: the error is
+    one that healthy programs get too, or the program handled it and it is unrelated to `failures`.
     """
     errors = sorted(scanner.sightings.values(), key=lambda s: (s.code in _ROUTINE, s.handled))
     real = [each for each in errors if not (each.doubtful and each.handled)]
@@ -157,8 +163,10 @@ def _answer(context: Context, symptoms: list[Symptom], *, conclusive: bool = Fal
     """Builds the explanation, which lists three groups of causes in order.
 
     First come the causes that tools stated (`symptoms`), then those computed from the text's
-    numbers, then the other likely ones. The third group is left out if the symptoms are
-    `conclusive` or the numbers prove a cause, unless the first symptom is only an effect.
+    numbers, then the other likely ones.
+
+    The third group is left out if `conclusive` is true or the numbers prove a cause. But it is
+    always kept if the first symptom says only what happened and not why, as a failed assert does.
     """
     facts, stated = context.facts, {each.finding.cause for each in symptoms}
     computed = [each for each in findings_from_figures(context) if each.cause not in stated]
@@ -191,7 +199,11 @@ def _lines_apart(place: TextPosition, sighting: Sighting) -> int:
 
 
 def _role(sighting: Sighting, scanner: TextScanner) -> Role:
-    """Classifies a later error as an "echo" of an earlier one, "routine" or "separate"."""
+    """Classifies an error other than the one being explained.
+
+    An "echo" is a consequence of an earlier error. A "routine" error is one that the program
+    handled, or that healthy programs get too. Any other error is "separate".
+    """
     code, offset = sighting.code, sighting.place.offset
     faults = [s for place, s in scanner.symptoms if s.fatal and place.offset < offset]
     context_lost = faults or any(

@@ -54,9 +54,9 @@ def _gpu_for(context: Context, kernel: Kernel) -> Gpu:
 
 
 def findings_from_figures(context: Context) -> list[Finding]:
-    """Returns the causes that the pasted text's numbers show, as by breaking a launch rule.
+    """Works out causes from the numbers in the pasted text, such as registers and block size.
 
-    Their fixes are marked as needing the kernel's CUDA C++ source.
+    The findings' fixes are marked as needing the kernel's CUDA C++ source.
     """
     by_code = {
         2: _large_frames,
@@ -88,7 +88,10 @@ def cleared_causes(context: Context) -> list[str]:
 
 
 def registers_cleared(context: Context) -> str | None:
-    """For error 701, returns a remark if the logged register counts are too low to cause it."""
+    """Returns a remark if the logged register counts are too low to explain a launch error 701.
+
+    That error is "too many resources requested". For any other error, this returns None.
+    """
     suspects = _suspects(context)
     is_known = context.kernels and all(each.registers is not None for each in suspects)
     if context.facts.code != 701 or not is_known or findings_from_figures(context):
@@ -172,7 +175,10 @@ def _breaches(context: Context, kernel: Kernel, shape: Shape) -> Iterator[Findin
 
 
 def _for_any_block(finding: Finding, kernel: Kernel, gpu: Gpu) -> Finding:
-    """Rewrites a finding about registers for a text that gives no block size."""
+    """Rewords a too-many-registers finding for when the launch's block size is unknown.
+
+    The new finding gives the largest block that would fit, and is marked as only possible.
+    """
     arch, used = gpu.arch, kernel.registers or 0
     full = arch.threads_per_block
     on = "" if gpu is _ANY_GPU else f" on {kernel.arch or arch.name}"
@@ -187,7 +193,7 @@ def _for_any_block(finding: Finding, kernel: Kernel, gpu: Gpu) -> Finding:
 
 
 def _missing_code(context: Context) -> Iterator[Finding]:
-    """A finding if none of the build's architectures runs on the GPU."""
+    """Yields a finding if none of the architectures in the build log can run on the GPU."""
     targets = sorted({each.arch for each in context.kernels if each.arch})
     gpu = context.facts.gpu
     if gpu and targets and all(fit(each, gpu.arch) > Fit.SAME_FAMILY for each in targets):
@@ -201,7 +207,7 @@ def _missing_code(context: Context) -> Iterator[Finding]:
 
 
 def _unsized_stacks(context: Context) -> Iterator[Finding]:
-    """A possible stack overflow, if the compiler could not size a suspect's stack."""
+    """Yields a possible stack overflow if the compiler couldn't size a suspect kernel's stack."""
     cause = known_cause("stack-overflow")
     for kernel in [each for each in _suspects(context) if each.stack_undetermined][:1]:
         frames = [
@@ -215,7 +221,7 @@ def _unsized_stacks(context: Context) -> Iterator[Finding]:
 
 
 def _large_frames(context: Context) -> Iterator[Finding]:
-    """A finding if a suspect's stack is large enough to explain running out of memory."""
+    """Yields a finding if a suspect kernel's large stack could explain an out-of-memory error."""
     frame, kernel = max(
         ((each.cumulative_stack or each.stack_frame or 0, each) for each in _suspects(context)),
         key=lambda pair: pair[0],

@@ -1,4 +1,4 @@
-"""The causes that a compiler's output shows: its messages, and kernels that spill."""
+"""Finds failure causes in a compiler's output: in its messages, and in kernels that spill."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,8 @@ _LOAD_ERRORS = frozenset({1, 98, 200, 209, 218, 222, 500})
 def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom]:
     """Returns a Symptom for each distinct compiler message, and for kernels that spill.
 
-    Errors come first. `read` has lines to skip, because the scanner has made symptoms of them.
+    Errors come first. Messages in `read` are skipped, because the scanner has already reported
+    them.
     """
     explained = [each for each in build.diagnostics if each.explanation]
     explained = [each for each in explained if clipped(each.message) not in read]

@@ -60,9 +60,9 @@ def read_context(
     symptoms: Sequence[Symptom],
     around: Surroundings,
 ) -> Context:
-    """Gathers the facts about a failure from the text.
+    """Gathers the facts about a failure from the pasted text.
 
-    `places` are the positions in the text of the error, and of any tool's report about it.
+    `places` says where in the text the error appears, and where any tool reported on it.
     """
     vicinity = "\n".join(_lines_at(each, before=1, after=2) for each in places)
     near = "\n".join(p.preceding[-_FRAMES_BEFORE:] + p.following[:_FRAMES_AFTER] for p in places)
@@ -133,7 +133,10 @@ def _failing_call(place: TextPosition) -> str | None:
 
 
 def _as_cuda_names_it(wrapper: re.Match[str]) -> str:
-    """Rewrites CuPy's prefix as CUDA's, so `.runtime.deviceSetLimit` is `cudaDeviceSetLimit`."""
+    """A `re.sub` callback that turns a CuPy wrapper's name into the CUDA function's name.
+
+    For example, `.runtime.deviceSetLimit` becomes `cudaDeviceSetLimit`.
+    """
     return f" {'cuda' if wrapper[1] == 'runtime' else 'cu'}{wrapper[2].upper()}"
 
 
@@ -147,9 +150,10 @@ def _figures(text: str) -> dict[str, str]:
 
 
 def _whose_code(near: str, whole: str) -> tuple[str, ...]:
-    """Returns the keys of the frameworks involved in the failure.
+    """Returns the keys of the frameworks, such as `pytorch`, that are involved in the failure.
 
-    A long log can show many, so it prefers those in `near`, the text around the failure.
+    A long log (`whole`) can mention many, so those in `near`, the text around the failure, are
+    preferred.
     """
     named = frameworks_in(whole)
     # With none near, take the most general, which comes last: PyTorch, and not its extensions.

@@ -35,9 +35,10 @@ _TROUBLE = re.compile(
 
 
 def guessed_causes(text: str) -> list[str]:
-    """Returns the keys of the causes that best match a question, or a log's error lines.
+    """Returns the keys in causes.toml that best match `text`, a user's question or a log.
 
-    The list is empty for a log in which nothing fails, or for a text that is not about GPUs.
+    Only the error lines of a log are used. The list is empty if the log has none, or if the text is
+    not about GPUs.
     """
     text = text.strip()
     if len(text) <= _LONGEST_QUESTION and _is_by_a_person(text):

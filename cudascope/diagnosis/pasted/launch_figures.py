@@ -22,9 +22,9 @@ _CHEVRONS = rf"<<< ?(?P<grid>{_EXTENT}|[^,<>\n]+), ?(?P<block>{_EXTENT}) ?(?:, ?
 
 
 def _labelled(what: str) -> str:
-    """A pattern for a size with the label `what`, as in "block (32, 8)" or "grid size 4".
+    """Returns a regex for a size with the label `what`, as in "block (32, 8)" or "grid size 4".
 
-    A lone number needs a clearer label than a pair does: "block 7" is seldom a size.
+    A single number needs "size", "dim" or "=" before it, since "block 7" is usually an index.
     """
     label = rf"(?<![a-z])(?<!max[ _])(?<!maximum ){what}"
     return (
@@ -64,7 +64,10 @@ class LaunchFigures(Struct, frozen=True):
 
 
 def launch_figures(preceding: str, following: str) -> LaunchFigures:
-    """Finds a launch's figures in the text around an error, taking the nearest of each."""
+    """Finds the block, grid, shared memory and other launch figures printed around an error.
+
+    If a figure appears more than once, the value nearest to the error is used.
+    """
     text, here = fold(preceding + following), len(preceding)
     candidates = [
         (name, match[match.lastgroup or 0], match.start())

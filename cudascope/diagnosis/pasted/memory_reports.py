@@ -31,7 +31,10 @@ def _allocation(wording: Wording, spot: Spot) -> Symptom:
 
 
 def _why(asked: int, figures: dict[str, int]) -> tuple[str, tuple[str, ...]]:
-    """Picks the cause that PyTorch's memory figures point to. Returns its key and the evidence."""
+    """Picks the cause of an out-of-memory error from the figures in PyTorch's message.
+
+    Returns the cause's key in causes.toml, and lines of evidence.
+    """
     total, free, allocated = figures["total"], figures.get("free"), figures.get("allocated")
     if asked > total:
         return "huge-tensor", (f"Freeing memory can't help: the GPU has {format_size(total)}.",)

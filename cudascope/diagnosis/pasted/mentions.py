@@ -17,7 +17,7 @@ from cudascope.diagnosis.pasted.patterns import Pattern, Spot
 
 
 class Mention(Struct, frozen=True):
-    """One place where a text gives an error."""
+    """A CUDA error as one match in a text gives it: by name, by message or by number."""
 
     by: Literal["name", "message", "number"]
     codes: tuple[int, ...]  # the likeliest first, where it can mean several
@@ -74,7 +74,7 @@ _LAST_WORDS = re.compile(r"(?:^|[^\w ]) *([A-Za-z]{2,12}(?:[ _][A-Za-z]{2,12}){1
 
 @cache
 def mention_patterns() -> list[Pattern[Mention]]:
-    """A pattern for each error's name and message, and for the ways of printing a number."""
+    """Returns the patterns that find CUDA errors in a log, by name, by message or by number."""
     names = [
         Pattern(ending, rf"{ending}\b", partial(_name, code))
         for name, code in codes_by_name().items()
@@ -221,7 +221,7 @@ def _number_from_call(spot: Spot) -> Mention | None:
 
 
 def _launch_error(spot: Spot) -> Mention | None:
-    """Reads "error 700" and the like, if the line also says CUDA or kernel."""
+    """Returns a Mention for text such as "error 700", if its line also says "CUDA" or "kernel"."""
     about_gpus = re.search(r"(?i)(?<![\w/-])(?:cuda|kernel)(?![\w/:-])", spot.before + spot.after)
     return _number(spot) if about_gpus else None
 

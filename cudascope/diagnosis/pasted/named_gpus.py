@@ -1,4 +1,4 @@
-"""The GPU that a log says it ran on."""
+"""Finds the names of GPUs in a log."""
 
 from contextlib import suppress
 
@@ -9,7 +9,7 @@ from cudascope.model.problems import BadInputError
 
 
 def gpu_named(text: str) -> Gpu | None:
-    """Returns the GPU whose name starts `text`, preferring the longest name, or None."""
+    """Returns the GPU named at the start of `text`, or None. The longest matching name wins."""
     words = text.replace("-", " ").split()
     for count in range(len(words), 0, -1):
         with suppress(BadInputError):

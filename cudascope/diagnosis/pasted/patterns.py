@@ -36,7 +36,8 @@ def vocabulary(folded: str) -> frozenset[bytes]:
 def fold(text: str) -> str:
     """Returns the text in lower-case ASCII, with every character still at its position.
 
-    A newline that JSON has escaped becomes a space and a SOFT_BREAK.
+    A JSON-escaped newline becomes a space and a SOFT_BREAK, which ends a line without advancing the
+    line number.
     """
     return text.encode("ascii", "replace").decode().lower().replace("\\n", " " + SOFT_BREAK)
 
@@ -55,13 +56,13 @@ class Spot(Struct, frozen=True):
 
     @property
     def before(self) -> str:
-        """The line up to the match."""
+        """The part of the match's line that comes before the match."""
         start = self.match.start()
         return self.text[self._line_start(start) : start]
 
     @property
     def after(self) -> str:
-        """The line from the end of the match."""
+        """The part of the match's line that comes after the match."""
         end, folded = self.match.end(), self.match.string
         rest = folded[end : end + _LINE_REACH].partition("\n")[0].partition(SOFT_BREAK)[0]
         return self.text[end : end + len(rest)]
@@ -102,11 +103,11 @@ def clipped(*parts: str) -> str:
 class Pattern(Generic[T_co]):
     """A regular expression to search a log for, with a function that interprets its matches.
 
-    `source` is the expression. It runs on the output of `fold`, and is quickest if it starts with
-    plain letters. `read` turns a match into a value, or into None for a false alarm.
+    `source` is the expression. It runs on lower-cased text, and is quickest if it starts with plain
+    letters. `read` turns a match into a value, or into None for a false alarm.
 
-    `needs` lets the scanner skip text that can't match. It is either words that must all appear, or
-    fragments of which one must, as in `err|fail`.
+    `needs` is a quick test that lets the scanner skip text that can't match. With spaces, as in
+    `launch failed`, every word must appear. With bars, as in `err|fail`, one of the fragments must.
 
     The scanner reads a limited number of matches. If `source` has a group named `key`, each value
     of that group gets its own limit, so that a flood of one error doesn't hide another.

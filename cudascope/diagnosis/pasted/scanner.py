@@ -52,9 +52,9 @@ class Sighting(Struct):
 
 
 class TextScanner:
-    """Collects the errors, symptoms and GPUs in a text, holding only a window of it.
+    """Collects the errors, symptoms and GPU names in a text, without keeping it all in memory.
 
-    Feed it text without terminal escapes, in pieces that may end anywhere, then call `finish`.
+    Strip terminal escapes from the text, `feed` it in pieces of any size, and then call `finish`.
     """
 
     def __init__(self) -> None:
@@ -117,16 +117,17 @@ class TextScanner:
         self.gpus |= {gpu.name: gpu for _, gpu in found(named_gpus.PATTERNS, 1)}
 
     def _is_news(self, symptom: Symptom) -> bool:
-        """Whether to keep a symptom. It skips repeats, and keeps at most three for one cause."""
+        """Whether to keep a symptom: not if it is a repeat, or if its cause already has three."""
         kind = symptom.finding.cause, symptom.weak
         alike = [s.finding for _, s in self.symptoms if (s.finding.cause, s.weak) == kind]
         return len(alike) < 3 and all(each.summary != symptom.finding.summary for each in alike)
 
     def _hits(self, pattern: Pattern[T], folded: str, most: int) -> Iterator[tuple[Spot, T]]:
-        """Yields the pattern's matches in the current window of text, each with its value.
+        """Yields each match of `pattern` in the buffered text, with the value read from it.
 
-        It stops once the whole text has given `most` matches, counted for each `key` if the pattern
-        has one. Matches in the window's margins are yielded as context, but are not counted.
+        At most `most` matches count over the whole text, or `most` for each value of the pattern's
+        `key` group. Matches where the buffer overlaps the previous or next one are yielded, but
+        don't count.
         """
         keyed = "key" in pattern.regex.groupindex
         for match in pattern.regex.finditer(folded):
@@ -147,9 +148,10 @@ class TextScanner:
     def _readings(
         self, spot: Spot, mention: Mention, beside: list[tuple[Spot, Mention]]
     ) -> tuple[Reading, ...]:
-        """Returns the errors that a mention may mean, or () if a better mention is beside it.
+        """Returns the CUDA errors that `mention` may refer to.
 
-        A name is better than a message, and both are better than a number.
+        Returns () if a nearby mention, from `beside`, identifies the error better. An error's name
+        is better than its message, and both are better than its number.
         """
         if mention.number is not None:
             for other_spot, other in beside:
@@ -169,7 +171,7 @@ class TextScanner:
         return tuple(worded_reading(code, number) for code in mention.codes)
 
     def _sight(self, spot: Spot, readings: tuple[Reading, ...]) -> None:
-        """Records an error's first appearance, or counts one more line that has it."""
+        """Records where an error first appears, and counts the lines on which it appears."""
         error, offset = readings[0].entry.error, self._dropped + spot.match.start()
         handled = not error.sticky and is_handled(spot)  # nothing recovers from a sticky one
         in_a_test = is_doubtful(spot)

@@ -1,4 +1,4 @@
-"""What compute-sanitizer, cuda-gdb, the kernel log and a failed assert say about a fault."""
+"""Reads the fault reports of compute-sanitizer, cuda-gdb, dmesg and failed device asserts."""
 
 import re
 from itertools import takewhile
@@ -106,7 +106,10 @@ def _assertion(spot: Spot) -> Symptom:
 
 
 def _quoted_assertion(spot: Spot) -> Symptom | None:
-    """Reads a failed assert that names no block or thread, if ranking.toml lists its condition."""
+    """Turns an "Assertion ... failed" message that names no block or thread into a Symptom.
+
+    Returns None unless the condition is one of the known device asserts in ranking.toml.
+    """
     if not Facts(assertion=spot["condition"]).hold("|".join(ranking().asserts)):
         return None
     finding = proved("assertion", f"An assert failed: {clipped(spot['condition'])}")

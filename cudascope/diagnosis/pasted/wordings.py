@@ -1,4 +1,4 @@
-"""Turns the wordings in reports.toml into patterns, each with the function that reads it."""
+"""Builds a search `Pattern` for each tool message that reports.toml describes."""
 
 import re
 from functools import cache, partial

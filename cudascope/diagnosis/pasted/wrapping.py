@@ -14,10 +14,11 @@ _REST_OF_A_FIGURE = re.compile(r"[0-9]+(?:[,.] [A-Za-z]|\)|[,.]? *$| bytes)")
 
 
 def unwrapped(text: str, *, on_trust: bool = False) -> str:
-    """Joins the lines that a terminal has wrapped, adding empty ones to keep line numbers.
+    """Rejoins the lines that a terminal has wrapped. Blank lines are added to keep line numbers.
 
-    The longest line is taken as the terminal's width. The text is left as it is unless some line of
-    that width ends in the middle of a number or a known word. `on_trust` skips that check.
+    The longest line is taken as the terminal's width. The text counts as wrapped only if a line of
+    that width ends partway through a number, or through a word from CUDA's errors. With `on_trust`,
+    it is assumed to be wrapped.
     """
     lines = text.split("\n")
     width = max(map(len, lines))
@@ -45,17 +46,20 @@ def _is_a_cut(line: str, following: str, known: frozenset[str]) -> bool:
 
 
 def _halves(line: str, following: str) -> tuple[str, str]:
-    """The last word of `line` and the first of `following`, or two empty strings."""
+    """Returns the two word fragments that meet at the break between `line` and `following`.
+
+    Both are empty unless there is a word character on each side of the break.
+    """
     end = _FIRST_WORD.match(following)
     start = end and _LAST_WORD.match(line[::-1])
     return (start[0][::-1].strip().lower(), end[0].lower()) if start and end else ("", "")
 
 
 def _just_fits(line: str, following: str, known: frozenset[str]) -> bool:
-    """Whether a full-width line really ends there, and was not wrapped.
+    """Whether a line as wide as the terminal ends there naturally, and was not wrapped.
 
-    It does if `following` is indented. It also does if its last word is a known one, and would no
-    longer be one with the start of `following` added.
+    That is so if the next line, `following`, is indented. It is also so if `line` ends in a `known`
+    word, and joining the two lines would turn that into an unknown word.
     """
     start, end = _halves(line, following)
     if len(end) > 1 and _REST_OF_A_FIGURE.match(following):  # a lone digit may number a list

@@ -164,7 +164,7 @@ def _fitting_block(case: Case) -> Iterator[Fix]:
 
 
 def _bound_to_block(case: Case) -> Iterator[Fix]:
-    """A fix that gives the kernel __launch_bounds__ for this block."""
+    """Yields a fix that adds __launch_bounds__ for the launch's block size, if that can work."""
     threads = case.shape.block_threads
     cap = register_cap(case.gpu.arch, threads)
     if cap and case.bounds.required_block is None:

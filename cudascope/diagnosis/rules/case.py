@@ -35,7 +35,7 @@ class Case(Struct, frozen=True):
 
     @property
     def code_name(self) -> str:
-        """The name to use in a line of C++."""
+        """The kernel's name for use in a C++ snippet, or "kernel" if it has no symbol."""
         return self.name if self.kernel.symbol else "kernel"
 
     @property
@@ -45,17 +45,17 @@ class Case(Struct, frozen=True):
 
     @property
     def block(self) -> Dim3:
-        """Returns the block that would really run.
+        """Returns the block dimensions that the driver would really use.
 
-        A launch with a block of 1 gets the kernel's required block, if it has one. Tile and
-        `__block_size__` kernels are launched that way.
+        If the kernel requires a fixed block size and the launch asks for (1, 1, 1), the driver uses
+        the required size. Tile and `__block_size__` kernels are launched that way.
         """
         asked = self.shape.block
         return (self.bounds.required_block or asked) if asked == REQUIRED_BLOCK else asked
 
     @property
     def is_compiled_again(self) -> bool:
-        """Whether the driver would compile PTX, so that the known figures may not apply."""
+        """Whether the driver would JIT-compile the kernel, which may change its registers."""
         given = self.conditions
         return compiles_again(self.kernel, given.binary, self.gpu.arch, given.driver)
 

@@ -25,8 +25,8 @@ _FEWEST_SMS_FOR_NON_PORTABLE = 114  # an H100 PCIe; a cluster must fit one group
 def cluster_size(case: Case) -> Results:
     """Checks the launch's cluster size.
 
-    The GPU must support clusters. The size must match any that the kernel was compiled for, be
-    within the limits, and divide the grid.
+    The GPU must support clusters. The size must be within the limits, and must divide the grid. If
+    the kernel was compiled with a cluster size, the launch's must match it.
     """
     cluster, asked = case.cluster, case.shape.cluster
     if cluster is None:

@@ -23,7 +23,7 @@ def declare(**dims: Dim3) -> str:
 
 
 def axes_over(dim: Dim3, limits: Dim3) -> list[tuple[str, int, int]]:
-    """(axis, extent, limit) for each axis that is too long."""
+    """Returns (axis name, extent, limit) for each axis of `dim` that is over its limit."""
     axes = zip("xyz", dim, limits, strict=True)
     return [(axis, extent, limit) for axis, extent, limit in axes if extent > limit]
 
@@ -40,8 +40,8 @@ def whole_clusters(grid: Dim3, cluster: Dim3) -> Dim3:
 def shrink(dim: Dim3, limits: Dim3, most: int) -> Dim3:
     """Shrinks a block or cluster to fit `limits` on each axis, and a total size of `most`.
 
-    It halves y and z first, since x decides coalescing, and then cuts x to a power of two. Such
-    sizes suit tiles and reductions, unlike the very largest block that fits (640 threads, say).
+    It halves y and z first, since x decides coalescing. If that isn't enough, it cuts x to a power
+    of two, which suits tiles and reductions better than the largest size that fits.
     """
     x, y, z = map(min, dim, limits)
     while x * y * z > most and y * z > 1:

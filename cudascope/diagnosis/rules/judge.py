@@ -137,7 +137,10 @@ def _codes(breaches: list[Breach], case: Case) -> tuple[int | None, int | None]:
 
 
 def _occupancy(case: Case, causes: set[str]) -> Occupancy | None:
-    """The launch's occupancy: 0 if the driver refuses the block, even where an SM has room."""
+    """Returns the launch's occupancy, which is zero if the driver would refuse the block.
+
+    `causes` names the launch rules that were broken.
+    """
     limiter_of: dict[str, Limiter] = {"registers": "registers", "shared-memory": "shared memory"}
     limiters = tuple(limiter for cause, limiter in limiter_of.items() if cause in causes)
     if limiters or causes & {"block-size", "launch-bounds"}:

@@ -134,7 +134,7 @@ def _ptx_too_new(case: Case, binary: Binary, ptx: Code, needs: Version, driver: 
 
 
 def _reach(code: Code) -> str:
-    """Says which GPUs this kind of code runs on."""
+    """Returns a sentence that says which GPUs can run this cubin or PTX."""
     if code.arch.endswith("a"):
         return "A target that ends in 'a' runs only on that architecture, even as PTX."
     if code.arch.endswith("f"):

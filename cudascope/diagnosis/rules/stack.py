@@ -1,4 +1,4 @@
-"""Rules on the stack, for which the driver reserves memory for every thread that could run."""
+"""Launch rules on stack size. The driver reserves a stack for every thread the GPU can hold."""
 
 from cudascope.diagnosis.rules.case import Case, Results, Unchecked, breach
 from cudascope.model.codes import INVALID_VALUE, OUT_OF_MEMORY
@@ -18,7 +18,10 @@ _SURELY_ALLOWED = _STACK.usual_maximum or 0
 
 
 def frame_of(kernel: Kernel) -> int:
-    """Returns the kernel's fixed stack size. The driver raises the stack limit to fit that."""
+    """Returns the stack bytes per thread that the compiler reported for the kernel.
+
+    At launch, the driver raises the stack limit to this size if the limit is lower.
+    """
     return max(kernel.cumulative_stack or 0, kernel.stack_frame or 0)
 
 
@@ -30,7 +33,7 @@ def stack_of(kernel: Kernel, conditions: Conditions) -> int:
 
 
 def stack_memory(case: Case) -> int | None:
-    """The GPU memory that the threads' stacks reserve, where that is known."""
+    """Returns the bytes of GPU memory reserved for all threads' stacks, or None if unknown."""
     size = stack_of(case.kernel, case.conditions)
     return memory_cost("stack", size, case.gpu) if size < LOCAL_MAXIMUM else None
 

@@ -26,10 +26,11 @@ def placed_in(
     addresses: Mapping[int, int],
     arguments: Sequence[PassedArgument],
 ) -> Access:
-    """Returns the access with `where` naming the nearest buffer or invalid pointer.
+    """Returns a copy of a bad memory access, with `where` describing its address.
 
-    `addresses` has the address of each of the capture's blocks in the replay. `arguments` says
-    which pointers were invalid in the program.
+    The address is given relative to the nearest buffer or invalid pointer argument. `addresses`
+    maps each captured memory block to its address in the replay. `arguments` says which pointers
+    were invalid in the original program.
     """
     if access.address is None or access.space in ("shared", "local"):
         return access
@@ -64,7 +65,10 @@ def _buffers(address: int, capture: Capture, addresses: Mapping[int, int]) -> It
 def _pointers(
     address: int, capture: Capture, arguments: Sequence[PassedArgument]
 ) -> Iterator[_Landmark]:
-    """Yields a landmark for each invalid pointer at or below `address`. Equal ones share one."""
+    """Yields each invalid pointer argument at or below `address`, with its distance from there.
+
+    Arguments that hold the same pointer value are yielded as one.
+    """
     pointees = {each.name: each.points_to for each in arguments if is_doubtful(each)}
     names: dict[int, list[str]] = {}
     for member in capture.members:
@@ -80,7 +84,7 @@ def _pointers(
 
 
 def describe_access(access: Access, source: SourceLine | None) -> str:
-    """Says who did what, as in "thread 0 of block 4,594 read 4 bytes at main.cu:10, ..."."""
+    """Describes a memory access, as in "thread 0 of block 4 read 4 bytes at main.cu:10, ..."."""
     verb = {"read": "read", "write": "wrote", "atomic": "made an atomic update of"}[access.kind]
     space = "" if access.space == "global" else f" of {access.space} memory"
     line = f" at {short_path(source.file)}:{source.line}" if source else ""

@@ -16,8 +16,9 @@ _MOST_STEPS = 3
 def frameworks_of(host: HostStack, origin: Origin) -> tuple[str, ...]:
     """Returns the frameworks that a CUDA call came through, or () if the user's own C++ made it.
 
-    A framework with prebuilt kernels counts only if a framework's binary made the call. Python
-    frames are not enough, since a user's own extension is called from PyTorch's Python too.
+    A framework that ships prebuilt kernels, such as PyTorch, counts only if the native caller is a
+    framework's library. Its Python frames are not enough, since they also appear when it calls the
+    user's own extension.
     """
     if any(not each.file.endswith(".py") and each.text for each in origin.users_lines[:1]):
         return ()
@@ -46,8 +47,8 @@ def facts_of(seen: SeenLaunch, process: ProcessRecord, code: int) -> Facts:
 def readers_steps(finding: Finding, facts: Facts) -> tuple[Fix, ...]:
     """Returns the first few of a finding's fixes that the user can apply.
 
-    It leaves out those that need kernel source the user lacks, and those that run the program
-    again or run `cudascope launch`.
+    A fix is left out if it needs kernel source that the user doesn't have. So is a fix that only
+    reruns the program or runs `cudascope launch`.
     """
     is_author = facts.hold("author")
     steps = (
@@ -61,9 +62,10 @@ def readers_steps(finding: Finding, facts: Facts) -> tuple[Fix, ...]:
 
 
 def for_the_reader(finding: Finding, facts: Facts) -> Finding:
-    """Gives a refused launch fixes that suit a framework's user, if a framework made the launch.
+    """Adapts the fixes for a refused launch to a user who doesn't have the kernel's source.
 
-    They replace the launch rules' fixes, which assume that the user can edit the CUDA C++.
+    The launch rules' fixes assume that the user can edit the CUDA C++. If a framework made the
+    launch, they are replaced with fixes from causes.toml.
     """
     if facts.hold("author") or finding.cause not in CAUSE_KEYS:
         return finding

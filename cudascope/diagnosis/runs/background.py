@@ -1,4 +1,4 @@
-"""What `judge_run` needs to know that a run's record doesn't hold."""
+"""Defines `Background`: what `judge_run` needs from its caller, besides the run's record."""
 
 from msgspec import Struct
 

@@ -17,10 +17,11 @@ _TRANSFERS_LISTED = 3
 
 
 def call_findings(process: ProcessRecord, run: Run, *, is_explained: bool) -> list[Finding]:
-    """Explains the failed call that stopped the process, or else its failed copies and memsets.
+    """Returns findings for a process's failed CUDA calls other than launches.
 
-    With `is_explained`, another finding already explains the failure, so only the copies and
-    memsets are reported.
+    If one such call seems to have ended the process, only that call is explained. Otherwise the
+    failed copies and memsets are reported. Pass `is_explained` if another finding already says why
+    the process failed, to get only the copies and memsets.
     """
     last = run.telling_failure(process)
     if last and not (last.is_transfer or is_explained):
@@ -72,7 +73,10 @@ def _fatal_call_findings(call: FailedCall, process: ProcessRecord) -> list[Findi
 
 
 def unchecked_allocation_findings(process: ProcessRecord) -> list[Finding]:
-    """Blames a fault on a failed allocation, if no launch was seen to succeed in between."""
+    """Blames a kernel's fault on an earlier failed allocation that the program didn't check.
+
+    Returns [] if a launch was seen to succeed between the allocation and the fault.
+    """
     failed = _failed_allocations(process.failed_calls)
     if not failed or process.fault is None or process.fault.code == ASSERTION:
         return []
@@ -114,9 +118,10 @@ def _facts(call: FailedCall, process: ProcessRecord) -> Facts:
 
 
 def survived_notes(process: ProcessRecord, run: Run) -> list[str]:
-    """Returns a note on the last failed call, if the program survived it and it may matter.
+    """Returns a note on the last failed CUDA call, if the program carried on after it.
 
-    Failed copies and memsets get findings instead.
+    There is a note if the program later exited with an error, or if a memory call failed and no
+    launch followed. Failed copies and memsets get findings instead.
     """
     call = process.last_failure
     if call is None or call.is_transfer or run.telling_failure(process):

@@ -19,7 +19,7 @@ _SIZE_IT = Fix(
 def roomier_shapes(kernel: Kernel, shape: Shape, arch: Architecture) -> list[Shape]:
     """Returns shapes with more dynamic shared memory, for retrying a launch that faulted.
 
-    They have the most that a block can get without opt-in, then the most with it.
+    There are up to two: one with the maximum without opt-in, and one with the maximum with opt-in.
     """
     if not (kernel.behaviour and kernel.behaviour.extern_shared):
         return []

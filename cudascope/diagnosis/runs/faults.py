@@ -47,10 +47,10 @@ _RACE = Finding(
 def fault_findings(
     process: ProcessRecord, run: Run, background: Background, search: Search | None
 ) -> list[Finding]:
-    """Returns the causes of a fault that are not ruled out, the likeliest first.
+    """Returns the possible causes of a kernel's fault, the likeliest first.
 
-    A limit is ruled out by reruns with larger limits (`search`), by a probe, or by reading all the
-    code that the suspect kernels can reach.
+    A stack overflow or a full heap is included unless it was ruled out. Reruns with larger limits
+    (`search`) can rule it out, and so can a probe or the suspect kernels' machine code.
     """
     assert process.fault is not None
     culprit, kernels = process.sole_suspect, process.suspect_kernels
@@ -92,7 +92,10 @@ def fault_findings(
 def _bug_findings(
     process: ProcessRecord, run: Run, background: Background, search: Search | None, *, proved: bool
 ) -> list[Finding]:
-    """Returns the causes of a fault other than limits. `proved` means that limits are ruled out."""
+    """Returns the possible causes of a fault, other than a limit such as the stack running out.
+
+    `proved` means that the limits have been ruled out.
+    """
     assert process.fault is not None
     code = process.fault.code
     if code == ASSERTION:
@@ -140,7 +143,7 @@ def _assertion_finding(process: ProcessRecord, output: str) -> Finding:
 
 
 def _why_not_a_limit(process: ProcessRecord, search: Search | None) -> list[str]:
-    """Returns the evidence that rules out the stack and the heap."""
+    """Returns sentences that say why neither the stack nor the heap caused the fault."""
     kernels, trials = process.suspect_kernels, search.trials if search else ()
     counters = trials[-1].counters if trials else process.counters
     if all(kernel.unbounded_stack is False for kernel in kernels):
@@ -210,7 +213,10 @@ def _freed_memory_findings(process: ProcessRecord) -> list[Finding]:
 
 
 def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
-    """Adds the kernel's suspicious pointers and its bad access to a bad-address finding."""
+    """Adds to a bad-address finding the kernel's invalid pointer arguments and faulting access.
+
+    Any other finding is returned unchanged.
+    """
     seen = process.sole_suspect
     if seen is None or finding.cause != _BAD_ADDRESS:
         return finding
@@ -228,7 +234,11 @@ def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
 
 
 def _with_next_step(finding: Finding, process: ProcessRecord, background: Background) -> Finding:
-    """Replaces the advice to run compute-sanitizer with `--locate`, if the caller offers that."""
+    """Replaces a finding's compute-sanitizer fix with a fix that suggests `--locate`.
+
+    Nothing changes if `background` has no such fix. If the fault is already located, the
+    compute-sanitizer fix is only removed.
+    """
     if background.locate is None:
         return finding
     others = tuple(fix for fix in finding.fixes if "sanitizer" not in (fix.code or ""))

@@ -80,7 +80,10 @@ def _ending_findings(
     search: Search | None,
     ran_out: list[Finding],
 ) -> list[Finding]:
-    """Explains a fault or a hang. Returns [] for a fault that the `ran_out` findings explain."""
+    """Returns the findings that explain a process's fault or hang.
+
+    `ran_out` has the findings for limits that ran out. If they explain the fault, this returns [].
+    """
     if not process.fault:
         is_stuck = process.stopped and process.suspects
         return [faults.stopped_finding(process, background)] if is_stuck else []

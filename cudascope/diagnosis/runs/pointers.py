@@ -39,9 +39,10 @@ def fix_for(argument: PassedArgument) -> Fix:
 
 
 def doubtful_pointers(arguments: tuple[PassedArgument, ...]) -> tuple[list[str], list[Fix]]:
-    """Returns evidence and a fix for pointers that are freed, NULL, host memory or unallocated.
+    """Returns evidence and a fix for pointer arguments that look invalid.
 
-    None of that is proof: a pointer may go unused, and some machines can read host memory.
+    Those are NULL, or point to freed, host or unallocated memory. That proves nothing: the kernel
+    may not use the pointer, and some GPUs can read host memory.
     """
     doubtful = [
         (each.name, each.points_to) for each in arguments if each.points_to and is_doubtful(each)

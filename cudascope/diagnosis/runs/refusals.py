@@ -16,7 +16,7 @@ from cudascope.model.sizes import format_size
 
 
 def refused_launch_findings(process: ProcessRecord) -> list[Finding]:
-    """Returns one finding for each kernel and cause, however many shapes were refused."""
+    """Explains the launches that the driver refused, with one finding per kernel and cause."""
     grouped: dict[tuple[str | None, str], tuple[Finding, list[SeenLaunch]]] = {}
     for seen in process.refusals:
         for finding in _why_refused(seen, process):

@@ -84,9 +84,10 @@ def shortage_findings(run: Run, background: Background, search: Search | None) -
 
 
 def printf_burst_findings(process: ProcessRecord, background: Background) -> list[Finding]:
-    """Warns that the printf FIFO may have overflowed, judging by the number of calls.
+    """Warns that the printf FIFO may have overflowed, judging by the number of printf calls.
 
-    Use it only when no search ran. A search checks this directly, by rerunning with a larger FIFO.
+    Call this only if there was no search for limits. A search detects lost output directly, by
+    rerunning with a larger FIFO.
     """
     burst, fifo = process.most_printfs_between_syncs, process.limits.granted.get("printf_fifo", 0)
     if not (process.counters and burst * USUAL_FIFO_BYTES_PER_CALL > fifo):

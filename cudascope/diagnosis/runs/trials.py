@@ -17,7 +17,10 @@ _LONGEST_STRINGS = 8 << 10  # bytes assumed per printf call, since the probes do
 
 
 def read_run(run: Run) -> Trial:
-    """Builds a `Trial` from one run's record. It does not check the output for lost lines."""
+    """Summarises a run as a `Trial`: whether it passed, and which limits ran out.
+
+    Lost printf output is not detected here.
+    """
     short: Limits = {}
     enough: Limits = {}
     likely: Limits = {}
@@ -66,7 +69,7 @@ def unobserved_limits(process: ProcessRecord, run: Run) -> set[str]:
 
 
 def most_fifo_needed(process: ProcessRecord) -> int:
-    """Returns a printf FIFO size that is sure to hold the largest burst of calls counted."""
+    """Returns a printf FIFO size big enough for the most calls seen between synchronisations."""
     strings = _LONGEST_STRINGS if process.prints_strings else 0
     return process.most_printfs_between_syncs * (_MOST_FIFO_BYTES_PER_CALL + strings)
 
@@ -139,7 +142,10 @@ def _measured_needs(counters: Counters, unbounded: Sequence[Kernel]) -> Limits:
 
 
 def _likely_needs(process: ProcessRecord, counters: Counters) -> Limits:
-    """Estimates the needs from the counters, as values to try first. They prove nothing."""
+    """Estimates the pending launch limit and heap size that the process needs, from its counters.
+
+    The estimates are only the first values for a search to try.
+    """
     likely = {}
     if counters.launches_over_limit:
         # Assume that the need is the limit times the launches attempted, over those accepted.
