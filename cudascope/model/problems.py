@@ -32,7 +32,11 @@ class CancelledError(ProblemError):
 
 @contextmanager
 def cancelled_by(event: threading.Event) -> Iterator[None]:
-    """Makes the work in this block stop once `event` is set. All cancelling goes through it."""
+    """Makes the work inside the `with` block stop once `event` is set.
+
+    This is the only way that cudascope cancels work. Long tasks poll for it with `is_cancelled` or
+    `stop_if_cancelled`.
+    """
     token = _CANCEL.set(event)
     try:
         yield

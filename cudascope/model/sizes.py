@@ -35,7 +35,7 @@ def parse_size(text: str) -> int:
 
 
 def format_size(size: int) -> str:
-    """A size rounded for reading, such as 1.5 MiB. Use `exact_size` if it may be typed back."""
+    """Formats a byte count rounded for reading, such as 1.5 MiB. `exact_size` doesn't round."""
     for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
         if size >= unit:
             scaled = size / unit
@@ -44,7 +44,7 @@ def format_size(size: int) -> str:
 
 
 def exact_size(size: int) -> str:
-    """A spelling that `parse_size` reads back to the same number."""
+    """Formats a byte count without loss, so that `parse_size` reads back the same number."""
     rounded = format_size(size)
     return rounded if parse_size(rounded) == size else f"{size:,} B"
 

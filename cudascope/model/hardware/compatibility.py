@@ -42,7 +42,8 @@ def compiled_for(target: str | None, gpu: Architecture) -> bool:
 def fit(target: str | None, gpu: Architecture, driver: Version | None = None) -> Fit:
     """Returns how code for `target` can run on the GPU: natively, through PTX, or never.
 
-    `driver` is the driver's CUDA version. With None, it assumes nothing that needs a newer driver.
+    `driver` is the driver's CUDA version. If it is None, an old driver is assumed. That matters
+    only on a Jetson Orin.
     """
     if target is None or compiled_for(target, gpu):
         return Fit.OWN
@@ -61,7 +62,11 @@ def depends_on_driver(target: str | None, gpu: Architecture) -> bool:
 
 
 def stands_in(kernel: Kernel, gpu: Architecture) -> bool:
-    """Whether the kernel was compiled for sm_75 because CUDA 13 can't compile for this GPU."""
+    """Whether the kernel's sm_75 figures are a substitute for those of this older GPU.
+
+    CUDA 13 can't compile for anything older than sm_75, so a source file is built for sm_75
+    instead.
+    """
     return (
         gpu.number < OLDEST_FOR_CUDA_13
         and kernel.arch == f"sm_{OLDEST_FOR_CUDA_13}"
@@ -136,7 +141,10 @@ def compiles_again(
 
 
 def how_it_runs(target: str | None, gpu: Architecture) -> str | None:
-    """Says whether and how code for `target` runs on the GPU. None if it is the GPU's own."""
+    """Returns a message that says whether and how code compiled for `target` runs on the GPU.
+
+    Returns None if `target` is the GPU's own architecture.
+    """
     if depends_on_driver(target, gpu):
         return (
             f"Code for {target} runs natively on {gpu.name} with a driver for CUDA "

@@ -24,7 +24,10 @@ class Cliff(Struct, frozen=True):
 
 
 class Curve(Struct, frozen=True):
-    """Occupancy at a series of values, with the nearest values where it rises or falls."""
+    """A plot of occupancy against block size, register count or shared memory.
+
+    `gain` and `loss` are the nearest points to the current launch where occupancy rises and falls.
+    """
 
     xs: list[int]
     fractions: list[float]
@@ -94,10 +97,10 @@ def _over_bounds(kernel: Kernel, shape: Shape) -> bool:
 
 
 def _falling_curve(fraction_at: Callable[[int], float], xs: list[int], used: int) -> Curve:
-    """Builds the curve of `fraction_at`, an occupancy that never rises as x grows.
+    """Builds a `Curve` from `fraction_at`, which gives occupancy and never rises as x grows.
 
-    `xs` are the points to draw, and `used` is the kernel's own x. The cliffs are exact, not rounded
-    to those points.
+    `xs` are the points to draw, and `used` is the kernel's current x. The x values at which
+    occupancy next rises and falls are found exactly, and need not be in `xs`.
     """
     now, every = fraction_at(used), range(xs[-1] + 1)
 

@@ -1,4 +1,4 @@
-"""Works out how much of a whole GPU a grid fills. Occupancy assumes that it fills every SM."""
+"""Works out how much of the whole GPU a grid fills, which occupancy per SM doesn't show."""
 
 from msgspec import Struct
 

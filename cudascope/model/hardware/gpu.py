@@ -10,7 +10,7 @@ SAMPLES_KEPT = 120
 
 
 class Architecture(Struct, frozen=True, kw_only=True, cache_hash=True):
-    """The limits that decide a launch. Sizes are bytes."""
+    """One GPU architecture's limits on threads, registers and shared memory. Sizes are in bytes."""
 
     major: int
     minor: int
@@ -51,7 +51,7 @@ class Gpu(Struct, frozen=True):
 
     @property
     def integrated(self) -> bool:
-        """Whether its memory is the system's, as on a Jetson or a GB10."""
+        """Whether the GPU shares its memory with the CPU, as on a Jetson or a GB10."""
         return bool(self.attributes.get("INTEGRATED"))
 
     @property
@@ -61,7 +61,10 @@ class Gpu(Struct, frozen=True):
 
 
 class MismatchWarning(UserWarning):
-    """A warning that kernels can't be launched on this GPU, though this command works."""
+    """Warns that the installed CUDA packages can't launch kernels on this GPU.
+
+    It is only a warning because the current command still works.
+    """
 
 
 class Machine(Struct, frozen=True):
@@ -71,7 +74,7 @@ class Machine(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """A GPU's state right now, whoever is using it."""
+    """A GPU's current memory use and utilisation, over all processes."""
 
     memory_used: int | None = None
     memory_free: int | None = None

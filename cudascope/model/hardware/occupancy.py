@@ -1,4 +1,4 @@
-"""How large a block can be, and how many of them an SM holds at once."""
+"""Computes a kernel's largest possible block, and how many blocks an SM holds at once."""
 
 from functools import lru_cache
 from math import prod
@@ -28,7 +28,7 @@ def registers_per_warp(registers: int) -> int:
 
 
 def charged_warps(threads: int) -> int:
-    """Returns the warps that a block gets registers for: its own, rounded up to a multiple of 4."""
+    """Returns a block's warp count rounded up to a multiple of 4, as registers are allocated."""
     return round_up(ceil_div(threads, WARP_SIZE), WARP_GROUP)
 
 
@@ -68,7 +68,11 @@ def largest_block(kernel: Kernel, arch: Architecture) -> int | None:
 
 
 def own_block(kernel: Kernel, arch: Architecture | None) -> Dim3:
-    """Picks a default block: the one the kernel requires, or its largest up to 256 threads."""
+    """Picks a default block for a kernel.
+
+    If the kernel requires a block size, that is used. Otherwise the block has 256 threads, or fewer
+    if the kernel's registers or launch bounds don't allow that many.
+    """
     if kernel.bounds and kernel.bounds.required_block:
         return kernel.bounds.required_block
     by_registers = largest_block(kernel, arch) if arch else None
@@ -123,7 +127,10 @@ def _blocks_by_shared_memory(arch: Architecture, shared: int) -> int | None:
 
 
 def _blocks_by_barriers(arch: Architecture, barriers: int | None) -> int | None:
-    """How many blocks an SM has barriers for. None before sm_90, where they are no limit."""
+    """Returns how many blocks an SM's barriers allow, or None if barriers set no limit.
+
+    They set none before sm_90.
+    """
     if not barriers or arch.major < 9:
         return None
     per_block_slot = 2 if arch.number in (90, 100) else 1

@@ -1,4 +1,4 @@
-"""Chooses launch bounds to try on a kernel, each giving another occupancy or block size."""
+"""Chooses `__launch_bounds__` values to try, each for a different occupancy or block size."""
 
 from msgspec import Struct
 
@@ -47,9 +47,9 @@ def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 
 
 def _by_block(arch: Architecture) -> list[Bounds]:
-    """Returns Bounds for each block size that registers can limit a kernel to, smallest first.
+    """Returns launch bounds for each block size that is the maximum at some register count.
 
-    Each has the highest register cap that still allows that block.
+    The smallest block is first. Each has the highest register cap that still allows its block.
     """
     caps = {max_threads(arch, used): used for used in range(1, arch.registers_per_thread + 1)}
     return [Bounds(threads, 1, caps[threads]) for threads in sorted(caps) if threads >= WARP_SIZE]

@@ -22,7 +22,7 @@ _CUDA_OF_RELEASE = {
 
 
 class AtLeast(tuple[int, int]):
-    """A lower bound on a driver's CUDA version, for a release newer than any in the table."""
+    """A driver's CUDA version, as a lower bound: the driver is newer than any cudascope knows."""
 
 
 def format_version(version: Version) -> str:

@@ -14,12 +14,12 @@ Trait = Callable[[Kernel], Hashable]  # None where a kernel doesn't have it
 
 
 def identity(kernel: Kernel) -> Identity:
-    """Returns the key that matches a kernel across builds: its `stable_symbol` and its arch."""
+    """Returns the key that matches a kernel across builds: (symbol without hashes, arch)."""
     return stable_symbol(kernel.symbol or ""), kernel.arch
 
 
 class Baseline:
-    """An earlier build's kernels, in which to look up the counterparts of new ones."""
+    """An earlier build's kernels, indexed for finding the old version of a new kernel."""
 
     def __init__(self, kernels: Iterable[Kernel]) -> None:
         self.by_identity: dict[Identity, list[Kernel]] = {}
@@ -29,10 +29,11 @@ class Baseline:
         self._paired: dict[Hashable, list[Kernel]] = {}
 
     def facing(self, kernels: Sequence[Kernel], *traits: Trait) -> "Baseline":
-        """Returns a copy of this baseline, prepared for looking up the new build's `kernels`.
+        """Returns a copy of this baseline that is set up to match the new build's `kernels`.
 
-        The copy can match a kernel whose parameters have changed. Kernels with the same symbol are
-        told apart by their file or their figures, and failing that by the `traits` functions.
+        Knowing all the new kernels lets the copy match one whose parameters have changed. Kernels
+        that share a symbol are told apart by their file or resource use, and then by `traits`,
+        which are key functions of a kernel.
         """
         identities = list(map(identity, kernels))
         now = set(identities)
@@ -108,9 +109,10 @@ def _pair_off(
 
 
 def _file_among(olds: list[Kernel]) -> Trait:
-    """Returns a function that maps a kernel to the matching file among `olds`, or to None.
+    """Returns a function that finds which of the old kernels' files a kernel comes from.
 
-    Paths are matched by their ends, since the rest differs between checkouts.
+    Paths are compared by their endings, since the leading folders differ between checkouts. The
+    function returns None if no single file matches.
     """
     files: dict[str, set[str]] = {}
     for old in olds:
@@ -144,7 +146,10 @@ def _mark(kernel: Kernel) -> Hashable:
 
 
 def growth(old: Kernel, new: Kernel) -> dict[str, int]:
-    """The difference in each figure that is known for both kernels and has changed."""
+    """Returns new minus old for each figure, such as registers or spills, that has changed.
+
+    A figure is left out if it is unknown for either kernel, or can't be compared.
+    """
     pairs = ((name, getattr(old, name), getattr(new, name)) for name in FIGURES)
     grown = {name: now - was for name, was, now in pairs if None not in (was, now) and was != now}
     for name in incomparable(old, new) if grown else ():
@@ -167,10 +172,11 @@ def spilled(kernel: Kernel) -> tuple[int, int] | None:
 
 
 def incomparable(old: Kernel, new: Kernel) -> list[str]:
-    """Names the figures that can't be compared, if one kernel is from a log and one is not.
+    """Returns the names of the figures that can't be compared between two builds of a kernel.
 
-    A log of -rdc or -G code doesn't say which functions a kernel calls, so it lacks their spills.
-    Also, the stack frame that a linker logs includes the frames of those functions.
+    There are none unless one was read from a build log and the other from a binary. A log of -rdc
+    or -G code lacks the spills of the functions that a kernel calls. A linker's log also adds their
+    stack frames to the kernel's.
     """
     if (old.bounds is None) == (new.bounds is None):  # only a log lacks them
         return []
@@ -183,7 +189,10 @@ def incomparable(old: Kernel, new: Kernel) -> list[str]:
 
 
 def _by_sole_name(identities: Iterable[Identity]) -> dict[Identity, Identity]:
-    """Indexes the identities by (name without parameters, arch). Overloads are left out."""
+    """Re-keys (symbol, arch) pairs by (function name without parameters, arch).
+
+    Overloaded functions are left out, since their keys would collide.
+    """
     named: dict[Identity, list[Identity]] = {}
     for symbol, arch in identities:
         named.setdefault((short_name(symbol), arch), []).append((symbol, arch))

@@ -31,7 +31,10 @@ class Place(Struct, frozen=True):
 
     @property
     def short(self) -> str:
-        """The place with a relative path, or just the file's name if outside the current folder."""
+        """Returns "file:line" with a relative path.
+
+        A file outside the current folder is given by its name alone.
+        """
         path = short_path(self.file)
         is_outside = path.startswith(("../", "/"))
         return str(Place(path.rpartition("/")[2] if is_outside else path, self.line))
@@ -61,7 +64,7 @@ class Callee(Struct, frozen=True):
 
 
 class LaunchBounds(Struct, frozen=True, cache_hash=True):
-    """The limits compiled into a kernel. All `None` means that it has none."""
+    """The block and cluster size limits compiled into a kernel. A field is None if it is unset."""
 
     max_threads: int | None = None
     required_block: tuple[int, int, int] | None = None
@@ -70,7 +73,10 @@ class LaunchBounds(Struct, frozen=True, cache_hash=True):
 
 
 class Behaviour(Struct, frozen=True):
-    """What a kernel can do, such as recurse or call malloc, counting its callees and children."""
+    """What a kernel's code can do, such as recurse or call malloc.
+
+    It covers the functions that the kernel calls, and the child grids that it launches.
+    """
 
     stack_hazards: tuple[StackHazard, ...] = ()
     device_calls: tuple[DeviceCall, ...] = ()
@@ -111,7 +117,7 @@ class Use(Struct, frozen=True, kw_only=True):
 
     @property
     def all_launches_ms(self) -> float:
-        """Returns the time of all its launches, taking untimed ones to be like the timed ones."""
+        """Estimates the GPU time of all the kernel's launches, from the mean of the timed ones."""
         return (self.launch_ms or 0) * self.launches
 
 
@@ -168,7 +174,7 @@ class Kernel(Struct, frozen=True, gc=False):
 
     @property
     def only_launched(self) -> bool:
-        """Whether it is known from a run alone, with no file to compile or launch it from."""
+        """Whether the kernel is known only from a program's run, with no source or binary file."""
         return self.use is not None and self.origin is None
 
     @property
@@ -177,21 +183,27 @@ class Kernel(Struct, frozen=True, gc=False):
 
     @property
     def stale(self) -> bool | None:
-        """Whether an input has changed since it was compiled. None if that was not recorded."""
+        """Whether a source file or header has changed since the kernel was compiled.
+
+        Returns None if the compile's inputs were not recorded.
+        """
         if self.build.changed_input is not None:
             return True
         return None if self.build.source is None or self.build.inputs_unknown else False
 
     @property
     def unbounded_stack(self) -> bool | None:
-        """Whether its stack can't be sized, as with recursion. None if that is unknown."""
+        """Whether the kernel's stack use has no fixed bound, as with recursion. None if unknown."""
         if self.stack_undetermined:
             return True
         return None if self.behaviour is None else bool(self.behaviour.stack_hazards)
 
     @property
     def why_stack_is_unbounded(self) -> str:
-        """Says why the stack can't be sized, or "recursion or indirect calls" if unknown."""
+        """Names what makes the stack unbounded, such as "recursion" or "alloca".
+
+        If that is unknown, it returns "recursion or indirect calls".
+        """
         hazards = self.behaviour.stack_hazards if self.behaviour else ()
         return " and ".join(hazards) or "recursion or indirect calls"
 

@@ -20,7 +20,10 @@ _SHORTEST_STEM = 6
 
 
 class _Mention(Struct, frozen=True):
-    """One occurrence of a word in a kernel's template arguments. `number` tells repeats apart."""
+    """One occurrence of a word in a kernel's template arguments.
+
+    `number` distinguishes the occurrences of a word that appears more than once.
+    """
 
     word: str
     number: int
@@ -35,9 +38,10 @@ class _Role(Struct, frozen=True):
 
 
 def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str]:
-    """Shortens each name to `width` like `fit_name`, but keeps different kernels distinct.
+    """Maps each symbol to a name of at most `width` characters, keeping the names distinct.
 
-    Names that would come out alike keep the template arguments, or the words, in which they differ.
+    Where two shortened names would be equal, each keeps the template arguments or words in which
+    they differ.
     """
     fitted = {symbol: fit_name(symbol, width) for symbol in set(symbols)}
     for group in _lookalikes(fitted):
@@ -52,7 +56,7 @@ def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str
 
 
 def _lookalikes(fitted: dict[str | None, str]) -> list[list[str | None]]:
-    """The groups of symbols that have been given the same name."""
+    """Returns the groups of symbols whose shortened names in `fitted` are identical."""
     alike: dict[str, list[str | None]] = defaultdict(list)
     for symbol, name in fitted.items():
         alike[name].append(symbol)
@@ -60,9 +64,10 @@ def _lookalikes(fitted: dict[str | None, str]) -> list[list[str | None]]:
 
 
 def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
-    """Shortens a name to `width` by replacing its `shared` parts with "…", from the end.
+    """Joins a name's `parts`, and shortens the result to `width` characters.
 
-    `shared` are the parts that all the similar names have. A name that is still too long is cut.
+    Parts that are in `shared`, which similar names have too, are replaced with "…", the last one
+    first. If the name is still too long, its end is cut off.
     """
     kept, name = list(parts), "".join(parts)
     for at in reversed(range(len(parts))):
@@ -73,9 +78,10 @@ def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
 
 
 def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str]:
-    """Names each symbol by the template arguments that set it apart: `apply<…long…square…>`.
+    """Gives each symbol a short name that shows how its template arguments differ from the rest.
 
-    If all in `group` have the same function name, that name is cut to make room for the arguments.
+    An example is `apply<…long…square…>`. If all the symbols in `group` have the same function name,
+    that name is cut to make room for the arguments.
     """
     words = {symbol: dict(_mentions(short_name(symbol))) for symbol in group}
     if len(set(map(frozenset, words.values()))) < len(group):
@@ -123,11 +129,11 @@ def _mentions(name: str) -> Iterator[tuple[_Mention, _Role]]:
 def _most_telling_first(
     roles: dict[_Mention, _Role], holders: dict[_Mention, set[str | None]]
 ) -> list[_Mention]:
-    """Sorts the words by how well they identify a kernel, best first.
+    """Sorts the words of a kernel's template arguments by how well they identify it, best first.
 
-    Names of types and functions come before other words, and within each group the rarest come
-    first. Of equally rare words, a namespace comes last and an inner name first, so that PyTorch's
-    `AUnaryFunctor<float, MulFunctor<float>>` is known by `MulFunctor`.
+    Names of types and functions come before other words. Within each group, the words that the
+    fewest kernels have come first. Ties put namespaces last and deeply nested names first, so
+    PyTorch's `AUnaryFunctor<float, MulFunctor<float>>` is identified by `MulFunctor`.
     """
 
     def rank(mention: _Mention) -> tuple[bool, int, bool, int]:
@@ -140,9 +146,10 @@ def _most_telling_first(
 def _needed(
     ranked: list[_Mention], holders: dict[_Mention, set[str | None]], rivals: set[str | None]
 ) -> list[_Mention]:
-    """Picks the words from `ranked` that are needed to tell a kernel from its `rivals`.
+    """Picks enough of a kernel's template-argument words to tell it from the `rivals` kernels.
 
-    Going in order, it keeps a word if some rival that is not yet ruled out lacks that word.
+    `holders` maps each word to the kernels that have it. Words are taken in `ranked` order, and one
+    is kept only if it rules out at least one more rival.
     """
     needed = []
     for mention in ranked:

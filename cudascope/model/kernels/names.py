@@ -57,7 +57,7 @@ def short_name(symbol: str | None) -> str:
 
 
 def template_name(symbol: str | None) -> str:
-    """The short name without template arguments, which all instantiations share."""
+    """Returns the kernel's name without template arguments or parameters, such as `img::blur`."""
     name = short_name(symbol)
     if name.endswith(">") and ">::" not in name:
         head = name.partition("<")[0]
@@ -74,7 +74,7 @@ def bare_name(symbol: str | None) -> str:
 def fit_name(symbol: str | None, width: int = NAME_WIDTH) -> str:
     """Shortens a kernel's name to at most `width` characters.
 
-    Template arguments go first, then namespaces, and last the end of the function's name.
+    It drops template arguments first, then namespaces, and last the end of the function's name.
     """
     name = ""
     for name in _shorter_and_shorter(short_name(symbol)):
@@ -170,7 +170,10 @@ def _template_arguments(name: str) -> list[tuple[int, int, int]]:
 
 
 def _collapse(name: str, groups: list[tuple[int, int, int]], depth: int, filler: str) -> str:
-    """Replaces each of the `groups` at this depth with `filler`."""
+    """Replaces each bracketed group in `name` that is nested `depth` deep with `filler`.
+
+    `groups` holds the (start, end, depth) of each group.
+    """
     parts, position = [], 0
     for start, end, group_depth in groups:
         if group_depth == depth:

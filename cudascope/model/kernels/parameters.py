@@ -96,7 +96,10 @@ def listed_parameters(name: str) -> list[str]:
 
 
 def _declared_as(bare: Parameter, declared: str) -> Parameter:
-    """Fills in what a parameter's C++ type, given as text, says about it."""
+    """Returns the parameter `bare` with the details that its C++ type, `declared`, implies.
+
+    Those include its element type, and whether it is a pointer or read-only.
+    """
     parameter = replace(bare, declared=declared)
     plain = _QUALIFIER.sub("", declared)
     if "::type" in plain or "decltype" in plain:  # a dependent type, which could be anything

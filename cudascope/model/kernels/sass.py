@@ -1,4 +1,4 @@
-"""A kernel's machine instructions, and how their mix differs between two builds."""
+"""A kernel's SASS instructions, and how their opcode counts differ between two builds."""
 
 import hashlib
 import re
@@ -37,7 +37,10 @@ class Function(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        """The symbol without a build's hashes, and without the $KERNEL$ that ptxas may add."""
+        """The function's symbol, in a form that stays the same from build to build.
+
+        Path hashes are removed, and so is the `$kernel$` prefix that ptxas may give a callee.
+        """
         return stable_symbol(
             self.symbol.rpartition("$")[2] if self.symbol[0] == "$" else self.symbol
         )
@@ -66,7 +69,10 @@ class Mix(Struct, frozen=True):
         return sum(self.counts.values())
 
     def since(self, earlier: "Mix") -> dict[str, int]:
-        """Returns the change in each opcode's count that has changed, the largest first."""
+        """Returns how each opcode's count has changed since `earlier`, the largest change first.
+
+        Opcodes whose count is the same are left out.
+        """
         change = Counter(self.counts)
         change.subtract(earlier.counts)
         ordered = sorted(change.items(), key=lambda item: (-abs(item[1]), item[0]))

@@ -36,7 +36,11 @@ def matching_kernels(kernels: Sequence[Kernel], name: str) -> list[Kernel]:
 
 
 def select_kernel(kernels: Sequence[Kernel], name: str | None, where: str) -> Kernel:
-    """The kernel that `name` means, or the only one. Otherwise raises, listing the choices."""
+    """Returns the kernel that `name` refers to, or the only kernel if `name` is None.
+
+    Unless exactly one matches, it raises BadInputError with a list of the choices. `where` names
+    the kernels' file in that message.
+    """
     found = list(kernels) if name is None else matching_kernels(kernels, name)
     if len({kernel.symbol for kernel in found}) == 1:
         return found[0]

@@ -15,7 +15,7 @@ _JITTER_MS = 0.002
 def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
     """Returns `now_ms` / `then_ms`, or None if the difference is within the noise.
 
-    Both are mean times, and `launches` is the smaller of their counts.
+    Each is a run's mean time per launch. `launches` is the smaller of the two runs' launch counts.
     """
     faster, slower = sorted((now_ms, then_ms))
     noise = faster * _NOISE_SHARE + _JITTER_MS / math.sqrt(launches)
@@ -23,7 +23,7 @@ def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
 
 
 def timed_before(use: Use) -> Use | None:
-    """Returns the kernel's use in the earlier run, if both runs timed it."""
+    """Returns the same kernel's `Use` from the previous run, or None unless both runs timed it."""
     earlier = use.before.use if use.before else None
     return earlier if earlier and earlier.launch_ms and use.launch_ms else None
 
@@ -55,7 +55,10 @@ def total_ms(launched: Sequence[Kernel]) -> float | None:
 
 
 def total_slowdown(later: Sequence[Kernel], earlier: Sequence[Kernel]) -> float | None:
-    """Compares two runs' total GPU times. None if either is unknown, or they are within noise."""
+    """Returns the later run's total GPU time divided by the earlier run's.
+
+    Returns None if either time is unknown, or if the difference is within the noise.
+    """
     timings = [each.use.timing for each in (*later, *earlier) if each.use and each.use.timing]
     if len(timings) == 2:  # both runs are one repeated launch
         return _measured_slowdown(*timings)

@@ -1,1 +1,1 @@
-"""Launches: shapes, arguments and limits, and what came of them."""
+"""Records of launches: their shapes, arguments, limits and results."""

@@ -1,4 +1,4 @@
-"""Decides whether two launches gave the same output, allowing for rounding and for variation."""
+"""Decides whether two launches' outputs match, allowing for rounding and run-to-run noise."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -15,10 +15,11 @@ CHECK_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "faile
 def worst_of(
     differences: Iterable[Difference], noise: Sequence[Difference], *, has_output: bool
 ) -> tuple[Check, Difference | None]:
-    """Returns the verdict on a launch's output, and the difference that decided it.
+    """Judges how a launch's output differs from a reference launch's, buffer by buffer.
 
-    `noise` is how the reference differs between two of its own launches. With no difference, the
-    verdict is "same" only if the reference `has_output`, since otherwise nothing was compared.
+    Returns the worst verdict, and the difference that caused it. `noise` is how two runs of the
+    reference differ from each other. With no differences the verdict is "same", or "unknown" if
+    `has_output` is false and so nothing was compared.
     """
     own = {each.buffer: each for each in noise}
     judged = [(_judge(each, own.get(each.buffer)), each) for each in differences]
@@ -28,7 +29,10 @@ def worst_of(
 
 
 def is_within_variation(difference: Difference, noise: Sequence[Difference]) -> bool:
-    """Returns whether a difference is rounding, or about as large as the kernel's own variation."""
+    """Whether a difference in output is only rounding, or the kernel's usual run-to-run noise.
+
+    `noise` is how the output differs between two identical launches.
+    """
     own = next((each for each in noise if each.buffer == difference.buffer), None)
     check = _judge(difference, own)
     if own and check == "unknown":

@@ -62,7 +62,7 @@ def record_type(members: Sequence[str]) -> str:
 
 
 def record_at(members: Sequence[tuple[int, str]], size: int) -> str | None:
-    """Spells a struct type, such as `{f32,i32}`, from its `size` and (offset, type) members.
+    """Returns a struct's type text, such as `{f32,i32}`, given its (offset, type) members and size.
 
     Gaps become padding. Returns None if the members overlap or are not naturally aligned.
     """
@@ -92,7 +92,7 @@ def _codes(parts: Sequence[str]) -> str:
 
 
 def _layout(kind: str) -> str:
-    """Returns the `struct` format for a type. Its last code adds the trailing padding, as in C."""
+    """Returns the `struct` module's format string for a type, with trailing padding as in C."""
     widest = max((TYPES[member] for member in _members(kind)), key=struct.calcsize)
     return f"{_codes(_parts(kind))}0{widest}"
 
@@ -169,10 +169,10 @@ def parameter_size(argument: Argument) -> int:
 
 
 def with_value(spec: str, text: str) -> str:
-    """Returns the argument `spec` as changed by the user's edit, `text`.
+    """Applies the user's edit, `text`, to an argument `spec` such as `f32[n]:zeros`.
 
-    If `text` has a type, it replaces the whole spec. Otherwise `spec`'s type is kept, and so is its
-    length unless `text` gives one.
+    If `text` includes a type, it replaces the whole spec. Otherwise it replaces only the parts that
+    it gives: the length, the value or both.
     """
     given, kept = Spec.parse(text), Spec.parse(spec)
     if given.type:

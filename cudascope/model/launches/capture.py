@@ -23,7 +23,7 @@ from cudascope.model.launches.shape import Shape
 
 
 class Blob(Struct, frozen=True):
-    """A run of bytes in the capture's file."""
+    """A range of bytes in a capture file, with its checksum."""
 
     offset: int
     size: int
@@ -31,7 +31,7 @@ class Blob(Struct, frozen=True):
 
 
 class Block(Struct, frozen=True):
-    """One allocation that the launch can reach, or one variable of its module."""
+    """A captured piece of memory: an allocation that the launch can reach, or a module variable."""
 
     kind: Literal["device", "pinned", "variable"]
     name: str  # a variable's symbol, or the argument or variable that leads to the allocation
@@ -46,7 +46,11 @@ class Block(Struct, frozen=True):
 
 
 class Part(Struct, frozen=True):
-    """A buffer as the user sees it: the bytes of a block from one pointer argument to the next."""
+    """A buffer within a captured allocation, which is a `Block`.
+
+    A buffer starts where a pointer argument points, and ends where the next one points or the
+    allocation ends. Memory that no argument points to forms a `Part` too.
+    """
 
     name: str
     block: int  # an index into `Capture.blocks`
@@ -60,7 +64,10 @@ class Part(Struct, frozen=True):
         return self.size // size_of(self.type or "u8")
 
     def of_type(self, kind: str | None) -> "Part":
-        """Returns it with this type of element. The type is unknown if they would not fill it."""
+        """Returns a copy of this buffer with the element type `kind`.
+
+        The type becomes None if the buffer's size is not a whole number of such elements.
+        """
         return replace(self, type=kind if kind and not self.size % size_of(kind) else None)
 
 
@@ -96,7 +103,7 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @property
     def has_result(self) -> bool:
-        """Whether the launch did all of its work, so that its output is worth comparing with."""
+        """Whether the captured launch did all its work, so that a replay can be checked by it."""
         return self.code == 0 and not self.lost_work
 
     @property
@@ -110,10 +117,11 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @property
     def can_move(self) -> bool:
-        """Whether its memory can be given new addresses, by changing only the arguments.
+        """Whether the captured memory can be replayed at new addresses by changing only arguments.
 
-        A pointer just past a block's end rules that out, as in a (begin, end) pair, unless it is
-        the start of a block that the launch wrote to.
+        It can't if the memory itself holds pointers. Nor can it if an argument points just past an
+        allocation's end, as in a (begin, end) pair. Such an argument is allowed if it is also the
+        start of an allocation that the launch wrote to.
         """
         ends = {block.address + block.size for block in self.blocks}
         ends -= {block.address for block in self.blocks if block.after}
@@ -129,7 +137,7 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
         return at if at >= 0 and address < self.blocks[at].address + self.blocks[at].size else None
 
     def part_for(self, member: Member) -> Part | None:
-        """Returns the buffer that a pointer argument points to, or None if it has none here."""
+        """Returns the captured buffer that the argument `member` points to, or None."""
         if member.size != POINTER_SIZE or member.pointer is False:
             return None
         return self._part_at.get(self.word_at(member.offset))
@@ -140,10 +148,10 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        """Divides all of the memory into buffers, those of the arguments first and in order.
+        """Splits the captured memory into buffers. The arguments' buffers come first, in order.
 
-        An allocation can hold several, as with PyTorch's tensors. Where one ends is unknown, so
-        each runs to the next pointer argument, or to the allocation's end.
+        One allocation can hold several buffers, as with PyTorch's tensors. Their lengths are
+        unknown, so each extends to where the next argument points, or to the allocation's end.
         """
         pointers: dict[int, dict[int, Member]] = defaultdict(dict)
         for member in self.members:
@@ -199,5 +207,9 @@ class CapturedMemory(Struct, frozen=True):
 
     @property
     def is_comparable(self) -> bool:
-        """Whether a launch on it should give the output that the program got."""
+        """Whether a replay should reproduce the program's output.
+
+        It should if the captured launch finished its work, and the user hasn't edited the
+        arguments.
+        """
         return self.capture.has_result and self.arguments == self.capture.arguments

@@ -1,4 +1,4 @@
-"""Records of the other things that decide a launch: the binary's code, the driver and limits."""
+"""What decides a launch besides its kernel, GPU and shape: the binary, driver and limits."""
 
 from typing import Literal
 

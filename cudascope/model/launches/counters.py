@@ -67,10 +67,10 @@ class Counters(Struct, frozen=True, omit_defaults=True):
 
     @property
     def heap_peak(self) -> int | None:
-        """Returns the most bytes that were allocated at once, or None if the heap ran out.
+        """Returns an upper bound on the device heap bytes in use at once, or None if it ran out.
 
-        It is an upper bound. It is rounded up by as much as 1/64, and misses some frees, such as
-        another module's and those by cudaFree.
+        The figure is rounded up by as much as 1/64. It also misses some frees, such as those made
+        by another module or by cudaFree.
         """
         return None if self.nulls else min(self.malloc_bytes, self.most_allocated)
 

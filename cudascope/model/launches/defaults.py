@@ -31,7 +31,7 @@ def default_value(parameter: Parameter, parameters: Sequence[Parameter], count: 
 def default_length(parameters: Sequence[Parameter], values: Mapping[str, int | float]) -> str:
     """Guesses a formula for a buffer's length, such as `n`, `rows*cols` or `threads`.
 
-    It picks whichever is largest, given the arguments' `values`.
+    It picks the formula that gives the largest length with the arguments' `values`.
     """
     known = [each for each in parameters if _is_integer(each) and each.name in values]
     lengths = {

@@ -1,4 +1,4 @@
-"""The arithmetic that a saved launch may use for lengths and expected contents."""
+"""Evaluates formulas such as `rows*cols`, which give a buffer's length or expected contents."""
 
 import ast
 import operator

@@ -16,7 +16,7 @@ Stage = Literal["context", "limit", "load", "allocate", "launch", "synchronize",
 
 
 class LoadableCode(Struct, frozen=True):
-    """A cubin for the worker to load, and whether one launch can affect the next."""
+    """A cubin for the worker to load, with flags for the state that its launches leave behind."""
 
     cubin: bytes
     probed: bool = False
@@ -53,7 +53,10 @@ class Job(Struct, frozen=True):
 
     @property
     def addresses(self) -> object:
-        """Identifies the fixed addresses that a replay needs. None for any other job."""
+        """Returns a value that identifies the memory a replay must map at fixed addresses.
+
+        Returns None if the job needs no fixed addresses.
+        """
         captured = self.call and self.call.captured
         if not captured or captured.move:
             return None

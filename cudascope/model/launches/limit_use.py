@@ -1,4 +1,4 @@
-"""The record of what one run used of a limit."""
+"""Records how much of a CUDA limit, such as the stack or the heap, one run used."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Where the host made a launch, and what it passed."""
+"""Records of the host source line that made a launch, and of the arguments that it passed."""
 
 from typing import Literal
 
@@ -25,7 +25,10 @@ class HostStack(Struct, frozen=True):
 
 
 class Origin(Struct, frozen=True, kw_only=True):
-    """A host stack resolved to source lines. It is empty until `origin_of` has resolved it."""
+    """The source lines of the host call stack that made a launch or another CUDA call.
+
+    All the fields are empty until `origin_of` has looked the lines up.
+    """
 
     frames: tuple[SourceLine, ...] = ()  # every frame with a known line, the innermost first
     users_lines: tuple[SourceLine, ...] = ()  # the user's innermost C++ line, then Python line

@@ -11,7 +11,7 @@ class Stall(Struct, frozen=True):
 
 
 class HotSpot(Struct, frozen=True):
-    """A source line, or with no line information an instruction, where warps spent their time."""
+    """A source line where warps spent much time, or an instruction if there is no line info."""
 
     share: float  # of the samples
     source: SourceLine | None
@@ -19,7 +19,10 @@ class HotSpot(Struct, frozen=True):
 
 
 class Profile(Struct, frozen=True, kw_only=True):
-    """Each share is from 0 to 1, and None if the profiler did not report it."""
+    """Nsight Compute's main measurements for one launch.
+
+    Throughputs and occupancies are fractions from 0 to 1. A field is None if it was not reported.
+    """
 
     compute: float | None  # the busiest unit of the SMs, against its peak
     memory: float | None  # the busiest unit of the memory system, against its peak

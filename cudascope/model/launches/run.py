@@ -82,7 +82,10 @@ class FailedCall(Struct, frozen=True):
 
 
 class LimitRecord(Struct, frozen=True, kw_only=True):
-    """A process's CUDA limits, on the GPU where it failed or else the last GPU it started."""
+    """A process's CUDA limits, such as its stack and heap sizes.
+
+    If it used several GPUs, these are for the one where it failed, or else the last it initialised.
+    """
 
     granted: Limits = {}
     defaults: Limits = {}  # known only for the worker
@@ -138,10 +141,10 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def last_failure(self) -> FailedCall | None:
-        """Returns the process's last failed call, or None.
+        """Returns the process's last failed CUDA call, or None.
 
-        If that is a copy or a memset, an out-of-memory error since the last launch is returned
-        instead, as its likely cause.
+        There is one exception. If a copy or memset failed after an out-of-memory error, with no
+        launch in between, the out-of-memory call is returned, because it is the likely cause.
         """
         if not self.failed_calls:
             return None
@@ -178,21 +181,25 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def has_faulting_line(self) -> bool:
-        """Whether the first run gave the line inside the kernel, as a failed assert does."""
+        """Whether a failed assert has already given the faulting line inside the kernel."""
         return self.sole_suspect is not None and self.sole_suspect.assertion is not None
 
     @property
     def can_be_located(self) -> bool:
-        """Whether a rerun could tell which suspect failed, on which line, or that streams race."""
+        """Whether a rerun with `--locate` could tell more about the process's fault or hang.
+
+        It may show which kernel failed, on which line, or that there is a race between streams.
+        """
         is_unsettled = self.stopped and not self.sole_suspect
         is_all_known = self.has_faulting_line and not self.has_several_streams
         return bool(self.suspects and (self.fault or is_unsettled)) and not is_all_known
 
     @property
     def culprit(self) -> SeenLaunch | None:
-        """Returns the launch to blame, or None if that is not known.
+        """Returns the launch to blame for the process's failure, or None if that is unknown.
 
-        After a fault or a stop it is the only suspect. Otherwise it is the first refused launch.
+        After a fault or a hang, that is the launch that was running, if there is only one
+        candidate. Otherwise it is the first launch that the driver refused.
         """
         if self.fault or (self.stopped and self.suspects):
             return self.sole_suspect
@@ -242,8 +249,9 @@ class Run(Struct, frozen=True):
     def worst_first(self) -> list[ProcessRecord]:
         """Returns the processes, with the likeliest origin of the failure first.
 
-        Processes that faulted come first. Next come those that a timeout or the user stopped, from
-        least `progress` to most. Ties go to the one that failed first.
+        Processes that faulted come first. Next come those that a timeout or the user stopped,
+        starting with the one that finished the fewest launches. Ties go to the one that failed
+        first.
         """
 
         def order(process: ProcessRecord) -> tuple[bool, float, float]:

@@ -1,4 +1,4 @@
-"""The middle and the range of a launch's repeated times."""
+"""The median and the spread of a launch's times, over repeated launches."""
 
 from msgspec import Struct
 
@@ -9,6 +9,10 @@ class Spread(Struct, frozen=True):
     high_ms: float  # the 90th
 
     def differs_from(self, other: "Spread") -> bool:
-        """Whether the two times differ by more than their spreads, and by over 2%."""
+        """Whether two timings differ by more than noise.
+
+        Their 10th to 90th percentile ranges must not overlap, and their medians must be over 2%
+        apart.
+        """
         faster, slower = sorted((self, other), key=lambda each: each.median_ms)
         return faster.high_ms < slower.low_ms and faster.median_ms * 1.02 < slower.median_ms

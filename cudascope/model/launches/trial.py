@@ -67,9 +67,9 @@ class Boundary(Struct, frozen=True):
 
     @property
     def suspects(self) -> list[str]:
-        """Returns the limits that ran out in the trial at the value `fails`.
+        """Returns the limits that ran out at the argument's first failing value, `self.fails`.
 
-        If none is known to have run out, it returns the limits that could not be observed.
+        If no limit is known to have run out, it returns those that could not be observed.
         """
         if self.fails is None:
             return []
