@@ -1,1 +1,1 @@
-"""Experiments that confirm a cause and find a limit that cures it."""
+"""Reruns a kernel or program to confirm which limit ran out, and to find a value that works."""

@@ -1,7 +1,7 @@
 """Finds the largest value of a kernel's argument at which the launch passes.
 
-It approaches from below, since each fault costs a new worker. If the probes measure how much of a
-limit each value needs, it extrapolates to the value at which the limit runs out.
+It approaches from below, since every fault means restarting the GPU worker. If the probes measure
+how much of a limit each value needs, it extrapolates to the value at which the limit runs out.
 
 In a simulation with answers from 10 to 10,000, doubling and bisecting took about 18 trials, of
 which 5 failed. Extrapolating took 5 trials for a linear need and 14 for a quadratic one, and only
@@ -24,10 +24,11 @@ def find_boundary(
     max_trials: int,
     earlier: tuple[Boundary, Limits] | None = None,
 ) -> Boundary:
-    """Calls `run` with values until the largest that passes is known, or `max_trials` are used.
+    """Finds the largest value of a kernel argument that passes, calling `run` for each value.
 
-    `given` is the user's own value, which is tried if 1 fails. `earlier` holds a previous search
-    and the limits raised since then. Its passing trials are reused.
+    It stops after `max_trials` calls. It starts at 1, and tries the user's own value, `given`, if 1
+    fails. `earlier` holds a previous search, whose passing trials are reused, and the limits that
+    have been raised since.
     """
     found = Boundary({})
     raised: Limits = {}
@@ -56,14 +57,18 @@ def find_boundary(
 def _may_be_luck(trial: Trial, raised: Limits) -> bool:
     """Whether a trial may have passed only through lucky timing, and so should be repeated.
 
-    That is so if the probes measured nothing, or if its total use of a resource exceeded the limit.
+    That is so if the probes measured nothing. It is also so if the trial used more in total than a
+    limit allows at once, as when early child grids finish in time to make room for later ones.
     """
     granted = trial.granted | raised
     return not trial.enough or any(need > granted[key] for key, need in trial.enough.items())
 
 
 def _next_value(found: Boundary, low: int, raised: Limits) -> int:
-    """Picks a value above `low`, the largest that passed, and below any that failed."""
+    """Picks the next argument value to try, between `low` and the lowest failing value.
+
+    `low` is the largest value that has passed.
+    """
     guess, high = _guess_boundary(found, low, raised), found.fails
     if high is None:
         return guess or low * (2 if low < 8 else 4)
@@ -78,7 +83,8 @@ def _next_value(found: Boundary, low: int, raised: Limits) -> int:
 def _guess_boundary(found: Boundary, low: int, raised: Limits) -> int | None:
     """Guesses the argument's largest passing value, or returns None if there is no trend yet.
 
-    It extrapolates the value at which each measured limit would run out, and returns the smallest.
+    For each limit whose use was measured, it extrapolates the argument value at which that limit
+    would run out. It returns the smallest of those values.
     """
     passed = {value: each for value, each in sorted(found.trials.items()) if each.passed}
     granted = passed[low].granted | raised

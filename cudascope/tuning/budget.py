@@ -53,10 +53,10 @@ class Budget(Struct, frozen=True):
 
 
 class Patience:
-    """Picks a trial's timeout, from the times of earlier runs in which no limit ran out.
+    """Picks a timeout for each trial, so that a search doesn't wait long for a hopeless one.
 
-    A nearly full heap makes malloc very slow. So a trial is abandoned if it is far slower than a
-    run whose limits were at least as high.
+    A nearly full heap makes device malloc very slow. So a trial gets about ten times as long as an
+    earlier run took, if that run's limits were at least as high and none ran out.
     """
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
-"""Finds which limits must change, and how far.
+"""Finds which CUDA limits must be raised for a run to pass, and by how much.
 
 It raises the limits in big steps until a trial passes, lowers each to what is needed, adds a
-margin, and confirms the result. The need comes from the probes' counts, or else from bisecting.
+margin, and confirms the result. The probes' counts say what is needed, or else it bisects.
 """
 
 import itertools
@@ -130,7 +130,10 @@ class _Searcher:
         return {key: trial.granted[key] for key in raised}, trial
 
     def _lacked_memory(self, trial: Trial) -> bool:
-        """Whether the search lacked the memory to raise a suspected limit by one step (× CLIMB)."""
+        """Whether a lack of GPU memory kept the search from properly testing a suspected limit.
+
+        A proper test raises the limit to CLIMB times its first value, or to the driver's maximum.
+        """
         return any(
             trial.granted[key] < self._first.granted[key] * CLIMB
             and not _at_driver_maximum(key, trial)
@@ -138,10 +141,10 @@ class _Searcher:
         )
 
     def _lower_to_needs(self, raised: Limits, passing: Trial) -> Limits:
-        """Returns the final limits, given the `raised` ones with which the trial `passing` passed.
+        """Returns the `raised` limits, each lowered to what the code needs plus a margin.
 
-        A limit that did not have to be raised is dropped. Each other limit is lowered to what the
-        code needs, plus a margin.
+        `passing` is the trial that passed with `raised`. A limit that turns out not to need raising
+        is left out.
         """
         passes = dict(raised)
         answer: Limits = {}
@@ -173,7 +176,11 @@ class _Searcher:
         return answer
 
     def _guesses(self, key: str, low: int, high: int, *, is_measured: bool) -> list[int]:
-        """Returns the values to try before bisecting: two that may enclose the need, or one."""
+        """Returns up to two values of the limit `key` to try before bisecting from `low` to `high`.
+
+        If the probes gave an estimate, there are two values close to it, meant to bracket the real
+        need. Otherwise, if `high` was measured, there is one value just below `high`.
+        """
         likely = next((each.likely[key] for each in self.trials[::-1] if key in each.likely), 0)
         if not low < likely < high:
             return [math.ceil(high / _CLOSE_ENOUGH)] if is_measured else []
@@ -182,7 +189,11 @@ class _Searcher:
         return [likely, math.ceil(likely / _CLOSE_ENOUGH)]
 
     def _bisect(self, key: str, low: int, high: int, others: Limits, guesses: list[int]) -> int:
-        """Returns a passing value within _CLOSE_ENOUGH of the lowest one."""
+        """Bisects the limit `key` between a failing value, `low`, and a passing one, `high`.
+
+        Returns a passing value within a factor of _CLOSE_ENOUGH of the lowest that passes.
+        `guesses` are tried first, and the other limits stay as in `others`.
+        """
         while high > low * _CLOSE_ENOUGH:
             middle = next((each for each in guesses if low < each < high), math.isqrt(low * high))
             if not low < middle < high:
@@ -198,9 +209,9 @@ class _Searcher:
 
 
 def _one_step_up(key: str, trial: Trial) -> int:
-    """Returns the next value to try for a limit: what the trial was granted, times CLIMB.
+    """Returns the next value to try for a limit: CLIMB times its value in this trial.
 
-    A limit of 0 counts as one `Limit.step`.
+    If that value was 0, the limit's step size is multiplied instead.
     """
     return (trial.granted[key] or LIMITS[key].step) * CLIMB
 

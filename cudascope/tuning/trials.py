@@ -23,9 +23,10 @@ _REFUSED = "The driver refuses a call whatever the limits. Fix that, and then tu
 
 
 def find_limits(first: Run, rerun: Rerun, effort: Effort, check: Check | None = None) -> Search:
-    """Searches for limits with which the run passes, starting from the run `first`.
+    """Searches for CUDA limits with which a kernel or program passes. `first` is its first run.
 
-    With no `check`, the output is examined only for lost printf text.
+    `check` says what is wrong with a run's results, if anything. Without it, the only check of the
+    output is for lost printf text.
     """
     if (gpu := next((each.gpu for each in first.on_gpu), None)) is None:
         effort.on_trial(trial := read_run(first))
@@ -66,11 +67,10 @@ class Trials:
         return trial
 
     def _with_lost_output(self, run: Run, trial: Trial) -> Trial:
-        """Checks a passing trial for lost printf output, and returns it marked as failed if any
-        was.
+        """Checks whether a passing trial lost printf output, and if so returns it as failed.
 
-        The probes count printf calls but not lines. So it reruns with a much larger FIFO, and
-        compares the amounts of output.
+        The probes count printf calls, but not the lines printed. So this reruns with a much larger
+        FIFO, and compares the amounts of output.
         """
         fifo = trial.granted["printf_fifo"]
         if self._roomy is None:
@@ -145,9 +145,9 @@ def _printf_calls(run: Run) -> int | None:
 
 
 def _printed_less(run: Run, other: Run) -> set[str]:
-    """Returns the units ("lines", "characters") in which `run` printed less than `other`.
+    """Returns the measures ("lines", "characters") by which `run` printed less than `other`.
 
-    If `run` made fewer printf calls, it is expected to print less in proportion.
+    If `run` made fewer printf calls, `other`'s output is first scaled down in proportion.
     """
     calls, other_calls = _printf_calls(run), _printf_calls(other)
     share = min(1, calls / other_calls) if calls is not None and other_calls else 1
@@ -160,11 +160,13 @@ def _printed_less(run: Run, other: Run) -> set[str]:
 
 
 def doubted(found: Search, *, is_checked: bool) -> Search:
-    """Returns the search's result, made inconclusive if the trials don't prove it.
+    """Returns a search's result, marked "inconclusive" if its trials don't prove it.
 
-    That happens if a limit may have run out unobserved, or if lower values only timed out. The
-    result's `unchecked` lists the limits that could not be observed. It stays empty if
-    `is_checked`, which means that the user's --expect or --check accepted the passing trials.
+    They don't if a limit may have run out unobserved, or if the lower values that it tried only
+    timed out.
+
+    It also sets `unchecked` to the limits that could not be observed. That stays empty if
+    `is_checked`, which means that the user's --expect or --check verified the output.
     """
     last = found.trials[-1]
     if found.status == "not-a-limit" and last.unobserved:
