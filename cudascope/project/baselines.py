@@ -85,7 +85,7 @@ def check_destination(path: Path) -> list[Kernel]:
 
 
 def write_baseline(path: Path, kernels: Iterable[Kernel]) -> None:
-    """Writes the kernels sorted and one to a line, so that a diff shows just the changes."""
+    """Saves a baseline file, sorted and with one kernel per line, so that it diffs well."""
     check_destination(path)
     encoded = (msgspec.json.encode(entry) for entry in _entries(kernels))
     lines = sorted({msgspec.json.format(each, indent=0) for each in encoded})

@@ -40,10 +40,10 @@ def read_settings(folder: Path) -> Settings:
 
 
 def save_settings(folder: Path, changes: Mapping[str, Any]) -> None:
-    """Writes `changes`, which are fields of Settings, into the folder's cudascope.toml.
+    """Updates the folder's cudascope.toml. `changes` maps fields of Settings to new values.
 
-    Launches are added to those in the file, and other fields are replaced. An unchanged value keeps
-    the spelling that the user gave it.
+    Launches are added to those in the file, and other fields are replaced. A value that hasn't
+    changed stays exactly as the user wrote it.
     """
     import tomlkit  # slow to import, and only saving needs it
 

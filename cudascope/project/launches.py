@@ -1,4 +1,4 @@
-"""Saved launches: the TOML form that the examples and a user's own launches share."""
+"""Reads and writes saved launches in TOML, both the bundled examples and the user's own."""
 
 import os
 from collections.abc import Callable, Mapping
