@@ -69,7 +69,7 @@ def origin_of(stack: HostStack, symbol: str | None = None) -> Origin:
 
 
 def is_from_a_template(symbol: str | None) -> bool:
-    """Returns whether a kernel is one of Thrust's or CUB's, whose names say little."""
+    """Whether a kernel comes from Thrust or CUB, whose kernel names tell a user little."""
     return short_name(symbol).startswith(_TEMPLATE_LIBRARIES)
 
 
@@ -98,7 +98,8 @@ def source_lines(file: str) -> list[str]:
 def is_toolkit_header(file: str) -> bool:
     """Whether a file is one of CUDA's own headers.
 
-    An existing cuda/include folder with no cuda_runtime.h is taken to be the project's own.
+    A project may have a cuda/include folder too. If the folder exists here and has no
+    cuda_runtime.h, it is taken to be the project's.
     """
     found = _TOOLKIT_INCLUDE.match(file)
     if found is None:

@@ -31,9 +31,10 @@ class Definitions:
                 self._heads[name].append(head)
 
     def of(self, symbol: str | None, source: str) -> Place:
-        """Returns the file and line where a kernel is defined. The file defaults to `source`.
+        """Returns the file and line where a kernel is defined.
 
-        The line is unknown for overloads, and for a kernel that a macro defines.
+        The line is left out for an overloaded kernel, and for one that a macro defines. If the file
+        is unknown too, `source` is given as the file.
         """
         places = self._places.get(bare_name(symbol), [])
         if len(places) == 1:
@@ -59,7 +60,7 @@ class Definitions:
 def _defined_in(file: Path, _: watch.Stamp) -> list[tuple[str, int, str]]:
     """Lists the name, line and signature of each kernel that a file defines.
 
-    The file's stamp is only part of the cache key.
+    The second argument is unused. It makes the cache miss when the file has changed.
     """
     try:
         text = file.read_text("utf-8", "replace")

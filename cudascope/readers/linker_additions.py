@@ -17,7 +17,7 @@ _DEVICE_RUNTIME_KERNEL = (
 
 
 def is_device_runtime_kernel(symbol: str) -> bool:
-    """Whether linking with libcudadevrt brought this kernel in."""
+    """Whether a kernel belongs to the device runtime, libcudadevrt, and not to the user."""
     if symbol.startswith("__nv_static_") and "_cuda_device_runtime_" in symbol:
         return True
     return "_3d_device" in symbol and re.match(_DEVICE_RUNTIME_KERNEL, symbol) is not None
@@ -26,14 +26,14 @@ def is_device_runtime_kernel(symbol: str) -> bool:
 def own_shared(
     reported: int, arch: str | None, source: SharedSource, bank_0: int | None = None
 ) -> int | None:
-    """Returns a kernel's static shared bytes, less the 1 KiB that the driver reserves.
+    """Returns a kernel's static shared bytes, without the 1 KiB that the driver reserves.
 
-    Whether `reported` includes that reserve depends on its `source`. With CUDA 13.0, a linker's log
+    Whether `reported` includes the reserve depends on its `source`. With CUDA 13.0, a linker's log
     includes it only for sm_90. A finished cubin, and so cuobjdump, includes it from sm_90 on.
     Either may report 0 for a kernel with no shared memory.
 
-    If `arch` is unknown, a small `bank_0` (the size of constant bank 0) shows that it is older than
-    sm_90. Otherwise the result is None.
+    If `arch` is unknown, `bank_0` (the size of constant bank 0) may still show that the code is
+    older than sm_90. Returns None if there is no telling whether the reserve is included.
     """
     if reported < RESERVED_SHARED or source == "relocatable":
         return reported

@@ -18,7 +18,7 @@ _HOT_SPOTS = 3
 
 
 def read_metrics(output: str) -> dict[str, float]:
-    """Returns the first kernel's figures from `--page raw`. It is empty if none was profiled."""
+    """Parses the first kernel's metrics from ncu's `--page raw`, or returns {} for no kernel."""
     rows = _table(output, '"ID"')
     metrics = {}
     for name, text in next((row for row in rows if row["ID"]), {}).items():  # units come first

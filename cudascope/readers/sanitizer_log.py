@@ -1,4 +1,4 @@
-"""Sorts compute-sanitizer's log into real errors, harmless failed calls and its own failures."""
+"""Sorts compute-sanitizer's log into real errors, harmless failed calls and tool failures."""
 
 import re
 

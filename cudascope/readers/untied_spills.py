@@ -1,4 +1,4 @@
-"""Notes on device functions that spill, where it is unknown which kernels call them."""
+"""Builds the report's notes about device functions that spill and whose callers are unknown."""
 
 from collections.abc import Iterable
 from itertools import islice

@@ -46,7 +46,10 @@ def figures(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 
 def records(data: bytes, wanted: Container[int]) -> Iterator[tuple[int, bytes]]:
-    """Yields (attribute code, value) for each record in a section whose code is in `wanted`."""
+    """Yields (attribute code, value) for each record with a code in `wanted`.
+
+    `data` is a .nv.info or .nv.compat section.
+    """
     position, end = 0, len(data)
     while position < end:
         code, start = data[position + 1], position + 2

@@ -19,7 +19,7 @@ _FROM_DRIVER = r"vprintf|malloc|free|__assertfail|cuda[A-Z]\w+"
 def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
     """Parses a .nv.callgraph section. Returns the direct calls and the possible indirect ones.
 
-    Each is a map from a caller's symbol index to its callees'. An indirect call may reach any
+    Both map a caller's symbol index to the indices of its callees. An indirect call may reach any
     function that has the right prototype and whose address is taken.
     """
     lists: dict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -81,7 +81,10 @@ _Node = tuple[int, int]  # a unit's position, and a symbol index in it
 
 
 def _key(row: Kernel) -> Kernel:
-    """Returns the row as a lookup key, without `binary` and `awaits_link`, which change later."""
+    """Returns a kernel's record for use as a dict key.
+
+    `binary` and `awaits_link` are reset, because those fields change later.
+    """
     return replace(row, binary=None, awaits_link=False)
 
 
@@ -126,10 +129,10 @@ class CallGraph:
         )
 
     def untied(self, rows: Sequence[Kernel]) -> list[Callee]:
-        """Returns the device functions that may spill and that have no known caller in `rows`.
+        """Returns the device functions that may spill, but that no kernel is known to call.
 
-        It lists them only if one of those kernels calls through a pointer, and so might reach them
-        once it is linked.
+        `rows` are the kernels. The list is empty unless one of them calls through a pointer, since
+        only such a call could reach these functions after the link.
         """
         starts = list(filter(None, map(self._node_of, rows)))
         reached = set(starts).union(*(reachable(start, self._may_call) for start in starts))
@@ -177,16 +180,20 @@ class CallGraph:
             yield from elsewhere or [(position, index)]
 
     def _rivals(self, node: _Node, caller: int) -> list[_Node]:
-        """Returns each definition of the function `node` that the cubin `caller` could link to."""
+        """Returns each definition of a function that the calling cubin could be linked to.
+
+        `node` is the function, and `caller` is the calling cubin's position in the graph.
+        """
         function = self._function(node)
         if node[0] == caller or not function.is_visible:
             return [node]
         return [node, *self._defining(function.own.symbol, caller)]
 
     def _defining(self, symbol: str, caller: int) -> list[_Node]:
-        """Returns the definitions of `symbol` for the architecture of the unit `caller`.
+        """Finds the cubins' definitions of `symbol` that have the calling cubin's architecture.
 
-        If any are in the same file as that unit, such as an archive, only those are returned.
+        `caller` is that cubin's position in the graph. If the caller's own file, such as an
+        archive, has any definitions, only those are returned.
         """
         unit = self._units[caller]
         found = self._definitions.get((symbol, unit.arch), [])

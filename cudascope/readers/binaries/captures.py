@@ -27,7 +27,10 @@ def is_capture(path: Path) -> bool:
 
 
 def read_capture(path: Path) -> "Capture":
-    """Reads a capture's index, and checks its code. The result is cached until the file changes."""
+    """Reads a capture file's index, and verifies the checksum of the cubin in the file.
+
+    The result is cached until the file changes.
+    """
     return _read_capture(path.absolute(), str(path), watch.stamp(path))
 
 
@@ -66,7 +69,7 @@ def index_of(file: Span) -> "Capture":
 
 
 def pieces_of(file: Span, blob: "Blob") -> Iterator[bytes]:
-    """Yields a blob's bytes in pieces. After the last, it raises if they are not those saved."""
+    """Yields a blob's bytes in pieces. Raises BadInputError at the end if its checksum is wrong."""
     from xxhash import xxh3_64
 
     stored, digest = file.part(blob.offset, blob.size, "the capture"), xxh3_64()

@@ -35,7 +35,10 @@ class Stage(IntEnum):
 
 
 def _head_of(path: Path) -> bytes:
-    """A file's first bytes. Empty if it can't be read, or is a pipe that reading would drain."""
+    """Returns a file's first bytes, or b"" if the file can't be read.
+
+    A pipe also gives b"", because reading from it would consume its data.
+    """
     try:
         return Span.of_file(path).peek(0, _HEAD_SIZE) if os.path.isfile(path) else b""  # noqa: PTH113
     except BadInputError:
@@ -51,7 +54,7 @@ def is_binary(path: Path) -> bool:
 
 
 def is_build_output(path: Path) -> bool:
-    """Whether a file is a binary that a build could have made, which a capture is not."""
+    """Whether a file is a binary that a build could have made. Capture files don't count."""
     head = _head_of(path)
     return _opens_a_binary(head) and not head.startswith(captures.MAGIC)
 
@@ -98,9 +101,10 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def images(path: Path) -> Iterator[Image]:
-    """Yields each piece of device code in a binary. Raises BadInputError on reaching damage.
+    """Yields each piece of device code in a binary.
 
-    The file stays open for as long as any of the images exists.
+    Raises BadInputError when it reaches a damaged part. The file stays open for as long as any of
+    the images exists.
     """
     with naming(path):
         span = Span.of_file(path)

@@ -127,7 +127,10 @@ class Cubin:
                 self._code[index] = section if section.symbol_index else self._named(section, index)
 
     def _named(self, code: Section, index: int) -> Section:
-        """Fills in a code section's symbol from the symbol table. cuBLAS's nvjet leaves it out."""
+        """Returns a code section with its function's symbol index filled in from the symbol table.
+
+        The section headers of cuBLAS's nvjet kernels lack that index.
+        """
         with _expecting_damage():
             for at, symbol in enumerate(_SYMBOL.iter_unpack(self._symbol_table[0])):
                 _, kind, _, section, offset = symbol
@@ -200,7 +203,10 @@ class Cubin:
 
     @cached_property
     def functions(self) -> dict[str, int]:
-        """Maps each function with a code section to its symbol index, by which nvdisasm goes."""
+        """Maps each function that has a code section to its symbol index.
+
+        nvdisasm selects functions by that index.
+        """
         with _expecting_damage():
             indices = (code.symbol_index for code in self._code.values())
             return {self._symbol(index)[0]: index for index in indices}
@@ -247,7 +253,10 @@ class Cubin:
 
     @cached_property
     def _sections_with_callees(self) -> set[int]:
-        """The code sections that hold a user's device function, and not only ptxas's routines."""
+        """The indices of the code sections into which ptxas also put a user's device function.
+
+        ptxas's own helper routines don't count.
+        """
         symbols, names = self._symbol_table
         return {
             section
@@ -279,8 +288,9 @@ class Cubin:
     ) -> tuple[int | None, Spills, tuple[Callee, ...]]:
         """Measures the stack use of the functions in the code section at `index`.
 
-        `parts` are the functions that follow the section's first one. Returns the first function's
-        frame size and spills, and a Callee for each of `parts` that is not one of ptxas's routines.
+        Returns the frame size and the spills of the section's first function, and a Callee for each
+        of the later functions, which are given in `parts`. ptxas's own helper routines get no
+        Callee.
         """
         section = self._code[index]
         number = int(plain_arch(self.arch).removeprefix("sm_"))
@@ -413,14 +423,14 @@ def _arch_of(elf: Elf) -> str:
 def _were_linked(figures: dict[int, int]) -> bool:
     """Whether a function's figures were written by a linker, and not by ptxas.
 
-    It goes by the order of the records, which linkers reverse. Before CUDA 13, a cubin doesn't name
-    the tools that made it.
+    The order of the .nv.info records shows this, because linkers reverse it. Before CUDA 13, a
+    cubin doesn't name the tools that made it.
     """
     return attributes.REGISTER_COUNT in figures and next(iter(figures)) == attributes.FRAME_SIZE
 
 
 class _OwnFacts(Struct, frozen=True):
-    """What a kernel's own .nv.info section says."""
+    """The launch bounds and other attributes in one kernel's .nv.info.NAME section."""
 
     bounds: LaunchBounds
     explicit_cluster: bool

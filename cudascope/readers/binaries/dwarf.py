@@ -33,7 +33,10 @@ _HANDLES = {
 
 
 class _HoldsError(Exception):
-    """Raised for a type that holds a pointer or a handle, whose value cudascope can't make up."""
+    """Raised for a type that holds a pointer or a handle, such as a texture object.
+
+    cudascope can't generate an argument of such a type.
+    """
 
 
 def read_parameters(cubin: bytes, symbol: str, sizes: tuple[int, ...]) -> list[Parameter] | None:
@@ -56,9 +59,9 @@ def read_parameters(cubin: bytes, symbol: str, sizes: tuple[int, ...]) -> list[P
 def read_members(binary: Path, symbol: str, places: Sequence[tuple[int, int]]) -> list[Member]:
     """Lists a kernel's parameters from debug information, each followed by its members.
 
-    `places` has each parameter's offset and size. `binary` is a cubin or a host binary, in which
-    nvcc gives each kernel a stub of the same name. The list is empty if the debug information does
-    not describe the kernel.
+    `places` has each parameter's offset and size. `binary` is a cubin or a host binary. A host
+    binary works because nvcc gives each kernel a host stub of the same name. The list is empty if
+    the debug information does not describe the kernel.
     """
     try:
         with binary.open("rb") as file:
@@ -88,7 +91,10 @@ def _functions_in(scope: Entry) -> Iterator[Entry]:
 
 
 def _symbol_of(function: Entry) -> str:
-    """Returns the function's symbol, from its declaration if the entry refers to one."""
+    """Returns the symbol of a function's DWARF entry.
+
+    If the entry refers to a separate declaration, the symbol is read from there.
+    """
     if _get(function, "specification"):
         return _symbol_of(function.get_DIE_from_attribute("DW_AT_specification"))
     linked = _name(function, "MIPS_linkage_name") or _name(function, "linkage_name")
@@ -96,7 +102,10 @@ def _symbol_of(function: Entry) -> str:
 
 
 def _parameters_of(function: Entry) -> Iterator[Entry]:
-    """Yields a function's parameters. It yields none for a declaration, which has no names."""
+    """Yields the DWARF entries of a function's parameters.
+
+    Yields nothing for a mere declaration, because its parameters have no names.
+    """
     return _children(function, "" if _get(function, "declaration") else "formal_parameter")
 
 
@@ -112,7 +121,10 @@ def _named_members(found: list[Entry], offsets: list[int]) -> Iterator[Member]:
 
 
 def _parts(name: str, declared: Entry, offset: int) -> Iterator[Member]:
-    """Yields a `Member` for the whole value, then for its fields and elements, as `p.rows[2]`."""
+    """Yields a `Member` for a value, then one for each field and array element inside it.
+
+    The inner members get names such as `p.rows[2]`. Only an array's first few elements are listed.
+    """
     kind, size = _bare(declared), _size(declared)
     whole = Member(name, offset, size, _spelling(declared), pointer=_tag(kind) in _POINTERS)
     if whole.pointer:

@@ -49,7 +49,10 @@ class Image(Struct, frozen=True):
 
     @property
     def code(self) -> Code:
-        """Describes the image as a `Code`, for the launch rules. Tile IR counts as "unknown"."""
+        """The image's kind and architecture, in the form that the launch rules take.
+
+        The kind of Tile IR is given as "unknown".
+        """
         return Code("unknown" if self.kind == "tile" else self.kind, self.arch)
 
     @property
@@ -110,7 +113,7 @@ def _from_lz4(packed: bytes, size: int) -> bytes | None:
 
 
 def fatbin_images(span: Span) -> Iterator[Image]:
-    """The images in a .fatbin file, or in a host binary's section of several fatbins."""
+    """Yields the images in a .fatbin file, or in all the fatbins of a host binary's section."""
     position = 0
     while position < span.size:
         magic, header_size, size = span.unpack(_HEADER, position, "a fatbin's header")

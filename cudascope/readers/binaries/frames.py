@@ -58,15 +58,17 @@ class UnwindTable:
             self._records.setdefault(start + _ADDRESS_AT, (address, Frame(leb128(found[1]), rules)))
 
     def frames(self, section: int) -> dict[int, Frame]:
-        """The frames in a code section, by their function's offset. Empty frames are left out."""
+        """Maps the offset of each function in a code section to its stack frame, if it has one."""
         return self._by_section.get(section, {})
 
     def stack_of_one_call(self, section: int) -> int:
-        """Returns the kernel's frame size plus its largest callee's, or 0 if no callee has one.
+        """Returns a lower bound on a kernel's stack: its frame plus its largest callee's frame.
 
-        This is a lower bound on the kernel's stack. If the cubin records less, ptxas could not size
-        the stack, as with recursion, and has silently left out the callees' frames. Only callees in
-        the kernel's own section count, which is where an optimised build puts them.
+        Returns 0 if no callee has a frame. Only callees in the kernel's code section count, which
+        is where an optimised build puts them.
+
+        If the cubin records a smaller stack than this, ptxas could not size the stack, as with
+        recursion, and silently left out the callees' frames.
         """
         if not self._callees_have_frames:  # as in nearly every cubin of a large library
             return 0

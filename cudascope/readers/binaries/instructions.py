@@ -25,7 +25,7 @@ class Instructions:
         self._old = arch_number < _VOLTA
 
     def local_bytes(self, *offsets: int) -> tuple[int, int]:
-        """Returns the local memory bytes (stored, loaded) by the instructions at `offsets`."""
+        """Returns how many bytes of local memory the instructions at `offsets` (store, load)."""
         code, stored, loaded = self._code, 0, 0
         store, load = (_OLD_STORE, _OLD_LOAD) if self._old else (_STORE, _LOAD)
         for offset in offsets:
@@ -65,9 +65,9 @@ class Instructions:
     def frame(self, function: range, unwound: int) -> int:
         """Returns the size of the function's stack frame, as ptxas counts it.
 
-        `unwound` is the frame size from the unwind table. If it is 0, as for optimised code before
-        sm_70, the size is read from the instructions. Room for aligning the stack pointer is added
-        to either.
+        `unwound` is the frame size from the unwind table. If that is 0, as for optimised code
+        before sm_70, the size is read from the instructions. The result includes any padding that
+        aligns the stack pointer.
         """
         if self._old:
             size = unwound or -self._old_constant(function, _OLD_MOVE_STACK)
@@ -94,7 +94,10 @@ class Instructions:
         return _signed(next(found, 0) >> 20, 32)
 
     def calls(self, function: range) -> list[int] | None:
-        """Returns the offsets, in this section, that the function calls. None before sm_70."""
+        """Returns the target of each call that the function makes, as an offset in this section.
+
+        Returns None for code older than sm_70, whose calls are not decoded.
+        """
         return None if self._old else list(self._calls(function))
 
     def _calls(self, function: range) -> Iterator[int]:

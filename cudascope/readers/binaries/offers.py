@@ -26,7 +26,8 @@ _ELF_VERSION = slice(20, 24)
 class Contents(Struct, frozen=True):
     """The kernels in a cubin or PTX image, and the image's CUDA version.
 
-    For a cubin, that is the version that built it. For PTX, it is the oldest that can read it.
+    A cubin's version is that of the toolkit that built it. For PTX, it is the oldest version whose
+    driver can compile the PTX.
     """
 
     symbols: Set[str | None]
@@ -34,7 +35,7 @@ class Contents(Struct, frozen=True):
 
 
 def toolkit_of(cubin: bytes) -> Version | None:
-    """The CUDA version that built a cubin, if it says."""
+    """Returns the CUDA version that built a cubin, or None if the cubin doesn't record it."""
     number = int.from_bytes(cubin[_ELF_VERSION], "little")  # 129 for 12.9; later cubins have 1
     if number >= 10:
         return divmod(number, 10)

@@ -37,7 +37,8 @@ MIN_BYTES_TO_CACHE = 16 << 20
 def read_binary(path: Path, progress: Progress | None = None) -> Report:
     """Reads the kernels of any kind of binary.
 
-    `progress` gets the rows so far and the fraction done. The list grows, so copy it to keep it.
+    `progress` is called with the kernels read so far and the fraction done. That list keeps
+    growing, so a callback that stores it should make a copy.
     """
     found = read_each_cubin(path, progress)
     return tie_callees(found.report, found.unlinked)
@@ -142,9 +143,9 @@ class _Rows:
                 self.kernels.append(kernel)
 
     def settled(self) -> tuple[Kernel, ...]:
-        """Returns the final rows, dropping a kernel's pre-link row if it also has a linked one.
+        """Returns the final list of kernels. A linked kernel replaces its unlinked version.
 
-        A program has both, because it keeps the cubins that it was linked from.
+        A program holds both versions, because it keeps the cubins that it was linked from.
         """
         if not self._relocatable:
             return tuple(self.kernels)
@@ -158,7 +159,10 @@ class _Rows:
 
 
 def _readings(cubins: list[Image], path: Path) -> Generator[_Reading, None, None]:
-    """Reads the cubins in order, with threads if they are large. Damage is yielded, not raised."""
+    """Yields the result of reading each cubin, in order. Uses threads if the cubins are large.
+
+    For a damaged cubin, the BadInputError is yielded instead of raised.
+    """
 
     def read(image: Image) -> _Reading:
         try:

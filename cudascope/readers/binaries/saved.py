@@ -25,7 +25,7 @@ _Saved = tuple[int, list[_Column], tuple[Diagnostic, ...], tuple[Unit, ...]]
 
 
 def saved_report(path: Path, read: Callable[[], BinaryReport]) -> BinaryReport:
-    """The cached report of this file if it has not changed. Otherwise reads and caches it."""
+    """Returns the cached report of an unchanged file, or else calls `read` and caches that."""
     stamp, store = watch.stamp(path), Cache()
     key = repr(("report", str(path), str(path.absolute()), stamp, package_stamps()))
     if (saved := store.get(key)) is not None:
@@ -66,5 +66,8 @@ def _decode(saved: bytes) -> BinaryReport:
 
 @cache
 def package_stamps() -> watch.Stamps:
-    """Returns the stamps of cudascope's own files, for cache keys that an upgrade must change."""
+    """Returns a change stamp (time, size and inode) for each of cudascope's own Python files.
+
+    Cache keys include these, so that an upgrade invalidates the cache.
+    """
     return watch.stamps(sorted(Path(cudascope.__file__).parent.rglob("*.py")))

@@ -1,8 +1,8 @@
 """Counts the spills of the functions in one code section, as ptxas counts them.
 
-From CUDA 12.6 on, ptxas marks each spill instruction in the cubin. The figures that it prints also
-count the registers that a function saves and restores for its caller. Those are found from the
-unwind table.
+From CUDA 12.6 on, ptxas marks each spill instruction in the cubin. ptxas's printed totals also
+count the registers that a function saves and restores for its caller. This module finds those
+registers in the unwind table.
 """
 
 import struct
@@ -25,14 +25,17 @@ _MARKS_LOST_AT_ONCE = 8192  # a record's length has 16 bits, and ptxas lets it w
 
 
 class Part(Struct, frozen=True):
-    """A function that an optimised build has put in its caller's section."""
+    """A device function that an optimised build has placed in its caller's code section."""
 
     symbol: str | None  # None for one of ptxas's own routines, which it leaves out of its figures
     code: range
 
 
 def marks_spills(version: bytes | None) -> bool:
-    """Whether ptxas marked a function's spills, given its CUDA_VERSION record."""
+    """Whether the ptxas that built a function marks spill instructions, as 12.6 and later do.
+
+    `version` is the function's CUDA_VERSION record in the cubin.
+    """
     return int.from_bytes(version or b"", "little") >= _MARKED_FROM
 
 
@@ -81,11 +84,11 @@ class SectionSpills:
         return callees
 
     def _saved(self, function: range) -> int | None:
-        """Returns the bytes that a function stores to preserve its caller's registers.
+        """Returns how many bytes a function stores to preserve its caller's registers.
 
-        Stores marked as spills are not counted. Returns None if the function has no unwind record,
-        or a store can't be found. Stores are matched by register, because from sm_100 on the unwind
-        table's offsets can be outdated.
+        Stores that ptxas marked as spills are not counted. Returns None if the function has no
+        unwind record, or if the store of a saved register can't be found. Stores are found by
+        register number, because from sm_100 on the unwind table's offsets can be outdated.
         """
         if (unwound := self._frames.get(function.start)) is None:
             return None

@@ -49,9 +49,9 @@ class BinarySet:
         self._rows_shown = False
 
     def refresh(self, progress: Progress | None = None) -> Report:
-        """Reads what has changed, and returns all the kernels.
+        """Rereads the binaries that have changed, and returns the kernels of all the binaries.
 
-        A file that has become unreadable gives a warning and keeps its rows.
+        If a file has become unreadable, its earlier kernels stay listed, with a warning.
         """
         self._finder.scan()
         stamps = self._finder.binaries
@@ -70,7 +70,7 @@ class BinarySet:
         return self._report()
 
     def search(self, roots: Iterable[Path]) -> None:
-        """Replaces the roots, from the next refresh on."""
+        """Sets the files and folders that the next refresh will search."""
         self._finder.roots = list(roots)
 
     def with_device_code(self) -> list[BinaryFile]:
@@ -129,7 +129,7 @@ class BinarySet:
         return _File(stamp, binary, notes, host_only, found.unlinked)
 
     def _show(self, progress: Progress, path: Path, rows: list[Kernel], fraction: float) -> None:
-        """Reports progress with the rows so far, unless it is too soon after the last time."""
+        """Calls `progress` with the kernels read so far, unless the last call was too recent."""
         first_rows = bool(rows) and not self._rows_shown
         if time.monotonic() < self._next_progress and not first_rows:
             return
@@ -174,8 +174,8 @@ def callable_functions(units: Iterable[Unit]) -> frozenset[str]:
 def _latest_time(stamp: watch.Stamp) -> int:
     """Returns the latest time, in nanoseconds, at which a file may have been modified.
 
-    A time in whole seconds is moved to the end of that second. CMake's install truncates a copy's
-    time, which would make it look older than the objects that it was linked from.
+    A time in whole seconds is moved to the end of that second. CMake's install step truncates times
+    to seconds, so an installed program could otherwise look older than its own object files.
     """
     modified = stamp[0] if stamp else 0
     return modified if modified % _SECOND_NS else modified + _SECOND_NS - 1

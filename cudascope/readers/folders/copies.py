@@ -25,9 +25,9 @@ class BinaryFile(Struct, frozen=True, eq=False):
 
     @property
     def step(self) -> tuple[bool, Stage]:
-        """Returns a key that sorts files in build order: unlinked first, and then by `stage`.
+        """A key that sorts files in build order: unlinked first, and then by `stage`.
 
-        A file may have been built from files with a lower key.
+        A file can only have been built from files with a lower key.
         """
         return any(kernel.linked for kernel in self.kernels), self.stage
 
@@ -73,9 +73,9 @@ def current_rows(binaries: list[BinaryFile]) -> tuple[Kernel, ...]:
 def _current(copies: list[_Copy]) -> list[_Copy]:
     """Picks which copies of one kernel to list.
 
-    It keeps the copies in programs, and adds any from an object or archive that has not been linked
-    into a program yet. A copy that is older than the object it was built from is dropped as stale,
-    unless its figures still match some object file.
+    Copies in programs are kept, and so are those in objects or archives that have not been linked
+    into a program yet. A copy is dropped as stale if its file is older than the object it was built
+    from, unless its figures still match some object file.
     """
     kept = [copy for copy in copies if copy.binary.stage is Stage.PROGRAM]
     parts = [copy for copy in copies if copy.binary.stage is not Stage.PROGRAM]
@@ -96,8 +96,8 @@ def _current(copies: list[_Copy]) -> list[_Copy]:
 def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Copy | None:
     """Guesses which of the `kept` copies was built from the copy `part`, or returns None.
 
-    It has to guess, since no binary records what it was linked from. Among the copies from a later
-    build step, it prefers one whose figures match no object file, and then the closest path.
+    No binary records what it was linked from. The candidates are the copies from later build steps.
+    Those whose figures match no object file are preferred, and then the one with the closest path.
     """
     return max(
         (copy for copy in kept if copy.step > part.step),
@@ -109,8 +109,9 @@ def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Cop
 def _closeness(part: BinaryFile, whole: BinaryFile) -> tuple[bool, int, int]:
     """Returns a sort key for how likely it is that `whole` was built from `part`.
 
-    The key has three items: (1) whether `part`'s path has `whole`'s name, as CMakeFiles/app.dir/a.o
-    has app; (2) how many leading folders they share; (3) `whole`'s modification time.
+    The key has three items: (1) whether `whole`'s name appears in `part`'s path, as "app" does in
+    CMakeFiles/app.dir/a.o; (2) how many leading folders the paths share; (3) `whole`'s modification
+    time.
     """
     target = whole.path.name.partition(".")[0]
     shared = sum(takewhile(bool, map(eq, part.path.parts, whole.path.parent.parts)))

@@ -36,7 +36,10 @@ def folder_stamp(folder: Path) -> watch.Stamp:
 
 
 def list_folder(folder: Path, *, is_root: bool) -> dict[str, os.DirEntry[str]]:
-    """A folder's entries by name. Empty if it is unreadable, or a nested Python environment."""
+    """Returns a folder's entries by name, or {} if the folder can't be read.
+
+    A virtualenv or conda environment also gives {}, unless it is the root of the search.
+    """
     try:
         with os.scandir(folder) as listing:
             entries = {entry.name: entry for entry in listing}

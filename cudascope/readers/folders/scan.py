@@ -47,8 +47,9 @@ class BinaryFinder:
     def scan(self, *, only_changed: bool = False) -> None:
         """Searches the roots, and updates `binaries` and `watched`.
 
-        A root that is a file always counts as a binary, and so does a file that was one in the last
-        scan. With `only_changed`, a folder is listed again only if an entry was added or removed.
+        A root that is a file always counts as a binary. So does any file that was a binary in the
+        last scan. With `only_changed`, a folder is listed again only if an entry was added or
+        removed.
         """
         folders: dict[Path, _Folder] = {}
         binaries: watch.Stamps = {}
@@ -97,7 +98,7 @@ class BinaryFinder:
     def _list(self, path: Path, stamp: watch.Stamp) -> _Folder:
         """Sorts one folder's entries into subfolders, possible binaries and data files.
 
-        A data file costs one stat, and is opened only when it has changed.
+        A known data file is opened again only if `stat` shows that it has changed.
         """
         folder, known = _Folder(stamp), self._folders.get(path, _Folder(None)).data
         entries = list_folder(path, is_root=path in self.roots)
@@ -142,7 +143,7 @@ def is_in_a_check_folder(file: Path) -> bool:
 
 
 def _is_ruled_out(name: str) -> bool:
-    """Whether the name alone shows that a file is no product of the build.
+    """Whether a file's name alone shows that it is text or a scratch file, and so can be skipped.
 
     Most of a project's files are text, and opening each would be slow on NFS.
     """
@@ -152,8 +153,8 @@ def _is_ruled_out(name: str) -> bool:
 def _is_entered(folder: Path) -> bool:
     """Whether to search this folder for binaries.
 
-    Hidden folders and tools' folders are skipped. A symbolic link could lead to a toolkit or a data
-    set, so it is followed only if it seems to be a build folder.
+    Hidden folders, package folders and compiler-test folders are skipped. A symbolic link could
+    lead to a toolkit or a data set, so it is followed only if it seems to lead to a build folder.
     """
     if belongs_to_a_tool(folder.name) or _CHECK_FOLDER.fullmatch(folder.name):
         return False
@@ -177,7 +178,7 @@ def _identity(folder: Path) -> object:
 
 
 def _without_aliases(binaries: watch.Stamps) -> watch.Stamps:
-    """Keeps one name of a file that has several, such as libx.so and libx.so.1."""
+    """Drops the extra names of any file that has several, such as libx.so and libx.so.1."""
     names: dict[object, Path] = {}
     for path in sorted(binaries, key=os.path.islink):
         names.setdefault(binaries[path] or path, path)  # a stamp includes the inode

@@ -9,10 +9,10 @@ Owner = TypeVar("Owner")
 
 
 class Claims(Generic[Owner]):
-    """Tracks the functions that a log has named, but whose line of figures has not come yet.
+    """Matches lines of figures to the functions that a log has named earlier.
 
-    While several are waiting, a line could belong to any of them. They are then given figures only
-    if all of their lines turn out to be equal.
+    If several functions are waiting for their line, a line could belong to any of them. Those
+    functions get figures only if all the lines turn out to be equal.
     """
 
     def __init__(self) -> None:
@@ -27,9 +27,10 @@ class Claims(Generic[Owner]):
         self.waiting += 1
 
     def withdraw(self, owner: Owner) -> None:
-        """Stops waiting for `owner`'s line, which the log lacks, so that later lines still match.
+        """Stops waiting for the figures of the function `owner`, because the log lacks them.
 
-        Does nothing unless `owner` is the only function waiting.
+        That keeps later lines from being matched to it. Does nothing unless `owner` is the only
+        function waiting.
         """
         if self.waiting == 1 and self._agreed and len(self._owners) == 1 and owner in self._owners:
             self._reset()
@@ -37,7 +38,8 @@ class Claims(Generic[Owner]):
     def settle(self, figures: object) -> list[Owner]:
         """Takes one line's figures, and returns the functions that they certainly belong to.
 
-        The list is empty while more lines are awaited, and if the lines disagreed.
+        Returns an empty list until every waiting function's line has come, and also if those lines
+        differ.
         """
         self._agreed &= self._figures is None or self._figures == figures
         self._figures = figures

@@ -69,7 +69,7 @@ def _source_diagnostic(line: str, found: re.Match[str]) -> Diagnostic:
 
 
 def unsized_stack(message: Message | None) -> str | None:
-    """Returns the kernel that a "cannot be statically determined" warning names, or None."""
+    """Returns the kernel's symbol if `message` warns that its stack size can't be determined."""
     if message and "cannot be statically determined" in message.text:
         return _named_symbol(message.text[:MAX_MESSAGE_LENGTH])
     return None
@@ -94,7 +94,7 @@ class DiagnosticList:
             self._keep(tool_diagnostic(message))
 
     def add_from_source(self, line: str, found: re.Match[str]) -> None:
-        """Adds a line that `find_source_message` has matched as `found`."""
+        """Adds an error or warning about source code. `found` is `find_source_message`'s match."""
         line = line[:MAX_MESSAGE_LENGTH]
         trail, self._open = self._trails.take(line[: found.start()]), None
         if self._admits(line, found["level"].lower()):
@@ -102,14 +102,17 @@ class DiagnosticList:
             self._open = line
 
     def add_trail(self, line: str) -> None:
-        """Reads a line that may say how the compiler reached the last message, or the next."""
+        """Reads a line of context, such as "required from" or "In file included from".
+
+        If it names a line of the user's code, that is attached to the message that it belongs to.
+        """
         if (place := self._trails.read(line[:MAX_MESSAGE_LENGTH])) and self._open:
             last = self._kept[self._open]
             trail = (*last.reached_from[: MOST_PLACES - 1], place)
             self._kept[self._open] = replace(last, reached_from=trail)
 
     def listed(self, unfinished: Diagnostic | None) -> list[Diagnostic]:
-        """Returns the messages so far, plus `unfinished`, which the next line may still extend."""
+        """Returns the messages so far, plus `unfinished`, a message that may have more lines."""
         diagnostics = list(self._kept.values())
         if unfinished is not None and unfinished.message not in self._kept:
             diagnostics.append(unfinished)
@@ -120,9 +123,9 @@ class DiagnosticList:
         return diagnostics
 
     def _admits(self, message: str, level: str) -> bool:
-        """Whether to keep a message: it must be new, and its severity must be under the limits.
+        """Whether to keep a message. Repeats are refused, as are messages over a severity's quota.
 
-        A message that is over the limits is counted as left out.
+        Those over the quota are counted, so that the report can say how many were left out.
         """
         if message in self._kept:
             return False

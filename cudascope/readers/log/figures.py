@@ -1,4 +1,4 @@
-"""The numbers in a resource line."""
+"""Parses the numbers in ptxas's "N bytes stack frame" and "Used N registers" lines."""
 
 import re
 

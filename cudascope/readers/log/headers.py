@@ -45,9 +45,9 @@ def split_messages(line: str) -> tuple[str, list[Message]]:
 
 
 def split_cut_header(line: str) -> tuple[str, str]:
-    """Splits a line that ends in part of a header, such as "ptxas info", after wrapping.
+    """Splits off a partial header, such as "ptxas info", that wrapping left at a line's end.
 
-    Returns the text before that part, and the part, which is "" if there is none.
+    Returns the rest of the line and the partial header, which is "" if there is none.
     """
     if line.endswith(("ptxas", "nvlink", "info")) and (cut := _CUT_HEADER.search(line)):
         return line[: cut.start()], cut[1]

@@ -1,4 +1,4 @@
-"""Turns chunks of text into whole lines, free of what terminals and build tools add."""
+"""Turns chunks of text into whole lines, and strips escape codes, timestamps and tags."""
 
 import re
 from collections.abc import Iterator

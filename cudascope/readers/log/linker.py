@@ -17,7 +17,10 @@ class LinkerReader:
         self._usages: dict[str | None, Claims[tuple[int, str] | None]] = {}
 
     def properties(self, symbol: str, target: str | None, line: str) -> None:
-        """Takes a "Function properties for" line, which names the kernel of a later usage line."""
+        """Handles the linker's "Function properties for" line.
+
+        That line names the kernel whose figures come in a later "used N registers" line.
+        """
         claims = self._usages.setdefault(target, Claims())
         if is_device_runtime_kernel(symbol):
             claims.expect(None)
@@ -32,7 +35,7 @@ class LinkerReader:
         claims.expect((row, quote(line, symbol)))
 
     def usage(self, usage: UsageLine, target: str | None, line: str) -> None:
-        """Takes a "used N registers" line."""
+        """Handles the linker's "used N registers" line, and gives its figures to their kernel."""
         claims = self._usages.get(target)
         if claims is None or not claims.waiting:
             self._link(self._table.put(Kernel(None, target or self._assumed_arch)), usage, line)
@@ -41,10 +44,11 @@ class LinkerReader:
             self._link(row, usage, f"{heading}\n{line}")
 
     def _linked_arch(self, rows: dict[str | None, int]) -> str | None:
-        """Guesses the architecture of a link whose log names none.
+        """Guesses a linked kernel's architecture, when the linker's log doesn't name it.
 
-        `rows` are the kernel's earlier rows, by architecture. If just one is not linked yet, or
-        there is only one, its architecture is returned. Otherwise the assumed architecture is.
+        `rows` maps each architecture that the kernel was already logged for to its row. The guess
+        is the only architecture that is not linked yet, or else the only one logged. Failing both,
+        it is the reader's default.
         """
         unlinked = [arch for arch, row in rows.items() if not self._table.kernels[row].linked]
         candidates = unlinked or list(rows)

@@ -72,7 +72,8 @@ class LogParser:
     def functions(self) -> dict[FunctionKey, Callee]:
         """Every device function's figures, by symbol and architecture, as a new dict.
 
-        A file with no kernels never names its architecture, so its functions get the assumed one.
+        ptxas names no architecture for a file without kernels, so that file's functions get the
+        parser's default `arch`.
         """
         return self._ptxas.functions()
 
@@ -81,20 +82,23 @@ class LogParser:
         """Whether the log suggests -rdc code, whose figures the device link may still change.
 
         The signs are an nvcc command with -rdc, or device functions that ptxas compiled separately.
-        -G causes the second too, so this may be true with no -rdc.
+        -G also compiles them separately, so this may be true without -rdc.
         """
         return self._echoes_rdc or self._ptxas.has_separate_functions
 
     def feed(self, text: str) -> None:
         """Parses the next piece of the log.
 
-        The last statement may be incomplete, so it is held until more text or `finish` comes.
+        The last line may be incomplete or wrapped, so it is held until the next `feed` or `finish`.
         """
         for block in self._lines.blocks(text):
             self._read_block(self._unwrapper.take(block))
 
     def finish(self) -> None:
-        """Parses the text that `feed` held back, as if the log ended here. More may follow."""
+        """Parses the text that `feed` held back, as if the log ended here.
+
+        `feed` may still be called afterwards.
+        """
         self.feed("\n")
         self._read_block(self._unwrapper.release())
         self._cut_header = ""
@@ -175,7 +179,10 @@ class LogParser:
                 self._statement = self._resources.read(message.header, message.text, final=False)
 
     def _read_headerless(self, line: str) -> None:
-        """Reads a line with no tool's header: a continuation, a compile error or bare figures."""
+        """Reads a line that lacks a header such as `ptxas info :`.
+
+        It may be the rest of the previous line, a compile error, or figures on their own.
+        """
         text = without_prefix(line)
         start = STATEMENT_START.search(text)
         if self._message and not start and _is_indented_under(self._message, line):
@@ -222,7 +229,8 @@ class LogParser:
 def _has_rdc_command(block: str) -> bool:
     """Whether the text has an nvcc command with -rdc or -dc.
 
-    It looks back from each flag, because flags are rare and "nvcc" may fill a line.
+    It finds the flags first and then looks back for "nvcc". That is faster, since the flags are
+    rare and a line may repeat "nvcc" many times.
     """
     for flag in _RDC_FLAG.finditer(block):
         earliest = max(0, flag.start() - _LONGEST_COMMAND)

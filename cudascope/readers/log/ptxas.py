@@ -12,7 +12,7 @@ FunctionKey = tuple[str, str | None]  # symbol and architecture
 
 
 class _Function(Struct, eq=False):
-    """A function that ptxas reported without a "Compiling entry" line, usually a device one."""
+    """A function that ptxas reported with no "Compiling entry" line: usually a device function."""
 
     symbol: str | None
     lines: list[str]
@@ -23,7 +23,7 @@ class _Function(Struct, eq=False):
 
 
 class PtxasReader:
-    """Builds kernels from ptxas's statements, with a method for each kind of statement.
+    """Builds kernels from the lines of `ptxas -v`, with a method for each kind of line.
 
     For each kernel, ptxas prints an announcement ("Compiling entry function"), then its properties,
     frame, usage ("Used N registers") and compile time. The properties and frames of its callees
@@ -143,10 +143,10 @@ class PtxasReader:
             self._file_latest()
 
     def _start_announced(self) -> list[int]:
-        """Marks each kernel with a "Compiling entry" line as waiting for its usage line.
+        """Marks the kernels named by "Compiling entry" lines as waiting for "Used N registers".
 
-        Returns their rows. This is for logs that lack the "Function properties" lines, which
-        normally do that.
+        Returns their rows. A kernel's "Function properties" line normally marks it, but some logs
+        lack those lines.
         """
         rows = [row for rows in self._announced.values() for row in rows]
         self._announced = {}
@@ -155,9 +155,10 @@ class PtxasReader:
         return rows
 
     def _unannounced_entry(self) -> int:
-        """Adds a kernel for a usage line with no "Compiling entry" line, and returns its row.
+        """Adds a kernel for a "Used N registers" line that had no "Compiling entry" line.
 
-        Only kernels have a usage line, so the function named just before the line is that kernel.
+        Returns the new row. Only kernels get such a line, so the function that the log named last
+        is taken to be the kernel.
         """
         function, self._latest = self._latest or _Function(None, []), None
         self._frames.withdraw(function)
@@ -167,9 +168,10 @@ class PtxasReader:
         return self._table.put(Kernel(function.symbol, self._assumed_arch, log=log, **frame))
 
     def _file_latest(self) -> None:
-        """Records the function that was named last as a device function.
+        """Records the most recently named function as a device function, and not a kernel.
 
-        Call it once it is clear that no "Used N registers" line follows, as one would for a kernel.
+        Call this once it is clear that the function has no "Used N registers" line, which only
+        kernels get.
         """
         function, self._latest = self._latest, None
         if function is None or function.symbol is None:

@@ -1,7 +1,7 @@
 """Recognises the lines in which ptxas and the linkers report a function's resources.
 
-Each is passed to that tool's reader. A "statement" is one such line, which a terminal may have
-wrapped over several.
+Each line is passed to the reader for the tool that printed it. In this package, a "statement" is
+one such line, which a terminal may have wrapped over several.
 """
 
 import re
@@ -32,10 +32,11 @@ class ResourceReader:
         self._linker = linker
 
     def read(self, header: str, text: str, final: bool) -> tuple[str, str] | None:
-        """Reads one statement. Returns None, or its header and text if it is incomplete.
+        """Parses one resource line of ptxas or a linker, and passes it to that tool's reader.
 
-        The caller then appends the next line and calls again. `final` says that no more text will
-        come, so an incomplete statement is read as far as it goes.
+        Returns None once the line is handled. If the line is incomplete, returns `header` and
+        `text`, and the caller appends the next line and calls again. With `final`, no more text
+        will come, so an incomplete line is parsed as far as it goes.
         """
         line = header + text
         if text[:1].isdigit():

@@ -32,7 +32,7 @@ class LoggedKernels:
         return self._rows.get(symbol, {})
 
     def put(self, kernel: Kernel) -> int:
-        """Stores a kernel and returns its row. It replaces any of the same symbol and arch."""
+        """Stores a kernel and returns its index, replacing any with the same symbol and arch."""
         row = len(self.kernels)
         if kernel.symbol is not None:
             row = self._rows.setdefault(kernel.symbol, {}).setdefault(kernel.arch, row)
@@ -43,9 +43,10 @@ class LoggedKernels:
         return row
 
     def with_replaced(self, latest: list[Kernel]) -> Iterator[Kernel]:
-        """Yields each kernel in `latest`, after any earlier reports of it with other figures.
+        """Yields the kernels in `latest`, each preceded by its earlier versions in the log.
 
-        `latest` has one kernel for each entry of `self.kernels`, in the same order.
+        An earlier version is yielded only if its figures differ. `latest` has one kernel for each
+        entry of `self.kernels`, in the same order.
         """
         for row, kernel in enumerate(latest):
             replaced = self._replaced.get(row)
@@ -58,10 +59,10 @@ class LoggedKernels:
 
 
 class SymbolsAhead:
-    """The kernel symbols named in warnings, kept until their figures arrive.
+    """A set of kernel symbols that ptxas named in warnings, before printing the kernels' figures.
 
-    Without -v no figures arrive, so the oldest symbols that have no row are dropped to
-    bound memory.
+    Without -v the figures never come. So, to bound memory, the oldest symbols that still have no
+    figures are dropped.
     """
 
     def __init__(self, table: LoggedKernels) -> None:
@@ -81,19 +82,20 @@ class SymbolsAhead:
 
 
 def figures_of(kernel: Kernel) -> tuple[object, ...]:
-    """Returns the figures used to tell whether two reports are of the same code.
+    """Returns the figures that show whether two log entries for a kernel describe the same code.
 
-    They are the registers, the stack frame, the shared bytes (rounded up) and, last, the spills.
+    They are, in order: registers, stack frame, shared bytes (rounded up) and spills.
     """
     shared = kernel.shared and kernel.shared + -kernel.shared % _SHARED_PADDING
     return kernel.registers, kernel.stack_frame, shared, spilled(kernel)
 
 
 def rows_for(reports: list[Kernel]) -> list[Kernel]:
-    """Merges the reports of one symbol and architecture into a row per distinct set of figures.
+    """Merges a log's entries for one symbol and architecture, keeping each distinct set of figures.
 
-    All distinct sets are kept, since a log doesn't say whether they are kernels of several files or
-    one kernel that was recompiled. The order of the reports, which varies under -j, has no effect.
+    Differing entries are all kept, since a log doesn't say whether they are kernels of several
+    files or one kernel that was recompiled. Their order, which varies under `make -j`, has no
+    effect.
     """
     if compiles := [each for each in reports if not each.linked and not _lacks_only_spills(each)]:
         # The linker reports no spills, so a linked kernel takes those of the worst compile.
@@ -112,7 +114,7 @@ def rows_for(reports: list[Kernel]) -> list[Kernel]:
 
 
 def _lacks_only_spills(kernel: Kernel) -> bool:
-    """Whether it has registers but no spill figures, as in cuobjdump's report."""
+    """Whether a kernel has a register count but no spill figures, as in cuobjdump's report."""
     return kernel.spill_stores is None and kernel.registers is not None
 
 

@@ -1,4 +1,4 @@
-"""Reads the lines around a compiler's message that say how the compiler reached its place."""
+"""Reads the context around a compiler's message: instantiations, macro expansions, includes."""
 
 import os
 import re
@@ -26,17 +26,20 @@ _AFTER = (
 
 
 class Trails:
-    """Collects the user's own lines that instantiated, expanded or included a message's place."""
+    """Collects the lines of the user's code that led to a compiler's error or warning.
+
+    They are the template instantiations, macro uses and #includes that the compiler lists with it.
+    """
 
     def __init__(self) -> None:
         self._required: list[Place] = []
         self._included: list[Place] = []
 
     def read(self, line: str) -> Place | None:
-        """Reads a line that is not itself an error or a warning.
+        """Reads a line of context, such as "required from" or "in expansion of".
 
-        Returns the user's place that it adds to the previous message, if any. A line that belongs
-        to the next message is remembered for `take`.
+        If the line follows its message and points into the user's code, returns that file and line.
+        Context that precedes its message is saved for `take`.
         """
         if not any(word in line for word in TRAIL_KEYWORDS):
             return None
@@ -52,9 +55,10 @@ class Trails:
         return _users_place(found) if found else None
 
     def take(self, file: str | None) -> tuple[Place, ...]:
-        """Returns the places read ahead of a message about `file`, innermost first, and resets.
+        """Returns and clears the saved lines of the user's code that led to a message about `file`.
 
-        An #include counts only if the message has no other line of the user's.
+        The innermost comes first. An #include is returned only if there is no other line, and
+        `file` is not the user's.
         """
         required, included = self._required, self._included
         self._required, self._included = [], []

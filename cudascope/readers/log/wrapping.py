@@ -1,7 +1,7 @@
 """Rejoins the lines of ptxas, nvlink and cuobjdump that a terminal has wrapped.
 
-A terminal breaks a line anywhere, and a copy of its screen may drop or add spaces at the break.
-Since the tools' wording is fixed, it shows which lines belong together and where spaces go.
+A terminal breaks a line anywhere, and a copy of its screen may drop or add spaces at the break. The
+tools' wording is fixed, so matching it shows which lines belong together and where spaces go.
 """
 
 import re
@@ -29,7 +29,7 @@ _WORD = re.compile(
 class Unwrapper:
     """Rejoins wrapped lines as a log streams in.
 
-    The last statement is held back while the next piece of the log may still continue it.
+    A tool's last line is held back for as long as the next piece of the log may continue it.
     """
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ def _end_of(text: str, statement: int) -> int:
 
 
 def _mended(text: str) -> str:
-    """Returns the text with each wrapped statement joined into one line.
+    """Rejoins every line of ptxas, nvlink or cuobjdump that is wrapped in `text`.
 
     The search is slow, so it covers only the stretch from the tools' first line to their last.
     """
@@ -72,7 +72,7 @@ def _mended(text: str) -> str:
 
 
 def _mend(found: re.Match[str]) -> str:
-    """Returns one matched statement without its line breaks, as the tool printed it."""
+    """Returns a matched line of tool output with its wrapping undone, as the tool printed it."""
     statement = found[0].rstrip(f" \n{_MARKS}")
     after = found[0][len(statement) :]
     if "\n" not in statement:
@@ -92,7 +92,7 @@ def _mend(found: re.Match[str]) -> str:
 
 
 def _spaced(text: str) -> str:
-    """Restores the spacing of a wrapped statement.
+    """Restores the spaces in a line of tool output that was wrapped.
 
     It removes all whitespace, and then puts one space between the words that `_WORD` recognises.
     """
@@ -100,14 +100,14 @@ def _spaced(text: str) -> str:
 
 
 def _loose(*phrases: str) -> str:
-    """A pattern that matches any of the phrases, even with a break after any character."""
+    """Returns a regex that matches any of the phrases, with line breaks allowed anywhere."""
     letters = (phrase.replace(" ", "") for phrase in phrases)
     return f"(?:{'|'.join(''.join(re.escape(c) + _GAP for c in each) for each in letters)})"
 
 
 @cache
 def _statements() -> re.Pattern[str]:
-    """A pattern for every kind of statement, wrapped or not."""
+    """Returns a regex for every kind of line in the tools' resource reports, wrapped or not."""
     size = _NUMBER + _loose("bytes")
     arch = rf"{_loose('sm_')}[0-9](?:{_GAP}[0-9]){{1,2}}(?:{_GAP}[af])?"
     target = rf"{_loose('(target:')}{arch}{_GAP}\)"
