@@ -36,8 +36,9 @@ def with_launch_bounds(
 ) -> BoundedBuild:
     """Compiles one kernel of `base` as if it had `__launch_bounds__(threads, blocks)`.
 
-    It recompiles the source where it can, since the compiler's front end reads the bounds too, and
-    otherwise edits the PTX. Pass `to_launch` if the result will run, and not only give figures.
+    The source is recompiled where possible, since the compiler's front end reads the bounds too.
+    Otherwise the PTX is edited. Set `to_launch` if the result will be run, so that the bounds are
+    kept off its child kernels.
     """
     assert base.module is not None
     # __launch_bounds__ can't be combined with a required block size.
@@ -70,7 +71,10 @@ def with_bounds_in_ptx(base: Build, symbol: str, threads: int, blocks: int | Non
 
 @lru_cache(maxsize=32)
 def _with_bounds_in_source(base: Build, symbol: str, threads: int, blocks: int | None) -> Build:
-    """Compiles the source again, with the bounds on every kernel."""
+    """Recompiles the source with these launch bounds forced on every kernel in it.
+
+    Where it can, ptxas then compiles only the kernel `symbol`.
+    """
     with scratch_folder() as scratch:
         header = scratch / "bounds.h"
         header.write_text(_BOUNDING_HEADER.format(bounds=_arguments(threads, blocks)))

@@ -54,7 +54,7 @@ class Build(Struct, frozen=True, eq=False):  # compared by identity, so its vari
 
     @property
     def files(self) -> frozenset[Path]:
-        """The files that it depends on: the source, its headers, and nvcc itself."""
+        """The files that this build depends on: the source, its headers, and nvcc itself."""
         return self.sources | ({self.compiler.path} if isinstance(self.compiler, Nvcc) else set())
 
     @property
@@ -70,7 +70,11 @@ class Build(Struct, frozen=True, eq=False):  # compared by identity, so its vari
         return self.source.path.endswith(".ptx")
 
     def kernel(self, symbol: str | None) -> Kernel | None:
-        """Finds a kernel by its symbol, ignoring the hash that differs between builds of a file."""
+        """Finds a kernel by its symbol.
+
+        nvcc puts a hash in some symbols, such as those in an anonymous namespace. The hash is
+        ignored, because it differs between builds of a file.
+        """
         wanted = stable_symbol(symbol or "")
         return next(
             (each for each in self.report.kernels if stable_symbol(each.symbol or "") == wanted),
@@ -79,7 +83,10 @@ class Build(Struct, frozen=True, eq=False):  # compared by identity, so its vari
 
 
 def choose_compiler(source: Source, nvcc: str | None) -> Compiler:
-    """Picks nvcc if there is one, or else NVRTC. Examples use NVRTC unless `nvcc` is given."""
+    """Picks nvcc if one is found, or else NVRTC.
+
+    cudascope's bundled examples always use NVRTC, unless `nvcc` is given.
+    """
     path = None if source.bundled and nvcc is None else find_nvcc(nvcc or source.nvcc)
     return _compiler(path, watch.stamp(path) if path else None)
 
@@ -88,7 +95,7 @@ def choose_compiler(source: Source, nvcc: str | None) -> Compiler:
 def _compiler(nvcc: Path | None, _: watch.Stamp) -> Compiler:
     """Returns a cached compiler for this nvcc, or NVRTC if `nvcc` is None.
 
-    The file's stamp is part of the cache key, so that a replaced nvcc is noticed.
+    The second argument is unused. It makes the cache miss when nvcc has been replaced.
     """
     if nvcc is not None:
         return Nvcc(nvcc)
@@ -98,7 +105,10 @@ def _compiler(nvcc: Path | None, _: watch.Stamp) -> Compiler:
 
 
 def nearest_supported(compiler: Compiler, arch: str | None) -> str:
-    """Returns `arch` if the compiler supports it, else the next older target, else its oldest."""
+    """Returns `arch` if the compiler supports it, or else the nearest older target that it does.
+
+    If there is no older one, returns the compiler's oldest target.
+    """
     wanted = int(re.sub(r"\D", "", arch or "0"))
     if arch and wanted in compiler.architectures:
         return arch
@@ -135,9 +145,9 @@ def compile_ptx(
     *,
     name_in_log: str = PTX_INPUT,
 ) -> Build:
-    """Compiles PTX, whether it is a file's text, an image in a binary or a rewritten module.
+    """Compiles PTX text, which may come from a .ptx file, a binary or a rewritten module.
 
-    `source` is the file that the PTX came from, and is not read.
+    `source` only says where the PTX came from. That file is not read.
     """
 
     def assemble(flags: Flags) -> CompileResult:
@@ -148,7 +158,7 @@ def compile_ptx(
 
 
 def with_ptx(base: Build, ptx: str) -> Build:
-    """Compiles `ptx` in place of the build's own, for its architecture and with its flags."""
+    """Compiles `ptx` with the same architecture, compiler and flags as the build `base`."""
     built = compile_ptx(ptx, base.source, base.arch, base.compiler, base.flags)
     return replace(built, sources=base.sources)
 
@@ -235,7 +245,10 @@ def _report_of(result: CompileResult, module: Module | None, arch: str, origin: 
 
 
 def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
-    """Adds the callees defined in other files. Their registers and stack frames are unknown."""
+    """Adds to a kernel's callees the functions that `module` calls but does not define.
+
+    They get no figures, since their code is in other files.
+    """
     if kernel.symbol is None or kernel.symbol not in module.functions:
         return kernel
     missing = tuple(
@@ -262,7 +275,7 @@ def _with_cubin_facts(kernel: Kernel, built: Kernel | None) -> Kernel:
 
 
 def with_ptx_facts(kernel: Kernel, module: Module | None, frames: dict[str, Callee]) -> Kernel:
-    """Adds what only the PTX shows: launch bounds, behaviour, parameter size and callees.
+    """Adds facts from the PTX to a kernel: launch bounds, behaviour, parameter size and callees.
 
     `frames` has the figures of the module's device functions, by symbol.
     """

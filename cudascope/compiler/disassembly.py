@@ -1,4 +1,4 @@
-"""Disassembles a kernel with nvdisasm, for its instructions or its `Behaviour`."""
+"""Disassembles a kernel with nvdisasm, to list its code or to see if it recurses or allocates."""
 
 import hashlib
 import re
@@ -69,7 +69,7 @@ def _with_unknown_spills(function: Function) -> Function:
 
 
 def behaviour_of(cubin: Path, kernel: Kernel) -> Behaviour:
-    """Reads from machine code whether the kernel or its child grids recurse, allocate and so on."""
+    """Disassembles a kernel to see if it or its child grids recurse, call malloc and so on."""
     data = cubin.read_bytes()
     key = hashlib.sha256(data).digest(), kernel.symbol or ""
     if key not in _behaviours:
@@ -96,7 +96,10 @@ def _read_behaviour(path: Path, data: bytes, kernel: Kernel) -> Behaviour:
 
 
 def _own_behaviour(path: Path, cubin: Cubin, kernels: Sequence[Kernel]) -> Behaviour:
-    """Returns the combined `Behaviour` of these kernels and their callees, not child grids."""
+    """Disassembles kernels and their callees, to learn whether any recurse, call malloc and so on.
+
+    Child grids are not followed.
+    """
     symbols, indices = {kernel.symbol or "" for kernel in kernels}, cubin.functions
     reaches = list(map(cubin.reach, symbols))
     reached = {name for names, _ in reaches for name in names}

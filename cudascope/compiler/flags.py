@@ -70,7 +70,7 @@ class Flag(Struct, frozen=True):
 
 
 class Flags(Struct, frozen=True):
-    """An ordered list of flags. Long names are stored in their short form, as -I."""
+    """An ordered list of nvcc flags. Long names are shortened, so --include-path becomes -I."""
 
     given: tuple[Flag, ...] = ()
 
@@ -124,11 +124,11 @@ class Flags(Struct, frozen=True):
 
     @property
     def for_one_cubin(self) -> "Flags":
-        """Drops the flags that choose targets and output files, which cudascope sets itself."""
+        """These flags without those that choose targets and output files, which cudascope sets."""
         return self.without(*_TARGETS, "-o", "-c")
 
     def from_folder(self, folder: Path) -> "Flags":
-        """Returns the flags with paths made absolute against `folder`, and -optf expanded."""
+        """Returns the flags with paths made absolute against `folder`, and -optf files read in."""
         return Flags(tuple(each for flag in self.given for each in _from_folder(flag, folder)))
 
     @property
@@ -138,14 +138,14 @@ class Flags(Struct, frozen=True):
 
     @property
     def for_device_code(self) -> "Flags":
-        """Drops a command's input files and output options, leaving what affects the code."""
+        """These flags without input files and output options, which don't affect device code."""
         linked = (flag.name for flag in self.given if flag.name.endswith(_LINKED_SUFFIXES))
         return self.without(*_ABOUT_OUTPUT, *self.files, *linked)
 
 
 def _from_folder(flag: Flag, folder: Path) -> Iterable[Flag]:
     def anchored(name: str) -> str:
-        """Makes a name absolute if it exists in `folder`, or else leaves it for nvcc to find."""
+        """Returns `name` as an absolute path if it exists in `folder`, and otherwise unchanged."""
         return str(folder / name) if os.path.lexists(folder / name) else name
 
     names = (flag.value or "").split(",")

@@ -1,4 +1,4 @@
-"""Finds a source's headers by reading it, since NVRTC and a failed nvcc don't list them."""
+"""Finds a source's headers from its #include lines, as NVRTC and a failed nvcc don't list them."""
 
 import os
 import re
@@ -10,10 +10,10 @@ _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*([<"])([^>"
 
 
 def included_files(source: Path, flags: Flags) -> set[Path]:
-    """Returns the source, the headers that it includes, and the paths searched for them.
+    """Returns the source, the headers that it includes, and every path searched for a header.
 
-    Paths that were searched in vain are listed so that a watcher notices a header created there.
-    Symbolic links are not resolved, so that it also notices a link that is pointed elsewhere.
+    Paths where no header was found are listed too, so that a file watcher notices if one is created
+    there. Symbolic links are not resolved, so that the watcher also notices a retargeted link.
     """
     folders = [Path(name) for value in flags.values("-I", "-isystem") for name in value.split(",")]
     folders.append(source.parent)

@@ -15,7 +15,7 @@ _NOT_CODE = re.compile(r'"(?:\\.|[^"\\\n])*"|\'\\?.\'|//[^\n]*|/\*.*?\*/', re.S)
 
 @lru_cache(maxsize=32)
 def qualified(instance: str, base: Build) -> str:
-    """Adds the namespaces that the user left out, so that blur<5> becomes filters::blur<5>."""
+    """Adds any missing namespaces to a template instance: blur<5> becomes filters::blur<5>."""
     template = template_of(instance)
     *given, name = template.split("::")
     found: set[str] = set()
@@ -34,7 +34,7 @@ def qualified(instance: str, base: Build) -> str:
 
 
 def _namespaces_around(kernel: str, text: str) -> Iterator[list[str]]:
-    """Yields the enclosing namespaces of each __global__ function of that name in `text`."""
+    """Yields the enclosing namespaces of each __global__ function called `kernel` in `text`."""
     opened: list[str] = []
     tokens = rf"\bnamespace\s+([\w:]+)\s*\{{|[{{}}]|\b__global__\b[^{{}};]*?\b{kernel}\s*\("
     for token in re.finditer(tokens, _NOT_CODE.sub("", text) if kernel in text else ""):

@@ -22,11 +22,11 @@ class CompileResult(Struct, frozen=True):
 class Compiler(Hashable, Protocol):
     @property
     def title(self) -> str:
-        """Its name and version, for the screen."""
+        """The compiler's name and version, for display."""
 
     @property
     def architectures(self) -> list[int]:
-        """The targets that it knows, such as 75 and 90, in rising order."""
+        """The architectures that the compiler supports, such as 75 and 90, in rising order."""
 
     def compile(
         self, source: Path, arch: str, flags: Flags, instance: str | None = None
@@ -37,4 +37,4 @@ class Compiler(Hashable, Protocol):
         """
 
     def assemble(self, ptx: str, arch: str, flags: Flags) -> CompileResult:
-        """Compiles PTX. Call it through `build.compile_ptx`, which also reads the result."""
+        """Compiles PTX to a cubin. Callers should use `build.compile_ptx`, which parses the log."""

@@ -27,8 +27,8 @@ class _Line(Struct, gc=False):
 def read_listing(listing: str) -> Iterator[Function]:
     """Yields the listing's functions, without the NOPs that pad their ends.
 
-    Branches name an address in place of a label, since labels are numbered across the whole cubin.
-    An instruction inlined from a toolkit header is given the line of the code that called it.
+    Branch labels are replaced by addresses, since labels are numbered across the whole cubin. An
+    instruction inlined from a toolkit header gets the source line of the code that called it.
     """
     functions: dict[str, list[_Line]] = {}
     lines: list[_Line] = []

@@ -30,10 +30,10 @@ def offered_by_binary(path: Path, symbol: str) -> Binary | None:
 
 
 def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary | None:
-    """Lists the code images that a build of this source would have, or returns None.
+    """Lists the cubins or PTX that the user's own build of this source would contain.
 
-    They are known only for a PTX file, and for flags that embed only cubins, including one for
-    `arch`.
+    That is known in two cases: the source is a PTX file, or `flags` embed only cubins, one of which
+    is for `arch`. Otherwise returns None.
     """
     if path.suffix == ".ptx":
         if (target := ptx_target(text)) is None:
@@ -46,7 +46,7 @@ def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary 
 
 
 def ptx_kernels(path: Path) -> dict[Kernel, Module]:
-    """The kernels in a binary's PTX images, without figures, each with its parsed module."""
+    """Maps each kernel in a binary's PTX to its parsed module. The kernels have no figures."""
     found: dict[Kernel, Module] = {}
     with naming(path):
         for image in (each for each in _readable(path) if each.kind == "ptx"):

@@ -1,4 +1,4 @@
-"""Finds a running program's kernels in the cubins that it loaded, and says what they can do."""
+"""Finds a running program's kernels in the cubins that it loaded, to read their full figures."""
 
 import threading
 from collections import defaultdict
@@ -32,7 +32,7 @@ class LoadedKernels:
         self._described: dict[tuple[Kernel, tuple[Path, Kernel] | None], Kernel] = {}
 
     def add(self, cubins: Sequence[Path]) -> None:
-        """Reads the new cubins. `cubins` is all of them so far, in the order that they loaded."""
+        """Reads any cubins not read yet. `cubins` lists all that were loaded, in load order."""
         with self._adding:
             for path in cubins[len(self._read) :]:
                 self._read.append(path)  # first, since another thread may look its kernels up
@@ -48,7 +48,8 @@ class LoadedKernels:
     def described(self, seen: Kernel, cubins_loaded: int, executable: Path) -> Kernel:
         """Returns the kernel with its cubin's figures, and with its `behaviour` filled in.
 
-        The behaviour comes from disassembling the cubin, or else from the executable's PTX.
+        `behaviour` says whether it recurses, calls malloc and so on. That comes from disassembling
+        the cubin or, if no cubin has the kernel, from the executable's PTX.
         """
         key = seen, self._find(seen, cubins_loaded)
         if key not in self._described:

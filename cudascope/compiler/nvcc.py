@@ -21,7 +21,7 @@ _SUBSTITUTION = re.compile(r"`|\$\(")
 
 
 def find_tool(name: str, nvcc: str | None) -> str | None:
-    """Finds one of the toolkit's other programs, on PATH or else beside nvcc."""
+    """Finds a toolkit program, such as compute-sanitizer, on PATH or else beside nvcc."""
     compiler = find_nvcc(nvcc)
     beside_nvcc = shutil.which(name, path=compiler.resolve().parent) if compiler else None
     return shutil.which(name) or beside_nvcc
@@ -90,7 +90,10 @@ class Nvcc:
     def _cubin(
         self, source: Path, folder: Path, arch: str, flags: Flags, extra: list[str]
     ) -> tuple[str, bytes | None]:
-        """Compiles, and device-links relocatable code. Returns the log, and the cubin if made."""
+        """Compiles `source` to a cubin, and device-links it if the code is relocatable.
+
+        Returns the log and the cubin, which is None on failure.
+        """
         cubin = folder / _COMPILED
         common = ["-cubin", f"-arch={arch}"]
         ok, log = self.run(*common, "-Xptxas=-v", *extra, *flags.words, source, "-o", cubin)
@@ -117,10 +120,11 @@ class Nvcc:
 
 
 def _library_path() -> str:
-    """Returns LD_LIBRARY_PATH without its empty entries, or /dev/null if none is left.
+    """Returns the LD_LIBRARY_PATH for nvcc: the current one without its empty entries.
 
-    nvcc prepends its own folder and a colon. An empty entry after that would load libraries from
-    the working folder, which may not be trusted.
+    An empty entry would load libraries from the working folder, which may not be trusted. If no
+    entry is left, returns /dev/null, because nvcc prepends its own folder and a colon, which would
+    make an empty entry.
     """
     folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     return ":".join(folders) or os.devnull

@@ -89,7 +89,10 @@ def _link(code: bytes | str, arch: str, flags: Flags) -> tuple[str, bytes | None
 def link(
     parts: Sequence[bytes | str], options: Sequence[str], *, device_runtime: bool = False
 ) -> tuple[str, bytes | None]:
-    """Links relocatable cubins and PTX with nvJitLink. Returns the log, and the cubin if made."""
+    """Links relocatable cubins and PTX with nvJitLink.
+
+    Returns the log and the linked cubin, which is None on failure.
+    """
     linker = nvjitlink.create(len(options) + 1, [*options, "-no-cache"])
     try:
         cubin = None
@@ -115,14 +118,14 @@ def link(
 
 
 def _fetch(program: object, size_of: Callable[..., Any], read: Callable[..., Any]) -> bytes:
-    """Reads one of an NVRTC program's outputs, given its pair of size and read functions."""
+    """Reads an NVRTC output, such as the PTX, using NVRTC's get-size and get functions for it."""
     buffer = bytearray(size_of(program)[1])
     read(program, buffer)
     return bytes(buffer)
 
 
 def _linked(linker: int, size_of: Callable[..., int], read: Callable[..., None]) -> bytes:
-    """Reads one of an nvJitLink linker's outputs, given its pair of size and read functions."""
+    """Reads an nvJitLink output, such as the cubin, using the get-size and get functions for it."""
     buffer = bytearray(size_of(linker))
     if buffer:
         read(linker, buffer)

@@ -25,10 +25,10 @@ from cudascope.system import watch
 def prebuilt(
     source: Source, name: str | None, gpu: Architecture | None, compiler: Compiler
 ) -> tuple[Build, str]:
-    """Returns the kernel's code that the driver would load on `gpu`, and the kernel's symbol.
+    """Extracts from a binary the code that the driver would load on `gpu` for the kernel `name`.
 
-    That is a cubin that runs there, or else the binary's PTX, compiled. The result is cached until
-    the file changes.
+    Returns a Build and the kernel's symbol. The code is a cubin that runs on that GPU, or else is
+    compiled from the binary's PTX. The result is cached until the file changes.
     """
     return _prebuilt(source, name, gpu, compiler, watch.stamp(Path(source.path)))
 
@@ -72,7 +72,7 @@ def _from_cubin(
 
 
 def _symbol_named(path: Path, name: str | None) -> str:
-    """Returns the symbol of the kernel that the user means, which may exist only as PTX."""
+    """Returns the symbol of the binary's kernel that matches `name`, even if it is only in PTX."""
     report = read_binary(path)
     kernels = report.kernels
     if hiding_note(report.diagnostics) and not (name and matching_kernels(kernels, name)):
@@ -96,6 +96,6 @@ def compile_embedded(
 
 @lru_cache(maxsize=8)
 def possible_calls(built: Build) -> tuple[DeviceCall, ...]:
-    """Says which of launch, malloc and printf the cubin may call, going by its symbols."""
+    """Returns which device-side calls (child launch, malloc, printf) the cubin has symbols for."""
     assert built.cubin is not None
     return device_calls(Cubin(built.cubin).symbol_names)

@@ -16,7 +16,7 @@ from cudascope.readers.binaries import parameter_sizes
 def parameters_of(built: Build, symbol: str) -> tuple[Parameter, ...]:
     """Describes a kernel's parameters, from debug information or else from its mangled name.
 
-    If neither source describes them, only their sizes are filled in.
+    If neither describes the parameters, only their sizes are filled in.
     """
     sizes = sizes_of(built, symbol)
     if sizes and (cubin := _with_debug_information(built)):

@@ -3,8 +3,8 @@
 nvcc has no option to edit the PTX of a build. So the steps that `nvcc --dryrun` prints are run one
 by one, and the PTX is rewritten just before ptxas.
 
-`swapping/` adds probes to programs that are already built. It isn't used here, because it can't
-measure the stack, and without -rdc it refuses some recursive functions.
+`swapping/` adds probes to programs that are already built. It isn't used here, because it can
+measure the stack only in some cases, and without -rdc it refuses some recursive functions.
 """
 
 import re
@@ -19,10 +19,11 @@ from cudascope.system import processes
 
 
 def build_program(base: Build, folder: Path, probes_for: Architecture | None) -> tuple[Path, Build]:
-    """Builds the executable in `folder`. Returns its path, and a Build of its unprobed code.
+    """Builds an executable in `folder` from the source of `base`.
 
-    `probes_for` is the architecture to add probes for. With None, the program gets no probes, and
-    is built with line information.
+    Returns the executable's path, and a Build of its device code without probes. `probes_for` is
+    the architecture to add probes for. If it is None, the program gets line information instead of
+    probes.
     """
     if not isinstance(base.compiler, Nvcc):
         raise UnavailableError(

@@ -110,8 +110,8 @@ class Module:
     def behaviour(self, kernel: str) -> Behaviour | None:
         """Says what the kernel and its child grids can do, such as recurse or call malloc.
 
-        Returns None, for unknown, if they call a function in another file and no recursion,
-        indirect call or alloca was found in this one.
+        Returns None if that is unknown: they call a function in another file, and the code in this
+        module shows no recursion, indirect call or alloca.
         """
         reached = [self.functions[name] for name in {kernel} | self.reach(kernel, children=True)]
         external = [function.symbol for function in reached if function.body is None]
@@ -180,7 +180,7 @@ class Module:
 
     @cached_property
     def _kernels_behind_pointers(self) -> set[str]:
-        """The kernels whose address is stored somewhere, so that any launch may start them."""
+        """The kernels whose address is stored somewhere, so any child launch may start them."""
         kept = self._defined(self._names_in_tables, kernels=True)
         for symbol, function in self.functions.items():
             body = function.body or ""
@@ -197,9 +197,10 @@ class Module:
         return {name for name in known if self.functions[name].is_kernel == kernels}
 
     def with_directives(self, directives: dict[str, str]) -> str:
-        """Returns the PTX with new `directives` on some kernels, given by symbol.
+        """Returns the PTX with new directives on some kernels.
 
-        Those kernels' own .maxntid, .maxnreg and .minnctapersm are removed.
+        `directives` maps a kernel's symbol to the text to add. Any .maxntid, .maxnreg or
+        .minnctapersm that such a kernel already had is removed.
         """
         text = self.text
         chosen = sorted((self.functions[name] for name in directives), key=lambda f: -f.opener)
@@ -211,7 +212,7 @@ class Module:
 
 
 def device_calls(symbols: Sequence[str]) -> tuple[DeviceCall, ...]:
-    """Says which of launch, malloc and printf these function symbols stand for."""
+    """Returns which device-side calls (child launch, malloc, printf) are among these symbols."""
     return tuple(
         call
         for call, patterns in _DEVICE_CALLS.items()
@@ -220,7 +221,7 @@ def device_calls(symbols: Sequence[str]) -> tuple[DeviceCall, ...]:
 
 
 def _keeps_address(body: str, kernel: str) -> bool:
-    """Whether the code does more with the kernel's address than pass it to a call."""
+    """Whether the PTX `body` uses the address of `kernel` for anything but a call's argument."""
     registers = re.findall(rf"\bmov\.[ub]64\s+([\w%]+)\s*,\s*{re.escape(kernel)}\s*;", body)
     uses = re.findall(rf"^.*(?:{'|'.join(registers)})\b.*$", body, re.M)
     return any("st.param" not in use and kernel not in use for use in uses)

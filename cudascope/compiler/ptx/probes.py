@@ -68,7 +68,7 @@ def can_measure_stack(module: Module) -> bool:
 
 
 def instrument(module: Module, *, stack: bool = True) -> str:
-    """Returns the module's PTX with its child launches, malloc and printf calls counted.
+    """Returns the module's PTX with probes that count child launches, mallocs and printfs.
 
     With `stack`, it also adds code that measures the stack's depth.
     """
@@ -92,8 +92,9 @@ def instrument(module: Module, *, stack: bool = True) -> str:
 def wrappers_for(symbols: Sequence[str]) -> tuple[str, dict[str, str]]:
     """Generates PTX for counting wrappers, to link with cubins that call `symbols`.
 
-    Returns the PTX, without a header, and a map from each symbol to its wrapper's name. The two
-    names are equally long, so that one can overwrite the other in a cubin's string table.
+    Returns the PTX, without a header, and a map from each symbol to its wrapper's name. Each
+    wrapper's name is as long as its symbol, so it can overwrite the symbol in a cubin's string
+    table.
     """
     text, names = "", {}
     for symbol in symbols:
@@ -115,14 +116,17 @@ def _globals(wrapped: Iterable[str]) -> str:
 
 
 def _peeks(wrapped: Sequence[str], module: Module) -> str:
-    """Declares the PeekAtLastError functions that the wrappers call and the module lacks."""
+    """Returns PTX declarations of the PeekAtLastError functions that the wrappers need.
+
+    Those that `module` already declares are left out.
+    """
     peeks = {_peek(symbol) for symbol in wrapped if PARAMETER_BUFFER.fullmatch(symbol)}
     missing = sorted(peeks - module.functions.keys())
     return "".join(f"\n.extern .func (.param .b32 code) {peek}();" for peek in missing)
 
 
 def _add(counter: str, amount: str = "1") -> str:
-    """PTX that adds to one of the counters."""
+    """Returns PTX that atomically adds `amount` to the probe counter named `counter`."""
     return f"red.global.add.u64 [%counters+{offset_of(counter)}], {amount};\n"
 
 
@@ -157,9 +161,10 @@ _DROPPED_COPY = f"setp.eq.u32 %fine, %code, 999;\n@%fine mov.b32 %code, {PENDING
 
 
 def _grow_heap(size: str) -> str:
-    """PTX that adds to the bytes allocated, and raises the counter of their peak.
+    """Returns PTX that adds `size` to the heap bytes in use, and updates the counter of their peak.
 
-    Host memory is slow, so the counter goes up in steps: it may be up to 1/64 too high.
+    That counter is in host memory, which is slow. So it is raised in steps, and may be up to 1/64
+    too high.
     """
     return f"""{{
 .reg .b64 %now, %peak, %step; .reg .pred %known;
@@ -179,9 +184,10 @@ sub.u64 %step, %now, %peak;
 
 
 def _each_slot(address: str, body: str) -> str:
-    """PTX that runs `body` for each slot of the table that may hold `address`, until it leaves.
+    """Returns a PTX loop over the slots where `address` may be in the hash table of allocations.
 
-    `body` finds the slot in %slot and the address's bits in %key, and leaves through FOUND.
+    `body` is the PTX to run for each slot. It gets the slot's address in %slot and the hash key in
+    %key, and can branch to FOUND to end the loop.
     """
     return f"""{{
 .reg .b64 %key, %slot, %end, %entry, %units; .reg .pred %is;
@@ -228,7 +234,7 @@ mul.lo.s64 %units, %units, -16;
 
 
 def _refusal() -> str:
-    """PTX that counts a refused child launch, whose error is in %code."""
+    """Returns PTX that counts a refused child launch. It expects the error code in %code."""
     return (
         _add("launches_refused")
         + f"setp.eq.u32 %fine, %code, {PENDING_EXCEEDED};\n"
@@ -238,14 +244,18 @@ def _refusal() -> str:
 
 
 def _peek(symbol: str) -> str:
-    """Returns the PeekAtLastError symbol with the same prefix as this GetParameterBuffer symbol."""
+    """Returns the name of the PeekAtLastError function that goes with a GetParameterBuffer symbol.
+
+    nvcc prefixes both with either `cuda` or `__cudaCDP2`.
+    """
     return f"{symbol.partition('GetParameterBuffer')[0]}PeekAtLastError"
 
 
 def _counting(function: Function) -> str | None:
-    """Returns the PTX that a wrapper runs after the real call. None if the call has no counter.
+    """Returns the PTX with which a wrapper counts a call to `function`, such as malloc.
 
-    The call's arguments are in %a<index>_<byte offset>, and its result is in %result.
+    Returns None if such calls are not counted. The PTX finds the call's arguments in
+    %a<index>_<byte offset>, and its result in %result.
     """
     symbol = function.symbol
     if LAUNCH.fullmatch(symbol):
@@ -286,7 +296,10 @@ def _signature(function: Function, name: str) -> str:
 
 
 def _wrapper(function: Function, counting: str, name: str) -> str:
-    """PTX for a function `name` that calls `function`, runs `counting` and returns the result."""
+    """Returns the PTX of a wrapper, called `name`, around `function`.
+
+    The wrapper makes the real call, runs the PTX in `counting` and returns the call's result.
+    """
     loads, declarations, stores = "", "", ""
     for index, size in enumerate(function.parameter_sizes):
         declarations += f"{_declare(f'pass{index}', size)};\n"
@@ -338,10 +351,11 @@ def _with_stack_marks(module: Module) -> str:
 
 
 def _stack_mark(counter: str, slot: int, adjust: str = "") -> str:
-    """Returns PTX that stores the stack pointer in `counter` if it is the largest so far.
+    """Returns PTX that keeps the largest value of the stack pointer in the counter `counter`.
 
-    `adjust` is PTX that first transforms the pointer. `slot` selects the counter's copy in device
-    memory.
+    `adjust` is PTX that first transforms the pointer, such as inverting it to track the smallest
+    value. The counter is in slow host memory, so a copy in device memory, at index `slot`, is
+    checked first.
     """
     # Host memory is slow, so only the thread that sets a new record writes there.
     record = f"[{STACK_MARKS_SYMBOL}+{4 * slot}]"

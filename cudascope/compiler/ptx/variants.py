@@ -1,4 +1,4 @@
-"""Other builds of the same code: with line information, with one kernel only, or with probes."""
+"""Makes variants of a build: with line information, with one kernel only, or with probes."""
 
 import re
 from functools import lru_cache
@@ -23,10 +23,10 @@ def with_line_information(base: Build) -> Build:
 
 
 def only_kernel(flags: Flags, symbol: str) -> Flags:
-    """Adds the flag that makes ptxas compile only this kernel, which is faster.
+    """Adds the flag that makes ptxas compile only the kernel `symbol`, which is faster.
 
-    The flags are returned unchanged for relocatable code, and for a symbol that contains a hash,
-    since that may differ in the next compile.
+    The flags are returned unchanged for relocatable code. The same goes for a symbol that contains
+    one of nvcc's hashes, since the hash may differ in the next compile.
     """
     if flags.relocatable or stable_symbol(symbol) != symbol or not re.fullmatch(r"\w+", symbol):
         return flags

@@ -23,7 +23,11 @@ _NOT_FOR_CODE = ("-v", "--verbose", "-c", "--compile-only", "--generate-line-inf
 
 
 class UnprobedError(ProblemError):
-    """A module can't be probed. The message completes a sentence that starts "A module of FILE"."""
+    """Raised when probes can't be added to a module.
+
+    The message is the rest of a sentence that starts "A module of FILE", such as "has no code for
+    sm_90".
+    """
 
 
 class RunningCode(Struct, frozen=True):
@@ -39,9 +43,10 @@ def chosen_image(fatbin: bytes, gpu: Architecture) -> Image | None:
 
 
 def running_code(fatbins: Sequence[bytes], gpu: Architecture) -> RunningCode:
-    """Finds the code that would run on the GPU, and its parts. Raises UnprobedError if unsure.
+    """Finds the code of a module that would run on `gpu`, and the PTX or cubins it was made from.
 
-    `fatbins` is the module's own fatbin, followed by any that it was linked from.
+    `fatbins` is the module's own fatbin, followed by any that it was linked from. Raises
+    UnprobedError if those inputs are missing or can't be identified for certain.
     """
     own, *linked_from = map(_images, fatbins)
     loaded = _certain(own, gpu)
@@ -80,7 +85,7 @@ def _certain(images: list[Image], gpu: Architecture) -> Image | None:
 
 
 def _source_of(cubin: Image, images: list[Image]) -> Image:
-    """Finds the PTX that the cubin was assembled from."""
+    """Finds, among `images`, the PTX that `cubin` was assembled from, or raises UnprobedError."""
     number = virtual_arch_number(cubin.read())
     if number is None:
         raise UnprobedError("has a cubin that doesn't name its PTX; add -rdc=true")
@@ -95,10 +100,10 @@ def _source_of(cubin: Image, images: list[Image]) -> Image:
 
 
 def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) -> Image:
-    """Picks which of one source file's `images` the linker used to make `cubin`.
+    """Picks the image that the linker took from one source file's `images` to make `cubin`.
 
-    The cubin may be for an older GPU than `gpu`. Raises UnprobedError if the image can't be probed,
-    or it is unclear which image the linker took.
+    The cubin may be for an older GPU than `gpu`. Raises UnprobedError if probes can't be added to
+    the image, or if it is unclear which image the linker took.
     """
     target = cubin.arch if cubin else gpu.name
     linked_for = architecture_of(target) or gpu
@@ -122,7 +127,7 @@ def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) ->
 
 
 def _newest(images: list[Image], gpu: Architecture) -> str | None:
-    """Returns the newest of the images' targets that can be compiled for the GPU."""
+    """Returns the newest architecture, among those of `images`, whose PTX could run on `gpu`."""
     code = chosen_code(tuple(Code("ptx", each.arch) for each in images), gpu, None)
     return code.arch if code else None
 

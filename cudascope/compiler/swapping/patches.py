@@ -32,7 +32,10 @@ def symbols(cubin: bytes) -> Iterator[Symbol]:
 
 
 def with_calls_renamed(cubin: bytes, names: Mapping[str, str]) -> bytes:
-    """Renames the cubin's undefined symbols. Each new name must be as long as the old one."""
+    """Renames the cubin's undefined symbols as `names` says, to redirect calls to them.
+
+    Each new name must be as long as the old one.
+    """
     edited = bytearray(cubin)
     for symbol in symbols(cubin):
         if not symbol.section and symbol.name in names:
@@ -41,7 +44,7 @@ def with_calls_renamed(cubin: bytes, names: Mapping[str, str]) -> bytes:
 
 
 def with_registers(cubin: bytes, registers: Mapping[str, int]) -> bytes:
-    """Overwrites the register counts that the cubin declares, given by kernel symbol.
+    """Overwrites the register counts that a cubin declares. `registers` is keyed by kernel symbol.
 
     The code is unchanged, so a kernel may then declare more registers than it uses.
     """

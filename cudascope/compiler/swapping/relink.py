@@ -1,7 +1,7 @@
-"""Rebuilds a module with the counting probes, keeping its kernels' launch limits the same.
+"""Rebuilds a module with probes, so that it accepts and refuses the same launches as before.
 
-Relocatable cubins keep their machine code, and are linked with wrappers. Other code is compiled
-again from its PTX.
+Relocatable cubins keep their machine code, and are linked with counting wrappers. Other code is
+compiled again from its PTX.
 """
 
 import re
@@ -34,7 +34,7 @@ _STRING_FORMAT = re.compile(rb"%[-+*.0-9]*s")
 def main(path: str) -> None:
     """Reads a `Request` from the file at `path`, and overwrites the file with the answer.
 
-    The answer is a `Swap`, or a string that says why the module can't be probed.
+    The answer is the probed code, as a `Swap`, or a string that says why probes can't be added.
     """
     file = Path(path)
     wheels.load_compilers()
@@ -46,9 +46,10 @@ def main(path: str) -> None:
 
 
 def probed_module(request: Request) -> Swap:
-    """Builds the probed cubin. Raises UnprobedError unless it would launch like the original.
+    """Builds a module's cubin again, with probes.
 
-    It measures the stack too, where that leaves every function's frame as it was.
+    Recursive code also gets probes that measure the stack, unless they would change a frame's size.
+    Raises UnprobedError if the probed kernels would not accept the same launches as the originals.
     """
     if request.recurses:
         with suppress(UnprobedError):
@@ -108,7 +109,7 @@ def _probed(request: Request, *, stack: bool) -> Swap:
 
 
 def _is_device_runtime(part: Part) -> bool:
-    """Whether this part is CUDA's device runtime, which must stay unprobed."""
+    """Whether this cubin or PTX module is CUDA's device runtime, which must not get probes."""
     if isinstance(part, Module):
         defined = [name for name, each in part.functions.items() if each.body is not None]
     else:
@@ -125,7 +126,7 @@ def _prints_strings(part: Part) -> bool:
 def _with_probes(
     parts: Sequence[Part], name: str, caps: dict[str, int], *, stack: bool
 ) -> list[Part]:
-    """Returns the parts with probes added, plus a global variable called `name`.
+    """Adds probes to a module's cubins and PTX, plus a global variable called `name`.
 
     The hook recognises the probed module by that variable. `caps` has the register cap of each
     kernel that needs one.
@@ -157,7 +158,10 @@ def _capped(module: Module, caps: dict[str, int]) -> Module:
 
 
 def _linked(parts: Sequence[Part], target: str, *given: str) -> bytes:
-    """Links the parts for `target`, keeping any debug or line information that the PTX has."""
+    """Links cubins and PTX into one cubin for `target`, with `given` as extra nvJitLink options.
+
+    Any debug or line information in the PTX is kept.
+    """
     texts = [part.text for part in parts if isinstance(part, Module)]
     options = [f"-arch={target}", *given]
     if any(re.search(r"\.target[^\n]*\bdebug\b", text) for text in texts):
@@ -173,7 +177,10 @@ def _linked(parts: Sequence[Part], target: str, *given: str) -> bytes:
 
 
 def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, int]:
-    """Finds the kernels whose probes would lower occupancy, and the register cap for each."""
+    """Returns a register cap for each kernel whose probes use enough registers to lower occupancy.
+
+    `plain` has the kernels without probes, and `probed` is the cubin with them.
+    """
     caps = {}
     for kernel in read_cubin(probed):
         if kernel.symbol in plain:
@@ -184,7 +191,10 @@ def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, in
 
 
 def _same_frames(plain: dict[str, Kernel], probed: dict[str, Kernel]) -> bool:
-    """Whether each kernel with an unbounded stack, and all that it calls, has its old frame."""
+    """Whether adding probes left the stack frames' sizes unchanged.
+
+    Only kernels with an unbounded stack, and their callees, are compared.
+    """
     for symbol, before in plain.items():
         frames = {callee.symbol: callee.stack_frame for callee in probed[symbol].callees}
         is_alike = before.stack_frame == probed[symbol].stack_frame and all(

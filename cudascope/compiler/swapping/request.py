@@ -53,8 +53,10 @@ def swap_for(fatbins: Sequence[bytes], architectures: set[str]) -> Swap | None:
     """Returns the probed code for a module, or None if the module needs no probes.
 
     A module needs probes if it launches child grids or calls malloc, and has no probes yet. Raises
-    UnprobedError if they are needed but can't be added. A module that only recurses gets probes
-    where it can, to measure its stack, and None where it can't.
+    UnprobedError if they are needed but can't be added.
+
+    A module that does neither, but recurses, gets probes to measure its stack. If those can't be
+    added, the result is None and no error is raised.
     """
     arch = architecture_of(max(architectures, default=None))
     if arch is None or not fatbins:
@@ -86,7 +88,7 @@ def _can_fail_silently(code: bytes, *, is_ptx: bool) -> bool:
 
 
 def _recurses(fatbin: bytes, cubin: bytes) -> bool:
-    """Whether a module's cubin has a recursive function, and there is PTX to add probes to."""
+    """Whether `cubin` has a recursive function, and `fatbin` has PTX to add probes to."""
     has_ptx = any(image.kind == "ptx" for image in fatbin_images(Span.of_bytes(fatbin)))
     if not has_ptx or len(cubin) > _LARGEST_SEARCHED:
         return False
@@ -97,14 +99,15 @@ def _recurses(fatbin: bytes, cubin: bytes) -> bool:
 
 @cache
 def _recipe() -> str:
-    """A cache key for the tools that build probed code: this package and nvJitLink."""
+    """Returns a cache key that changes whenever cudascope's code or nvJitLink does."""
     return repr((package_stamps(), watch.stamp(wheels.wheel_file("lib/libnvJitLink.so.*"))))
 
 
 def _build(request: Request) -> bytes:
-    """Runs `relink.main` in a child process, and returns its encoded answer.
+    """Builds the probed module by running `relink.main` in a child process.
 
-    The child isolates nvJitLink, since a crash in this process would end the user's program too.
+    Returns the child's answer, still encoded. nvJitLink may crash, and a crash in this process
+    would end the user's program too.
     """
     with scratch_folder() as scratch:
         file = scratch / "module"
