@@ -1,4 +1,4 @@
-"""Hands jobs to a worker process, and replaces it after a fault or a timeout."""
+"""Sends jobs to a GPU worker process, and replaces the worker after a fault or a timeout."""
 
 import os
 import pickle
@@ -66,9 +66,11 @@ class _Process:
 def run_once_under(
     start: Callable[[list[str]], object], job: Job
 ) -> tuple[dict[int, int], Outcome | None]:
-    """Runs one job in a new process. `start` gets the command, and runs it under a tool.
+    """Runs one job in a new worker process, under a tool such as compute-sanitizer.
 
-    Returns where a capture's blocks lay, and the outcome if the process got that far.
+    `start` is called with the worker's command line, and must run it under the tool. Returns two
+    things: the GPU address of each block of a replayed capture, by index, and the job's outcome.
+    The outcome is None if the worker ended before finishing the job.
     """
     for tries_left in reversed(range(TRIES_FOR_ADDRESSES)):
         addresses: dict[int, int] = {}
@@ -117,7 +119,7 @@ class Worker:
 
     @property
     def pid(self) -> int | None:
-        """Returns the id of the process that holds the context."""
+        """The id of the worker process that holds the CUDA context, or None if there is none."""
         return self._active.pid if self._active else None
 
     def warm_up(self) -> None:
@@ -196,7 +198,11 @@ class Worker:
         timer.start()
 
     def _ready_process(self, addresses: object) -> _Process:
-        """Returns a live worker. Only one with no context yet can reserve new `addresses`."""
+        """Returns a live worker process for the next job, starting one if need be.
+
+        `addresses` identifies the GPU addresses that a capture's replay needs, if any. They must be
+        reserved before a context exists, so a worker that has not reserved them is replaced.
+        """
         if self._dying:
             # Wait for the killed worker to free its memory, and in exclusive mode the GPU.
             self._dying.reap()

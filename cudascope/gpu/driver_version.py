@@ -24,7 +24,8 @@ def driver_version() -> Version:
 def keep_driver_started() -> None:
     """Initialises the driver in this process, so that CUDA starts and exits faster in others.
 
-    It creates no context. A failure is ignored, since the other processes will report it.
+    It creates no context. A failure is ignored here, since the processes that use CUDA will report
+    it.
     """
     with suppress(UnavailableError):
         _library().cuInit(0)

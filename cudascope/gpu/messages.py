@@ -8,7 +8,7 @@ from cudascope.model.problems import BadInputError
 
 
 class Launching(Struct):
-    """Set-up is over, and the launch's timeout starts now."""
+    """The worker's message that set-up is over, and so the launch's timeout starts now."""
 
     limits: dict[str, LimitReading]
     free_memory: int | None = None
@@ -16,7 +16,7 @@ class Launching(Struct):
 
 
 class KernelEnded(Struct):
-    """The kernel has ended, so the timeout no longer applies."""
+    """The worker's message that the kernel has ended, and so the timeout no longer applies."""
 
 
 class JobDone(Struct):
@@ -24,13 +24,13 @@ class JobDone(Struct):
 
 
 class Rejected(Struct):
-    """The job's input is bad in a way that only the worker can see."""
+    """The worker's message that it found the job's input invalid, such as a bad .npy file."""
 
     error: BadInputError
 
 
 class AddressesTakenError(BadInputError):
-    """The worker already uses an address that a capture needs. A new worker may not."""
+    """Raised if a replay needs an address that the worker is using. A new worker may succeed."""
 
 
 Reply = Launching | KernelEnded | JobDone | Rejected

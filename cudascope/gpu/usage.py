@@ -86,7 +86,7 @@ def _call_deprecated(
 
 
 def read_processes(gpu: Gpu) -> tuple[GpuProcess, ...] | None:
-    """Lists the processes on the GPU, the largest memory first, or None if NVML can't say."""
+    """Lists the processes on the GPU, by memory use, largest first. Returns None if NVML fails."""
     if (compute := _ask(gpu, nvml.device_get_compute_running_processes_v3)) is None:
         return None
     # Use a list, not a dict by pid: in a container, NVML may give several processes the same pid.
@@ -121,7 +121,10 @@ def _system_memory_available() -> int | None:
 
 
 def driver_facts() -> tuple[str | None, int | None]:
-    """Returns the driver's release and how many cards are in MIG mode, even with no visible GPU."""
+    """Returns the driver's release, and how many cards are in MIG mode.
+
+    It asks NVML, so it works even if CUDA sees no GPU.
+    """
     release = None
     with suppress(RuntimeError, nvml.NvmlError):
         nvml.init_v2()

@@ -18,7 +18,7 @@ _SMALL_STRUCT = 64  # bytes. With no debug information, one this small is shown 
 
 
 class Passed(Struct, frozen=True):
-    """One launch's arguments as the hook wrote them."""
+    """One launch's raw argument bytes from the hook, and the memory that they point to."""
 
     places: tuple[tuple[int, int], ...]  # each parameter's offset and size
     data: bytes
@@ -38,7 +38,7 @@ class Passed(Struct, frozen=True):
 
 
 def read_passed(path: Path) -> dict[int, Passed]:
-    """Reads the arguments of the launches that were running, by each launch's number."""
+    """Reads the hook's file of arguments for unfinished launches, keyed by launch number."""
     found = {}
     for line in path.read_text().split("\n")[:-1] if path.exists() else ():
         with suppress(TypeError, ValueError):  # they were overwritten, or the line was cut
@@ -52,8 +52,8 @@ def named_members(
 ) -> list[Member]:
     """Lists a launch's parameters with their names and types. A struct is followed by its members.
 
-    Names come from the debug information in the first of `binaries` that has any for the kernel,
-    and from its definition in `sources`.
+    Names come from the first of `binaries` that has debug information for the kernel, and from the
+    kernel's definition in the files `sources`.
     """
     declared = Definitions(sources).parameter_names(symbol, len(passed.places)) or ()
     names = {positional_name(at): name for at, name in enumerate(declared)}
@@ -70,9 +70,10 @@ def named_members(
 def with_values(
     passed: Passed, members: Iterable[Member], line_of: Callable[[int], SourceLine | None]
 ) -> tuple[PassedArgument, ...]:
-    """Returns each member's value, and what it points to.
+    """Decodes the value of each parameter or struct member in `members` from the launch's bytes.
 
-    `line_of` maps a stack's number to the user's line.
+    A pointer also gets a description of the memory that it points to. If that memory was freed,
+    `line_of` turns the number of the host stack that freed it into the user's source line.
     """
     arguments = []
     for member in members:

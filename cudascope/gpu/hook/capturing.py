@@ -28,7 +28,7 @@ _NO_MATCH, _PART, _WHOLE = range(3)
 
 
 class Wanted(Struct, frozen=True, kw_only=True):
-    """Which launch to capture, and where to."""
+    """Says which launch to capture, and the file to save it in."""
 
     kernel: str  # a name, a part of one, or a symbol
     path: Path
@@ -42,10 +42,11 @@ class Wanted(Struct, frozen=True, kw_only=True):
 
 
 class Capturing:
-    """Captures the wanted launch during one run.
+    """Captures the launch that the user asked for, during one run of a program.
 
-    A kernel whose name only contains the wanted text is captured to a draft. That becomes the
-    capture at the end of the run, unless a kernel with the exact name has been launched.
+    If a kernel's name matches the user's text only in part, its launch is saved to a draft file.
+    The draft becomes the capture at the end of the run, unless a kernel with the exact name was
+    launched.
     """
 
     def __init__(self, wanted: Wanted, program: str) -> None:
@@ -114,7 +115,11 @@ class Capturing:
                 held.go_on(wanted.from_launch)
 
     def _note_launch(self, symbol: str, match: int, count: int) -> bool:
-        """Records an offered launch. Returns whether launches of its kernel are still wanted."""
+        """Notes a launch that the hook offers, and returns whether its kernel is still a candidate.
+
+        `match` says how well the kernel's name matches the wanted one. `count` is how many launches
+        with such a match the process has made.
+        """
         with self._lock:
             self._kernels[symbol] = None
             if match > self._best_match:
@@ -125,7 +130,11 @@ class Capturing:
             return True
 
     def _take_turn(self, match: int) -> bool:
-        """Claims the window. Returns False if another process is using it, or has just done so."""
+        """Claims the right to save a capture, which only one of the program's processes may hold.
+
+        Returns False if another process is saving, or a launch whose name matches at least as well
+        has already been tried.
+        """
         with self._lock:
             if self._is_saving or match <= self._tried_match:
                 return False

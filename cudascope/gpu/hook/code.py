@@ -1,4 +1,4 @@
-"""Describes the kernels that a process ran as the user compiled them, without any probes."""
+"""Describes the kernels that a process ran, with their figures from before probes were added."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,10 @@ from cudascope.readers.call_sites import has_line_table, is_users, source_lines
 
 
 class ProcessCode:
-    """Looks up one process's kernels during a run. `built` has the kernels of a .cu file."""
+    """Looks up the figures and cubins of the kernels that one process runs.
+
+    If cudascope built the program from a .cu file, `built` has that build's kernels.
+    """
 
     def __init__(self, swaps: Swaps, built: Sequence[Kernel]) -> None:
         self._swaps = swaps
@@ -51,14 +54,20 @@ class ProcessCode:
         return self._read(log).figures_of(self.as_loaded(loaded, log), loaded.cubins_before)
 
     def with_behaviour(self, loaded: LoadedKernel, log: Log) -> Kernel:
-        """Returns the kernel with `behaviour` filled in, disassembling it if necessary."""
+        """Returns the kernel with `behaviour` filled in, disassembling the kernel if necessary.
+
+        `behaviour` says whether it recurses, calls malloc and so on.
+        """
         kernel = self._built.get(loaded.symbol) or self.as_loaded(loaded, log)
         if kernel.behaviour:
             return kernel
         return self._read(log).described(kernel, loaded.cubins_before, Path(log.executable))
 
     def as_refused(self, loaded: LoadedKernel, log: Log) -> Kernel:
-        """Returns `as_loaded`'s kernel, plus what only the compiler reports, such as spills."""
+        """Describes a kernel whose launch was refused.
+
+        It has the driver's figures, plus those that only the compiler reports, such as spills.
+        """
         compiled = self.as_compiled(loaded, log)
         names = ("arch", "spill_stores", "spill_loads", "callees", "barriers", "constant")
         return replace(self.as_loaded(loaded, log), **{n: getattr(compiled, n) for n in names})
@@ -84,7 +93,11 @@ class ProcessCode:
         origin: Origin,
         more_sources: Sequence[Path] = (),
     ) -> list[Member]:
-        """Names a launch's arguments, from the kernel's cubin and the code that launched it."""
+        """Lists a launch's parameters and their struct members, with names and types.
+
+        Those come from debug information in the kernel's cubin or the launching binary, and from
+        the user's source files.
+        """
         cubin = self.cubin_of(loaded, log)
         debug_cubins = [cubin] if cubin and has_debug_information(cubin.read_bytes()) else []
         with_lines = [Path(path) for path, _ in host.native if has_line_table(path)]
@@ -99,7 +112,10 @@ class ProcessCode:
 
 
 def as_launched(loaded: LoadedKernel, shape: Shape, log: Log) -> tuple[Shape, Conditions]:
-    """Returns the shape and conditions, with what the program set by cudaFuncSetAttribute."""
+    """Returns a launch's shape and conditions, given the program's cudaFuncSetAttribute calls.
+
+    Those calls can raise the limit on dynamic shared memory, and allow non-portable cluster sizes.
+    """
     figures, device = loaded.figures, log.devices.get(loaded.device)
     if figures.registers < 0 or device is None:
         return shape, USUAL

@@ -25,7 +25,7 @@ LIMIT_KEYS = {str(limit.number): key for key, limit in LIMITS.items()}
 
 
 class Running(Struct, frozen=True):
-    """Work that may have started, and is not known to have finished."""
+    """A launch or other GPU operation that may have started and is not known to have finished."""
 
     shape: Shape
     nanoseconds: int
@@ -40,7 +40,7 @@ class Running(Struct, frozen=True):
 
 
 class Totals:
-    """The counts that the hook keeps in a mapped file."""
+    """A snapshot of the file in which the hook keeps a process's counters and unfinished work."""
 
     def __init__(self, data: bytes) -> None:
         self.moment = time.monotonic_ns()  # on the hook's clock
@@ -71,7 +71,7 @@ class Totals:
 
     @property
     def shapes(self) -> dict[int, list[tuple[Shape, int]]]:
-        """Maps each kernel's number to its shapes and their launch counts."""
+        """Maps each kernel's id to the shapes that it was launched with, and a count for each."""
         shapes: dict[int, list[tuple[Shape, int]]] = defaultdict(list)
         for each in self._file.shapes[: self._file.shapes_used]:
             shapes[each.kernel].append((_shape(each.shape), each.launches))
@@ -136,7 +136,10 @@ class Device(Struct):
 
 
 class Log:
-    """A process's log, which has a line for each rare event, and the host stacks it refers to."""
+    """The parsed log that the hook writes for one process, with the host stacks that it refers to.
+
+    The log has a line for each rare event, such as a module load, a refused launch or a fault.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

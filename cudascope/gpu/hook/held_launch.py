@@ -41,24 +41,33 @@ class ProgramEndedError(ProblemError):
 
 
 class HeldLaunches:
-    """One process's connection. Iterating gives each launch that it offers."""
+    """A connection to the hook in one process, which pauses at launches so they can be captured.
+
+    Iterating yields each launch at which the hook has paused.
+    """
 
     def __init__(self, peer: socket.socket, window: mmap.mmap) -> None:
         self._peer, self._window, self._answers = peer, window, peer.makefile("rb")
         self.log_path = Path(f"{self._answer()}.0.log")
 
     def __iter__(self) -> Iterator[tuple[int, int, str]]:
-        """Yields each launch's number, its kernel's number and its symbol."""
+        """Yields (launch number, kernel id, kernel symbol) for each launch that the hook pauses."""
         while True:
             number, kernel, symbol = self._answer().split("\t", 2)
             yield int(number), int(kernel), symbol
 
     def go_on(self, offer_from: int) -> None:
-        """Lets the program continue. It offers this kernel again from launch `offer_from` on."""
+        """Lets the paused program continue.
+
+        The hook will not pause at this kernel again before launch number `offer_from`.
+        """
         self._send(RequestKind.PASS, offer_from)
 
     def describe(self) -> Description:
-        """Waits for the program's earlier work, and describes the launch."""
+        """Returns the paused launch's shape and arguments, and the current limits and memory.
+
+        The hook first waits for the program's earlier GPU work to finish.
+        """
         self._send(RequestKind.DESCRIBE)
         error, stack, knows_all, *rest = self._answer().split("\t")
         limits, allocations, *arguments = rest[5:]
@@ -80,7 +89,7 @@ class HeldLaunches:
         return int(self._answer()) or None
 
     def read(self, memory: Allocation) -> Iterator[memoryview]:
-        """Yields the memory in pieces. Each is valid only until the next is asked for."""
+        """Yields an allocation's bytes in pieces. Each is valid only until the next is read."""
         for start in range(0, memory.size, WINDOW_BYTES):
             size = min(WINDOW_BYTES, memory.size - start)
             self._send(RequestKind.COPY, memory.address + start, size)
@@ -89,7 +98,10 @@ class HeldLaunches:
             yield memoryview(self._window)[:size]
 
     def launch(self, timeout: float | None) -> int | None:
-        """Lets the launch run. Returns its error code, or None if it was not seen to end."""
+        """Lets the paused launch run, and returns its CUDA error code.
+
+        Returns None if the timeout passes or the program ends first.
+        """
         self._send(RequestKind.LAUNCH)
         self._peer.settimeout(timeout)
         try:
@@ -116,7 +128,10 @@ class HeldLaunches:
 
 
 def _allocations(listing: str) -> list[Allocation]:
-    """Parses the hook's list. Mappings that touch become one, since a tensor can span them."""
+    """Parses the hook's list of allocations.
+
+    Adjacent virtual-memory mappings are merged into one allocation, since a tensor can span them.
+    """
     found: list[Allocation] = []
     mapped_end = None
     for address, size, kind, is_mapping, device in (each.split(":") for each in listing.split()):

@@ -1,6 +1,6 @@
-"""The layouts that the hook shares with Python: its file of totals, and a capture's requests.
+"""The binary layouts that the C hook and Python share: the counters file and capture requests.
 
-The hook's C types are made from these classes as it is compiled, with the same names.
+When the hook is compiled, its C types are generated from these classes, with the same names.
 """
 
 from ctypes import Array, Structure, c_uint8, c_uint32, c_uint64
@@ -15,7 +15,7 @@ WINDOW_BYTES = 8 << 20  # how much memory a capture copies at a time
 
 
 class WorkKind(IntEnum):
-    """The kinds of operation in a stream. In C, KERNEL is KERNEL_WORK, and so on."""
+    """The kinds of operation in a stream. The C names have a suffix: KERNEL is KERNEL_WORK."""
 
     NO = 0  # the driver refused it
     KERNEL = 1
@@ -28,7 +28,10 @@ class WorkKind(IntEnum):
 
 
 class RequestKind(IntEnum):
-    """What capturing.py can ask of c/captures.c. In C, PASS is PASS_REQUEST, and so on."""
+    """The requests that Python can send to a hook that has paused at a launch (c/captures.c).
+
+    The C names have a suffix: PASS is PASS_REQUEST.
+    """
 
     NO = 0
     PASS = 1  # go on, and don't offer this kernel again before launch number `address`
@@ -67,7 +70,7 @@ class Work(Structure):
 
 
 class Running(Structure):
-    """Work that may have started, and is not known to have finished."""
+    """A launch or other GPU operation that may have started and is not known to have finished."""
 
     _fields_ = (
         ("nanoseconds", c_uint64),
@@ -91,7 +94,7 @@ class ShapeTotals(Structure):
 
 
 class Totals(Structure):
-    """The whole file."""
+    """The layout of the file in which the hook keeps a process's counters and unfinished work."""
 
     _fields_ = (
         ("launches", c_uint64),

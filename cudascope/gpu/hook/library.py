@@ -21,7 +21,10 @@ _SOURCES = Path(__file__).with_name("c")
 
 
 def require_driver() -> None:
-    """Raises UnavailableError if there is no driver, or the installed CUPTI suits no GPU here."""
+    """Raises UnavailableError unless the hook can work on this machine.
+
+    It can't if there is no driver, or if the installed CUPTI version supports none of the GPUs.
+    """
     if driver_version()[0] >= toolkit_major() and not _may_have_old_gpus():
         return
     from cudascope.gpu import devices  # loads cuda.bindings, which is slow
@@ -47,7 +50,7 @@ def hook_library() -> Path:
 
 
 def hook_flags() -> list[str]:
-    """Returns the C compiler's flags, which pass the hook the constants that Python defines."""
+    """Returns the flags for compiling the hook, with a -D for each constant shared with Python."""
     cupti = wheel_file("lib/libcupti.so.*")
     includes = include_folders("cupti.h", "cuda.h", "crt/host_defines.h")
     defines = {

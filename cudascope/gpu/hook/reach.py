@@ -1,4 +1,4 @@
-"""Finds the memory that a held launch can reach, by following whatever looks like a pointer."""
+"""Finds the memory that a paused launch can reach, by following whatever looks like a pointer."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -24,10 +24,14 @@ def reachable_memory(
     arguments: Mapping[int, str],
     variables: Mapping[Allocation, str],
 ) -> dict[Allocation, Reached]:
-    """Returns the variables, and each allocation that they or the arguments lead to.
+    """Returns the memory that a capture must save, by following pointers.
 
-    `arguments` maps each 8-byte word of the launch's arguments to a name. Any aligned word whose
-    value lies in an allocation counts as a pointer. A false one only makes the capture larger.
+    That is the module's device variables, and every allocation reachable from them or from the
+    launch's arguments. `arguments` maps the value of each 8-byte word in the arguments to its
+    parameter's name.
+
+    Any aligned word whose value lies in an allocation counts as a pointer. A false match only makes
+    the capture larger.
     """
     targets = _Targets([*allocations, *variables])
     reached = {each: Reached(symbol) for each, symbol in variables.items()}
@@ -49,7 +53,7 @@ def reachable_memory(
 
 
 class _Targets:
-    """Looks up millions of words at a time among a process's allocations."""
+    """Finds the allocations that 64-bit words point into, for millions of words at once."""
 
     def __init__(self, allocations: list[Allocation]) -> None:
         self._allocations = sorted(allocations, key=lambda each: each.address)

@@ -76,9 +76,9 @@ class Records:
         return [each.counters for each in map(Totals.read, self.folder.glob("*.totals")) if each]
 
     def note_stop(self, *, is_final: bool) -> None:
-        """Records each process's running work when it is told to stop.
+        """Takes a snapshot of each process's unfinished GPU work, as the program is told to stop.
 
-        That work may finish before the process exits.
+        Reading it later would be too late, since that work may finish before the process exits.
         """
         for path in self.folder.glob("*.totals"):
             totals = Totals.read(path)
@@ -87,7 +87,7 @@ class Records:
                 self._at_stop[path] = totals
 
     def so_far(self) -> tuple[ProcessRecord, ...]:
-        """Reads the records quickly, with no disassembly and no source lines."""
+        """Returns a quick record of each process so far, without disassembly or source lines."""
         return self._read(explained=False, was_stopped=False, output="")
 
     def in_full(self, *, was_stopped: bool = False, output: str = "") -> tuple[ProcessRecord, ...]:
@@ -183,13 +183,19 @@ class _Process(Struct, frozen=True):
         return next(reversed(self.log.devices), 0)
 
     def _gpu_if_several(self, device: int) -> tuple[Gpu | None, int | None]:
-        """Returns the GPU and its number if the process used more than one, else two Nones."""
+        """Returns the GPU numbered `device`, and that number, if the process used several GPUs.
+
+        Otherwise returns (None, None).
+        """
         if len(self.log.devices) < 2 or device not in self.log.devices:
             return None, None
         return self.log.devices[device].gpu, device
 
     def _origin(self, stack: int, symbol: str | None = None) -> tuple[HostStack, Origin]:
-        """Returns a host stack and its source lines. Both are empty unless `explained` is set."""
+        """Returns the host stack numbered `stack`, and its source lines.
+
+        Both are empty in a quick read, when `self.explained` is false.
+        """
         host = self.log.stacks[stack] if self.explained else HostStack()
         return host, origin_of(host, symbol) if self.explained else Origin()
 
@@ -283,7 +289,11 @@ class _Process(Struct, frozen=True):
         )
 
     def _failed_calls(self) -> tuple[FailedCall, ...]:
-        """Returns the failed calls. The first few transfers and the last two get source lines."""
+        """Returns the process's failed CUDA calls.
+
+        Source lines are slow to look up, so only the first few failed copies or memsets and the
+        last two failed calls get them.
+        """
         failed = self.log.failed_calls
         copies = [stack for call, stack in failed if call.is_transfer][:_MOST_EXPLAINED]
         wanted = {*copies, *(stack for _, stack in failed[-2:])}
@@ -336,6 +346,6 @@ class _Process(Struct, frozen=True):
 
 
 def _lacks_stack_probe(built: Build) -> bool:
-    """Returns whether the code needs a stack probe, but its target or PTX is too old for one."""
+    """Whether a kernel's stack is unbounded, but its PTX is too old for the stack probe."""
     needed = any(kernel.unbounded_stack for kernel in built.report.kernels)
     return needed and built.module is not None and not can_measure_stack(built.module)

@@ -45,7 +45,7 @@ OnProcesses = Callable[[Sequence[ProcessRecord]], None]
 
 
 class Attached(Struct, frozen=True):
-    """Options for a run that shares cudascope's own input, output and signals."""
+    """Options for running a program in the foreground, with cudascope's stdio and signals."""
 
     stdout_to_stderr: bool = False
     timeout: float | None = None
@@ -164,7 +164,10 @@ def _attached(
 
 
 def _end_gpu_processes(records: Records) -> None:
-    """Kills the run's CUDA processes, which a killed launcher or shell leaves holding the GPU."""
+    """Kills the program's processes that use CUDA.
+
+    Killing only their launcher or shell would leave them holding the GPU.
+    """
     mark = os.fsencode(f"CUDASCOPE_RECORDS={records.folder}\0")
     for process in records.so_far():
         with suppress(OSError):

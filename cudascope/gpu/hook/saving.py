@@ -1,4 +1,4 @@
-"""Saves a held launch as a capture: its code, arguments and memory, before and after it runs."""
+"""Saves a paused launch as a capture: its code, arguments, and memory before and after it runs."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -36,7 +36,11 @@ _IMPORTED = "The program has memory that is not followed, such as IPC memory or 
 
 
 class Saver:
-    """Saves one launch. Creating it gathers the facts, and raises if they rule a capture out."""
+    """Saves one paused launch as a capture.
+
+    The constructor finds the launch's code, arguments and memory. It raises ProblemError if the
+    launch can't be captured.
+    """
 
     def __init__(
         self,
@@ -76,9 +80,10 @@ class Saver:
         _refuse_unsupported(self._memory, loaded.device)
 
     def save(self, path: Path, program: str, asked: Limits, timeout: float | None) -> Capture:
-        """Writes the capture to `path`, letting the launch run on the way.
+        """Writes the capture to `path`: saves the memory, runs the launch, then saves what changed.
 
-        `asked` has the limits that the user set. After `timeout`, the launch counts as unfinished.
+        `asked` has the limits that the user set. A launch that outlasts `timeout` is saved as
+        unfinished.
         """
         counted_before = self._counters()
         with draft_of(path, private=True) as (file, real):
@@ -145,7 +150,11 @@ class Saver:
         return totals.counters if totals else Counters()
 
     def _limits(self, asked: Limits) -> Limits:
-        """Returns the limits that the user or the program set, and a stack limit that has grown."""
+        """Returns the CUDA limits to store in the capture, with their current values.
+
+        They are those that the user or the program set, and the stack limit if it is not the
+        default.
+        """
         now, were_set = self._seen.limits, {*asked, *self._log.own_limits}
         if now.get("stack") != LIMITS["stack"].usual_default:
             were_set.add("stack")
@@ -177,7 +186,10 @@ def _whole_arguments(seen: Description, sizes: Sequence[int]) -> Passed:
 
 
 def _named_words(data: bytes, members: Sequence[Member]) -> dict[int, str]:
-    """Maps each aligned 8-byte word of the arguments to the innermost member that holds it."""
+    """Maps the value of each aligned 8-byte word in a launch's arguments to a name.
+
+    The name is that of the parameter, or innermost struct member, that holds the word.
+    """
     words: dict[int, str] = {}
     for at in range(0, len(data) - POINTER_SIZE + 1, POINTER_SIZE):
         holders = [each for each in members if 0 <= at - each.offset < each.size]

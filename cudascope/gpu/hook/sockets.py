@@ -14,7 +14,8 @@ def listening(
 ) -> Iterator[None]:
     """Calls `answer` in a new thread for each connection to the socket `name` in `folder`.
 
-    With `wait`, the end of the block cuts the connections, and waits for those threads.
+    It listens until the `with` block ends. If `wait` is set, it then closes the open connections
+    and waits for their threads.
     """
     connections: list[tuple[socket.socket, threading.Thread]] = []
 

@@ -15,13 +15,16 @@ Segment = tuple[range, int, str]  # its addresses, its binary's base address, an
 
 
 class Stacks:
-    """One process's stacks. The file is read when the first one is asked for."""
+    """The host stacks that the hook recorded for one process. The file is read on first use."""
 
     def __init__(self, path: Path, executable: str) -> None:
         self._path, self._executable = path, executable
 
     def __getitem__(self, number: int) -> HostStack:
-        """Returns a stack. The low 16 bits of `number` pick its Python part, the rest native."""
+        """Returns a recorded host stack, with its Python and native frames.
+
+        The low 16 bits of `number` identify the Python stack, and the higher bits the native one.
+        """
         own, caller = self._python(number & 0xFFFF)
         last, other = self._python(caller)
         in_backward = [
@@ -34,7 +37,11 @@ class Stacks:
 
     @cached_property
     def _lines(self) -> dict[tuple[str, str], tuple[list[str], list[Segment]]]:
-        """Maps each line's (kind, key) to its fields and the binary segments loaded at the time."""
+        """The parsed lines of the stacks file, keyed by their first two fields: kind and id.
+
+        Each value has the line's other fields, and the address ranges of the binaries that were
+        loaded when the line was written.
+        """
         found, segments, last_kind = {}, list[Segment](), ""
         text = self._path.read_text("utf-8", "surrogateescape") if self._path.exists() else ""
         for line in text.split("\n")[:-1]:  # a process that was killed may have left half a line
@@ -69,10 +76,11 @@ class Stacks:
         return tuple(takewhile(lambda at: not _named(at[0], ("python", "libpython")), outside))
 
     def _python(self, number: int) -> tuple[tuple[SourceLine, ...], int]:
-        """Returns a Python stack's frames, and the number of the stack linked to it, or 0.
+        """Returns a Python stack's frames, and the number of a related stack, or 0 for none.
 
-        A stack from PyTorch's autograd thread links to the stack of the last Python thread to use
-        CUDA. That one links to the stack of the thread that used CUDA before it.
+        The related stacks help to find who called `backward()`. For PyTorch's autograd thread, it
+        is the stack of the last Python thread to use CUDA. That stack in turn refers to the stack
+        of the thread that used CUDA before it.
         """
         (caller, *places), _ = self._lines.get(("python", str(number)), (["0"], ()))
         frames = (self._frame(*each.split(":")) for each in places)

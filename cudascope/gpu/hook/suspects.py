@@ -25,7 +25,10 @@ class Suspect(Struct, frozen=True):
 
 
 def alike_suspects(log: Log, totals: Totals) -> list[list[Suspect]]:
-    """Groups the work that may have been running by kernel, shape and stack, the earliest first."""
+    """Returns the GPU operations that may have been running, in groups, the earliest first.
+
+    A group's operations have the same kernel, launch shape and host stack.
+    """
     running = [each for work in totals.running for each in _suspects_in(work, log, totals)]
     kernels = [each for each in running if not each.transfer]
     groups: dict[object, list[Suspect]] = defaultdict(list)
@@ -36,7 +39,7 @@ def alike_suspects(log: Log, totals: Totals) -> list[list[Suspect]]:
 
 
 def has_lost_track(log: Log, totals: Totals) -> bool:
-    """Returns whether something other than the suspects may have been running."""
+    """Whether GPU work that the hook could not track may also have been running."""
     if totals.unfollowed or totals.running_left_out:
         return True
     running = totals.running

@@ -65,14 +65,14 @@ class Swaps:
         return kernel
 
     def original_of(self, cubin: Path) -> Path:
-        """Returns the user's original for a probed cubin, and any other cubin unchanged."""
+        """Returns the unprobed original of a probed cubin, or `cubin` if it has no probes."""
         with self._finding_original:
             if self._made and cubin not in self._originals:
                 self._originals[cubin] = self._write_original(cubin)
             return self._originals.get(cubin, cubin)
 
     def probed_version_of(self, original: Path) -> Path | None:
-        """Reverses `original_of`. Returns None for a cubin that was loaded as it is."""
+        """Returns the probed cubin that was loaded in place of `original`, or None if none was."""
         pairs = list(self._originals.items())
         return next((loaded for loaded, own in pairs if own == original != loaded), None)
 
@@ -86,7 +86,10 @@ class Swaps:
         return cubin
 
     def _answer(self, peer: socket.socket) -> None:
-        """Sends probed code for the offered module. With no reply, the hook loads the original."""
+        """Receives a module from the hook, and sends back a version with probes if it needs them.
+
+        If nothing is sent back, the hook loads the original.
+        """
         with peer.makefile("rb") as offer, suppress(OSError):
             architectures = set(offer.readline().decode().split())
             library = os.fsdecode(offer.readline()[:-1])

@@ -1,4 +1,4 @@
-"""Fills a kernel's buffers beforehand, and checks them afterwards."""
+"""Fills a kernel's buffers before a launch, and checks their contents afterwards."""
 
 import ctypes
 import os
@@ -121,7 +121,10 @@ def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> Buff
 
 
 def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) -> Difference | None:
-    """Compares two launches' output in a buffer, which held `initial` before each of them."""
+    """Compares a buffer's contents after a launch, `found`, with another launch's, `expected`.
+
+    Returns None if they are equal. `initial` is what the buffer held before each launch.
+    """
     if same_bytes(found, expected):
         return None
     count, worst, example = 0, -1.0, ""
@@ -165,5 +168,8 @@ def _epsilon(buffer: Buffer) -> float:
 
 
 def as_numbers(kind: str, stored: Array) -> Array:
-    """Returns stored elements as numbers. That changes only bf16, which NumPy lacks."""
+    """Returns a buffer's elements in a type that NumPy can compute with.
+
+    bf16, which NumPy lacks, is converted to float32. Other types are returned unchanged.
+    """
     return (stored.astype(np.uint32) << 16).view(np.float32) if kind == "bf16" else stored

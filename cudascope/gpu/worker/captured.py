@@ -26,7 +26,11 @@ _Ranges = tuple[tuple[int, int], ...]  # each a start and a size
 
 
 def reserve_addresses(capture: Capture) -> None:
-    """Reserves a capture's addresses for the life of the process. Call it before any context."""
+    """Reserves the GPU addresses that a capture's memory had in the original program.
+
+    Call it before creating a CUDA context, which could take those addresses. They stay reserved
+    until this process ends.
+    """
     _reserve(_ranges((each for each in capture.blocks if each.kind != "variable"), _RESERVED_UNIT))
 
 
@@ -41,7 +45,7 @@ def _reserve(ranges: _Ranges) -> None:
 
 
 def _ranges(blocks: Iterable[Block], unit: int) -> _Ranges:
-    """Returns the address ranges that cover the blocks, in whole units."""
+    """Returns (start, size) ranges that cover the memory blocks, aligned to `unit` bytes."""
     bounds: list[list[int]] = []
     for block in blocks:
         start, end = block.address // unit * unit, -(-(block.address + block.size) // unit) * unit
@@ -54,7 +58,7 @@ def _ranges(blocks: Iterable[Block], unit: int) -> _Ranges:
 
 @cache
 def _map(ranges: _Ranges, device: int, *, on_host: bool) -> None:
-    """Puts memory behind reserved addresses, for the life of the process."""
+    """Allocates GPU or pinned host memory, and maps it at the reserved `ranges` for good."""
     if not on_host:
         _require_room(sum(size for _, size in ranges))
     places = cu.CUmemLocationType
@@ -83,7 +87,7 @@ def _require_room(size: int) -> None:
 
 
 class Replayed:
-    """A capture's memory on the GPU, as it was just before the program's launch."""
+    """A capture's memory, restored on the GPU as it was just before the original launch."""
 
     def __init__(self, given: CapturedMemory, module: Any, device: int, cleanup: ExitStack) -> None:
         self._capture = capture = given.capture
@@ -116,7 +120,10 @@ class Replayed:
         self.values = self._values(given.arguments)
 
     def expected(self, region: Region) -> Array | None:
-        """Returns what the program's launch left in a region, or None if it changed nothing."""
+        """Returns what a region held after the original launch.
+
+        Returns None if that launch did not change the region's allocation.
+        """
         part = self._parts[region]
         after = self._capture.blocks[part.block].after
         return self._stored(after, part, region.buffer) if after else None
@@ -139,7 +146,10 @@ class Replayed:
         return np.frombuffer(self._file, kind, buffer.length, blob.offset + part.offset)
 
     def _values(self, arguments: bytes) -> list[bytes]:
-        """Returns each parameter's bytes. Pointers into blocks that have moved are adjusted."""
+        """Splits the captured argument bytes into one value for each parameter.
+
+        A pointer is adjusted if its memory has a different address in this replay.
+        """
         capture, data = self._capture, bytearray(arguments)
         for offset in range(0, len(data) - POINTER_SIZE + 1, POINTER_SIZE):
             word = int.from_bytes(data[offset : offset + POINTER_SIZE], "little")

@@ -37,9 +37,10 @@ class Context:
         self._defaults = {key: _read(key) for key in LIMITS}
 
     def set_limits(self, limits: Limits) -> dict[str, int]:
-        """Sets `limits` and resets all other limits. Returns the error code of each refused one.
+        """Sets the given CUDA limits, and resets all the others to their defaults.
 
-        If a limit is locked because a kernel has run, it starts a fresh context and tries again.
+        Returns the error code of each limit that the driver refused. If a limit is locked because a
+        kernel has run, it starts a fresh context and tries again.
         """
         refused = {}
         for key, default in self._defaults.items():
@@ -89,7 +90,7 @@ class Context:
 
 
 def _check_toolkit(cubin: bytes, ordinal: int) -> None:
-    """Raises if the code was built by a CUDA that is too new for the driver or the GPU."""
+    """Raises if the cubin's CUDA toolkit is too new for the driver or for the GPU."""
     # Imported here because they would add 27 ms to the start of every worker.
     from cudascope.gpu.devices import survey
     from cudascope.readers.binaries.offers import toolkit_of

@@ -164,10 +164,10 @@ class _Run:
         return Counters.unpack(ctypes.string_at(self.context.counters, COUNTERS_SIZE))
 
     def _has_run_out(self, end: Any) -> bool:
-        """Waits for the kernel's `end` event. Returns True if it gave up before the kernel ended.
+        """Waits for the kernel's `end` event, but gives up on a slow kernel that has failed.
 
-        It gives up once LOST_CAUSE_SECONDS have passed and the probes have counted a dropped child
-        launch or a failed malloc.
+        Returns True if it gave up. That happens once LOST_CAUSE_SECONDS have passed and the probes
+        have counted a dropped child launch or a failed malloc.
         """
         started = time.monotonic()
         while cu.cuEventQuery(end)[0] == NOT_READY:
@@ -225,7 +225,7 @@ class _Run:
 
 
 def _made(call: Call, cleanup: ExitStack) -> tuple[list[memory.Region], list[bytes]]:
-    """Makes and fills a call's buffers. Returns them, and the bytes of each argument."""
+    """Allocates and fills a launch's buffers. Returns the buffers, and each argument's bytes."""
     buffers = [each for each in call.arguments if isinstance(each, Buffer)]
     regions = [memory.upload(each, cleanup, remember=call.repeat > 0) for each in buffers]
     addresses = {region.buffer.name: region.address for region in regions}

@@ -35,9 +35,10 @@ class Region(Struct, eq=False):
         return contents
 
     def contents(self, *likely: Array | None) -> Array:
-        """Returns what it holds now: one of the `likely` arrays if it equals one, else a download.
+        """Returns the region's current contents on the GPU.
 
-        Comparing through one small array is several times faster than filling a large new one.
+        If they equal one of the `likely` arrays, that array itself is returned. Comparing piece by
+        piece is several times faster than downloading into a large new array.
         """
         equal = [each for each in likely if each is not None]
         for start in range(0, self.buffer.size, _PIECE.nbytes):
@@ -108,7 +109,7 @@ def keep(outputs: Contents, folder: str) -> None:
 
 
 def kept_in(folder: str) -> Expected:
-    """Returns the reference output that `keep` wrote to `folder`."""
+    """Returns a function that loads a region's reference output, which `keep` saved in `folder`."""
 
     def load(region: Region) -> Array | None:
         file = _file(region, folder)
@@ -120,7 +121,11 @@ def kept_in(folder: str) -> Expected:
 def compare(
     buffers: Sequence[Region], outputs: Contents, expected: Expected
 ) -> tuple[Difference, ...]:
-    """Compares the buffers with another launch's output. `outputs` has those that changed."""
+    """Returns the differences between this launch's output and a reference launch's.
+
+    `outputs` has the contents of the buffers that this launch changed. `expected` gives a buffer's
+    reference contents, or None if the reference launch left it unchanged.
+    """
     found = []
     for region in buffers:
         theirs = expected(region)
@@ -133,7 +138,7 @@ def compare(
 
 
 def drift(outputs: Contents) -> tuple[Difference, ...]:
-    """Compares the regions' contents now with the first launch's `outputs`."""
+    """Returns how the regions now differ from `outputs`, their contents after the first launch."""
     found = (
         difference(region.buffer, now, first, region.initial)
         for region, first in outputs.items()

@@ -1,6 +1,7 @@
 """Runs one job and exits, for use under a tool such as compute-sanitizer.
 
-Its argument is a file with the pickled job. It appends each pickled reply to that file.
+The script's argument is a file that holds the pickled job. Each reply is pickled and appended to
+that file.
 """
 
 import pickle

@@ -1,7 +1,7 @@
 """Times launches one at a time, estimating what each would take in a back-to-back loop.
 
 A whole loop can't be timed, since buffers are restored between launches. So each launch gets its
-own pair of events. Their cost is measured on an empty kernel, and subtracted.
+own pair of events. The events' overhead is measured on an empty kernel, and subtracted.
 """
 
 import ctypes
@@ -36,7 +36,11 @@ class Stopwatch:
 
     @staticmethod
     def batches(count: int, launch_ms: float) -> list[int]:
-        """Splits `count` launches into batch sizes, with one extra batch first to warm up."""
+        """Splits `count` timed launches into batches, and returns the batches' sizes.
+
+        An extra batch comes first, to warm up. `launch_ms` is the time of one launch: slower
+        kernels get smaller batches.
+        """
         size = max(1, min(_LARGEST_BATCH, int(_BATCH_MS / max(launch_ms, 1e-3))))
         return [size, *(min(size, count - done) for done in range(0, count, size))]
 
@@ -47,7 +51,8 @@ class Stopwatch:
     def _calibrate(self) -> tuple[float, float]:
         """Times an empty kernel, to measure the overhead of timing.
 
-        Returns its time per launch in a loop, and the time that a pair of events adds, both in ms.
+        Returns the empty kernel's time per launch in a loop, and the time that a pair of events
+        adds. Both are in ms.
         """
 
         def loop() -> None:
@@ -77,7 +82,7 @@ class Stopwatch:
 
     @contextmanager
     def _stream_held(self) -> Iterator[None]:
-        """Stalls the stream while the `with` body queues work, so the GPU won't wait for us."""
+        """Stalls the stream while the `with` body queues work, so the work runs without gaps."""
 
         def release() -> None:
             self._gate.value = 1
