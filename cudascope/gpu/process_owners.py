@@ -17,10 +17,10 @@ _STATUS = re.compile(rb"Name:\t([^\n]*)\n.*?\nPPid:\t([0-9]+)\n.*?Uid:\t([0-9]+)
 
 
 def identify(pid: int, memory: int | None) -> GpuProcess:
-    """Returns a GpuProcess for `pid`, with its name and user if those can be trusted.
+    """Returns a GpuProcess for `pid`, with its name and user if they can be found.
 
-    In a container, NVML may give the host's process id, which may belong to another process inside
-    the container. So there, an id is trusted only if its process has a GPU device open.
+    In a container, NVML may report the host's pids, so `pid` could name an unrelated process. The
+    name and user are then looked up only if that process has a GPU device open.
     """
     if not (_on_the_host() or _holds_a_gpu(pid)):
         return GpuProcess(pid, memory)

@@ -214,10 +214,11 @@ class TableAssessor:
         return known
 
     def _judge_new(self, kernel: Kernel, other_figures: object) -> _Judged:
-        """Judges a kernel whose figures are not in the cache yet.
+        """Judges a kernel that is not in the cache.
 
-        If an earlier kernel passed and differs only in shared memory, its verdict is reused with a
-        new occupancy. That is done only where shared memory can't affect the rest of the verdict.
+        `other_figures` is its cache key without shared memory. If shared memory can affect only its
+        occupancy, this reuses the verdict of a launchable kernel with the same `other_figures`, and
+        recomputes the occupancy.
         """
         gpu = self.gpu_of(kernel)
         if not (gpu and rules_ignore_shared(kernel, gpu, self.shape)):

@@ -57,7 +57,10 @@ def fit(target: str | None, gpu: Architecture, driver: Version | None = None) ->
 
 
 def depends_on_driver(target: str | None, gpu: Architecture) -> bool:
-    """Whether cubins for `target` need a newer driver to run on the GPU, as on Jetson Orin."""
+    """Whether cubins for `target` run on this GPU only with a CUDA 13.2 driver or later.
+
+    That is so for sm_80 and sm_86 on a Jetson Orin.
+    """
     return fit(target, gpu) != fit(target, gpu, ORIN_JOINS_FAMILY)
 
 

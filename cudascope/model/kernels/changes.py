@@ -109,10 +109,10 @@ def _pair_off(
 
 
 def _file_among(olds: list[Kernel]) -> Trait:
-    """Returns a function that finds which of the old kernels' files a kernel comes from.
+    """Returns a function that maps a kernel to the path of its file in `olds`.
 
-    Paths are compared by their endings, since the leading folders differ between checkouts. The
-    function returns None if no single file matches.
+    It picks the path with the longest shared ending, since checkouts differ in their leading
+    folders. It gives None if no path matches, or if several tie and none is identical.
     """
     files: dict[str, set[str]] = {}
     for old in olds:

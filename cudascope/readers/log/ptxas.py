@@ -1,4 +1,4 @@
-"""Reads the report of `ptxas -v`, and gives each figure to its function."""
+"""Parses `ptxas -v` output, and works out which kernel or function each figure belongs to."""
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
