@@ -244,11 +244,18 @@ class Captures:
                 state.update(launches=state.launches | {launch.name: own})
 
     def _note_stamps(self) -> None:
-        """Starts watching the captured kernel's source file, unless the report already does."""
-        here = self._state.captures.get(self._state.chosen or "")
-        rows = (row for row in self._state.report.kernels if row.build.source)
-        is_followed = here is None or any(_is_namesake(row, here.symbol) for row in rows)
-        file = None if is_followed or not (here and here.place) else here.place.file
+        """Starts watching the captured kernel's source file, unless the report will see a save.
+
+        The report sees none until its build ends, and a replay need not wait for that.
+        """
+        state = self._state
+        file = None
+        if here := state.captures.get(state.chosen or ""):
+            built = (row for row in state.report.kernels if row.build.source)
+            own = [row for row in built if _is_namesake(row, here.symbol)]
+            places = filter(None, [here.place, *(row.build.defined_at for row in own)])
+            if state.building or not own:
+                file = next((place.file for place in places), None)
         self._stamps = {file: file_stamp(file)} if file else {}
         (self._watcher.resume if file else self._watcher.pause)()
 

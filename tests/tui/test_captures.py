@@ -133,3 +133,24 @@ async def test_a_triton_kernels_new_code_is_fetched_from_the_program(bench):
         edit("shift.py", "SIZE = 128", "SIZE = 2048")
         await user.sees("faster than the captured launch")
         assert user.reads("✓ Same output") and user.reads("grid 8192")
+
+
+@pytest.mark.nvcc
+@drives
+async def test_a_save_during_a_build_does_not_wait_for_it(bench, replayed_gpu, tmp_path_factory):
+    gate = tmp_path_factory.mktemp("outside") / "gate"
+    gate.touch()
+    shutil.copy(PROGRAMS / "small_capture.cu", ".")
+    build = 'nvcc -arch=sm_90 -cubin small_capture.cu && until [ -e "$0" ]; do sleep 0.02; done'
+    async with opened(bench, STORED, command=("sh", "-c", build, str(gate))) as user:
+        state = user.app.state
+        await user.until(lambda: state.launch and state.launch.source.path.endswith(".cu"))
+        await user.built()
+        gate.unlink()
+        edit("small_capture.cu", "float by", "float  by")
+        await user.until(lambda: state.building)
+        version = state.code_version
+        edit("small_capture.cu", "float  by", "float   by")
+        await user.until(lambda: state.code_version > version)
+        assert state.building
+        gate.touch()

@@ -207,8 +207,6 @@ def test_from_an_edit_to_a_701_and_through_the_sweep_to_a_pass(tmp_path):
         terminal.sees("build/smooth ✗ 701")
         assert "▲" in terminal.sees("✗ smooth")
         terminal.press("w")
-        terminal.sees("rounds=1 was assumed")
-        terminal.press("a", "16", "Enter")
         assert "__launch_bounds__(1024" in terminal.sees("✓ same")
         terminal.press("Escape")
         edit(*CURE)

@@ -207,3 +207,8 @@ def test_old_times_stay_with_their_own_namesake():
     rebuilt = [light.kernel, replace(heavy.kernel, registers=72)]
     rows = with_launched(rebuilt, from_older_code(rows_of(heavy, light), rebuilt))
     assert [(row.registers, row.use.launch_ms) for row in rows] == [(32, 0.1), (72, 0.9)]
+
+
+def test_old_times_keep_their_order():
+    old = from_older_code(rows_of(timed("sum", 10, launches=3), timed("blur", 900)), [])
+    assert [each.use.all_launches_ms for each in old] == pytest.approx([0.03, 0.9])

@@ -118,7 +118,8 @@ class Use(Struct, frozen=True, kw_only=True):
     @property
     def all_launches_ms(self) -> float:
         """Estimates the GPU time of all the kernel's launches, from the mean of the timed ones."""
-        return (self.launch_ms or 0) * self.launches
+        launches = self.timed_launches if self.is_old else self.launches
+        return (self.launch_ms or 0) * launches
 
 
 class BuildFacts(Struct, frozen=True, cache_hash=True):
