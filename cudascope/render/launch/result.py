@@ -14,6 +14,7 @@ from cudascope.model.kernels.names import fit_name
 from cudascope.model.launches.arguments import Spec
 from cudascope.model.launches.job import BufferView, Outcome, Output, Stage, Timing
 from cudascope.model.launches.shape import describe_shape
+from cudascope.model.paths import short_path
 from cudascope.render.findings import KeyFor, indented, render_findings
 from cudascope.render.kernel.launched import fill_line
 from cudascope.render.kernel.verdicts import describe_verdict
@@ -54,7 +55,9 @@ def render_setup(prediction: Prediction) -> Text:
         specs = ((name, Spec.parse(text)) for name, text in binding.specs.items())
         numbers = describe_numbers([(k, spec.value) for k, spec in specs if spec.length is None])
         own = (
-            f"with the code of {launch.source.path}" if launch.source.path != launch.capture else ""
+            f"with the code of {short_path(launch.source.path)}"
+            if launch.source.path != launch.capture
+            else ""
         )
         lines += (Text(line) for line in (numbers, own) if line)
         return Text("\n").join(lines)
