@@ -274,7 +274,7 @@ def against_the_sanitizer(what, ours, *command):
     stopped_at = round(10.5 * ours + 0.5)  # by then the target is met
     sanitize = "timeout", "--signal=KILL", stopped_at, tool("compute-sanitizer"), *command
     theirs = timed(*sanitize, codes=range(-9, 256))()
-    unfinished = ", stopped unfinished" * (theirs >= stopped_at)
+    unfinished = ", stopped unfinished" if theirs >= stopped_at else ""
     return Row(what, ours, f"compute-sanitizer{unfinished}", theirs, 0.1)
 
 

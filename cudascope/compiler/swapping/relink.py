@@ -25,6 +25,7 @@ from cudascope.system import wheels
 
 Part = bytes | Module  # a relocatable cubin, or PTX
 
+_NO_STACK_PROBES = "can't have its stack measured"
 _FREE_REGISTERS = 32  # up to here, registers limit neither a block's size nor occupancy
 _REGISTER_STEP = 8  # a thread's registers are allocated in these units
 _HEADER = ".version 7.0\n.target sm_50\n.address_size 64\n"  # old PTX compiles for every later GPU
@@ -55,7 +56,7 @@ def probed_module(request: Request) -> Swap:
         with suppress(UnprobedError):
             return _probed(request, stack=True)
     if not request.can_fail_silently:
-        raise UnprobedError("can't have its stack measured")
+        raise UnprobedError(_NO_STACK_PROBES)
     return _probed(request, stack=False)
 
 
@@ -74,6 +75,8 @@ def _probed(request: Request, *, stack: bool) -> Swap:
     users = [part for part in parts if not _is_device_runtime(part)]
     runtime = [part for part in parts if part not in users]
     recompiled = [part for part in users if isinstance(part, Module)]
+    if stack and not (users == recompiled and all(map(probes.can_measure_stack, recompiled))):
+        raise UnprobedError(_NO_STACK_PROBES)
     if not recompiled:
         options.append(f"-maxrregcount={_FREE_REGISTERS}")  # for the wrappers
     probed = _linked(
@@ -93,12 +96,8 @@ def _probed(request: Request, *, stack: bool) -> Swap:
     probed = patches.with_registers(probed, fewer)
     kernels = {each.symbol or "": each for each in read_cubin(probed)}
     _require_alike(plain, kernels, recompiled)
-    if stack and not (
-        users == recompiled
-        and all(map(probes.can_measure_stack, recompiled))
-        and _same_frames(plain, kernels)
-    ):
-        raise UnprobedError("can't have its stack measured")
+    if stack and not _same_frames(plain, kernels):
+        raise UnprobedError(_NO_STACK_PROBES)
     if _too_many_registers(plain, probed):
         raise UnprobedError("would need more registers with probes")
     variables = {each.name for each in patches.symbols(original) if each.is_global_variable}

@@ -102,7 +102,8 @@ class Capturing:
         code = ProcessCode(records.swaps, ())
         for number, kernel, symbol in held:
             match = _match(symbol, wanted.kernel) if is_wanted_rank else _NO_MATCH
-            counts[match] += number >= wanted.from_launch
+            if number >= wanted.from_launch:
+                counts[match] += 1
             if not self._note_launch(symbol, match, counts[match]):
                 held.go_on(NEVER)
                 continue

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from cudascope.model.hardware.fill import Fill
 from cudascope.model.kernels.kernel import Kernel, Use
+from cudascope.model.kernels.names import fit_name
 from cudascope.model.kernels.speed import slowdown_of, timed_before
 from cudascope.model.launches.shape import describe_shape, format_dim3
 from cudascope.model.sizes import ceil_div
@@ -37,6 +38,11 @@ def fit_title(title: str, width: int) -> str:
     if width - len(ending) < min(len(operation), _SHORTEST_OPERATION):
         operation, ending = title, f"…:{place.rpartition(':')[2]}"
     return operation[: max(0, width - len(ending))] + ending
+
+
+def fit_label(kernel: Kernel, width: int) -> str:
+    """Returns the kernel's title if it has one, or else its name, shortened to `width`."""
+    return fit_title(kernel.title, width) if kernel.title else fit_name(kernel.symbol, width)
 
 
 def speed_line(kernel: Kernel) -> Text | None:

@@ -7,7 +7,6 @@ from rich.text import Text
 
 from cudascope.actions.kernel.verdict import Row
 from cudascope.model.kernels.kernel import Kernel
-from cudascope.model.kernels.names import fit_name
 from cudascope.render.kernel.columns import (
     COLUMNS,
     DYNAMIC_SHARED,
@@ -18,7 +17,7 @@ from cudascope.render.kernel.columns import (
     change_cell,
     verdict_mark,
 )
-from cudascope.render.kernel.launched import fit_title
+from cudascope.render.kernel.launched import fit_label
 
 # These replace the short titles, in this order, as far as there is room.
 _FULL_TITLES = {
@@ -134,8 +133,7 @@ class Layout:
         """Draws a row. `failed` marks a kernel that launched, and then faulted or hung."""
         suffix, style = remark(row.kernel, is_new=row.is_new)
         suffix = suffix[: self.name_width // 2]
-        room, title = self.name_width - len(suffix), row.kernel.title
-        label = label or (fit_title(title, room) if title else fit_name(row.kernel.symbol, room))
+        label = label or fit_label(row.kernel, self.name_width - len(suffix))
         mark = verdict_mark(False if failed else row.verdict.launchable)
         line = self._start(mark, Text(label).append(suffix, style))
         for column in self.columns:

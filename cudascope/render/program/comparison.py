@@ -9,10 +9,9 @@ from rich.text import Text
 from cudascope.actions.program.kernels import compared_with
 from cudascope.model.kernels.changes import Baseline, growth
 from cudascope.model.kernels.kernel import Kernel
-from cudascope.model.kernels.names import fit_name
 from cudascope.model.kernels.speed import slowdown_of, total_ms, total_slowdown
 from cudascope.render.kernel.launched import (
-    fit_title,
+    fit_label,
     format_block,
     format_grid,
     format_launch_time,
@@ -99,8 +98,7 @@ def _gpu_ms(kernel: Kernel | None) -> float:
 
 def _name(kernel: Kernel | None) -> Text:
     assert kernel is not None
-    title = kernel.title
-    return Text(fit_title(title, _NAME_WIDTH) if title else fit_name(kernel.symbol, _NAME_WIDTH))
+    return Text(fit_label(kernel, _NAME_WIDTH))
 
 
 def _time(kernel: Kernel | None) -> Text:

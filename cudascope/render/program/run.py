@@ -29,7 +29,7 @@ _LABEL_WIDTH = len("launched at")
 _BLOCK_IT = "Run it again with CUDA_LAUNCH_BLOCKING=1."
 
 
-def render_run(result: RunResult, key_for: KeyFor | None = None) -> RenderableType:
+def render_run(result: RunResult) -> RenderableType:
     parts: list[RenderableType] = [_headline(result)]
     for process in result.processes:
         record, who = process.record, _who(result, process.record)
@@ -37,7 +37,7 @@ def render_run(result: RunResult, key_for: KeyFor | None = None) -> RenderableTy
         if record.fault or record.stopped:
             parts.append(render_running(record, who))
         parts += _notes(result, process)
-    return Group(*parts, render_findings(result.findings, key_for), *_last_lines(result))
+    return Group(*parts, render_findings(result.findings), *_last_lines(result))
 
 
 def render_run_briefly(

@@ -128,9 +128,8 @@ class ProgramPane(RunnerPane):
         located = self._result and any(each.located for each in self._result.run.processes)
         steps = {"locate": self._can_locate and not located}
         has_failed = bool(self._result and not self._result.ok)
-        can_tune = any(key_for(fix) == "t" for fix in self._fixes)
         has_kernels = bool(self.state.launched and self.state.local_gpu)
-        steps |= {"launch": True, "tune": can_tune, "what if": refused, "editor": True}
+        steps |= {"launch": True, "tune": self._suggests_tuning, "what if": refused, "editor": True}
         steps |= {"capture": has_kernels, "profile": has_kernels and not has_failed}
         steps |= {
             "detail": has_failed,
@@ -174,7 +173,7 @@ class ProgramPane(RunnerPane):
         self._run_task.cancel()
 
     def action_fix(self) -> None:
-        if any(key_for(fix) == "t" for fix in self._fixes):
+        if self._suggests_tuning:
             self.action_tune()
         else:
             self.tell("No fix can be applied from here. Press y to copy code for your program.")
@@ -352,6 +351,10 @@ class ProgramPane(RunnerPane):
     def _fixes(self) -> list[Fix]:
         findings = self._result.findings if self._result else []
         return [fix for finding in findings for fix in finding.fixes]
+
+    @property
+    def _suggests_tuning(self) -> bool:
+        return any(key_for(fix) == "t" for fix in self._fixes)
 
     def redraw(self) -> None:
         program = self.state.program
