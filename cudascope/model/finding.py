@@ -10,7 +10,7 @@ Confidence = Literal["proved", "possible"]
 
 
 class CudaError(Struct, frozen=True):
-    """A CUDA error, with the number that current CUDA runtimes give it."""
+    """A CUDA error's name and code. The code is today's, even if an old runtime printed another."""
 
     code: int
     name: str
@@ -23,7 +23,7 @@ class CudaError(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
-    """The part of a fix that cudascope can apply to a launch."""
+    """The edits to a launch's limits, shape or compile options that carry out a `Fix`."""
 
     limits: dict[str, int] = {}
     shape: Shape | None = None
@@ -43,7 +43,7 @@ class Fix(Struct, frozen=True):
 
 
 class Step(Fix, frozen=True):
-    """A fix that says who can apply it: anyone, or only the author of the kernel's CUDA C++."""
+    """A `Fix` marked with who can apply it. "author" means that it needs the kernel's source."""
 
     who: Literal["anyone", "author"] = "anyone"
 

@@ -53,9 +53,9 @@ def meaning_of(message: str, symbol: str | None = None) -> Meaning | None:
 
 
 def quoted_messages(text: str) -> Iterator[str]:
-    """Finds known compiler messages anywhere in `text`, and yields each with nearby words.
+    """Yields each known compiler message found in `text`, with a few words on either side.
 
-    It finds them even if they span lines or lack a heading such as "ptxas error :".
+    A message is found even if it spans lines, or lacks a prefix such as "ptxas error :".
     """
     text = " ".join(text.split())
     for each in meanings():

@@ -49,7 +49,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        """Returns the condition terms that are true of this failure, such as `700` or `pytorch`."""
+        """Returns the words that count as true in a condition for `hold`, such as `pytorch`."""
         words = {str(self.code), self.phase, *self.signs, *self.frameworks, *self.values}
         used = self._used()
         words.add(used[0].kernels if used else "author")
@@ -89,7 +89,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 def frameworks_in(text: str) -> list[str]:
     """Returns the keys of the frameworks whose tracebacks or error messages are in the text.
 
-    They are in the order of frameworks.toml, where a framework comes before any that calls it.
+    The innermost framework is first, as in frameworks.toml: Triton comes before PyTorch.
     """
     lowered = text.lower()
 

@@ -34,7 +34,10 @@ class Cause(Record, frozen=True):
 
 
 class Rule(Record, frozen=True):
-    """A rule from ranking.toml: if `when` is true, it puts some causes first and rules some out."""
+    """A rule from ranking.toml, which applies if the condition `when` is true.
+
+    It moves the causes in `first` to the top of the list, and removes those in `never`.
+    """
 
     when: str
     first: tuple[str, ...] = ()

@@ -61,10 +61,10 @@ def likely_causes(facts: Facts, settled: Iterable[str] = ()) -> list[Finding]:
 
 
 def advised(finding: Finding, key: str | None, facts: Facts) -> Finding:
-    """Returns `finding` with fixes and evidence added from the TOML tables for the cause `key`.
+    """Returns `finding` with the fixes and evidence that the TOML tables list for the cause `key`.
 
-    Only the fixes that suit `facts` are added. If the user seems not to have the kernel's source,
-    the fixes that need the source come last.
+    A fix is added only if its `when` condition is true of `facts`. If the user seems not to have
+    the kernel's source, the fixes that need it come last.
     """
     own = [
         each if isinstance(each, Step) else Step(each.summary, each.code) for each in finding.fixes
@@ -97,8 +97,8 @@ def _advice_for(key: str | None) -> Iterator[Advice]:
 def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
     """Yields a Step for each piece of advice whose `when` condition is true of the facts.
 
-    The term `author` is special when it stands alone. It isn't tested, and instead marks the step
-    as needing the kernel's source. As part of an `a|b` term, it is tested as usual.
+    A plain `author` in the condition doesn't filter the advice out. It only marks the step as
+    needing the kernel's source. Inside a term such as `author|writer`, it is tested as usual.
     """
     for each in advice:
         if facts.phase == "build" and "{program}" in each.code:

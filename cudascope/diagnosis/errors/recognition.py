@@ -50,7 +50,7 @@ def recognise(text: str) -> list[Reading]:
 def recognise_part(text: str) -> list[Reading]:
     """Finds the error whose message or name contains `text`.
 
-    The list is empty if several errors match, unless they all have the same message.
+    Returns [] if `text` is ambiguous. Errors with the very same message are all returned.
     """
     codes = _codes_with_part(text)
     if len(codes) > 1 and codes not in codes_by_message().values():
@@ -60,7 +60,10 @@ def recognise_part(text: str) -> list[Reading]:
 
 
 def near_miss(text: str) -> str | None:
-    """Returns a hint for a text that names no error, such as the closest names, or None."""
+    """Returns a hint, such as similarly spelt error names, for text that matched no error.
+
+    Returns None if there is nothing to suggest.
+    """
     text = text.strip()
     if number := _ONLY_A_NUMBER.fullmatch(text):
         return f"{parse_number(number[1])} is not a CUDA runtime or driver error code"
@@ -73,7 +76,7 @@ def near_miss(text: str) -> str | None:
 def _codes_with_part(text: str) -> list[int]:
     """Returns the codes of the errors whose message or name contains `text`.
 
-    The list is empty unless `text` has at least two words besides fillers such as "the".
+    `text` needs at least two words, not counting fillers such as "the". With fewer, it returns [].
     """
     if len(text) > _LONGEST_MESSAGE:
         return []

@@ -20,7 +20,7 @@ _OLD_MEANING_IS_LIKELIER = frozenset({6, 7, 8, 10, 47})
 
 
 class Reading(Struct, frozen=True):
-    """One interpretation of a text: a CUDA error that it may refer to, with an optional note."""
+    """A CUDA error that some text may refer to. A text can have several readings."""
 
     entry: ErrorEntry
     note: str | None = None  # why it is read this way, where that isn't plain
@@ -52,10 +52,10 @@ def number_readings(number: int) -> list[Reading]:
 
 
 def worded_reading(code: int, number_beside: int | None) -> Reading:
-    """Returns the `Reading` for an error that the text gave by its name or message.
+    """Returns the `Reading` for the error `code`, which the text gave by its name or message.
 
-    `number_beside` is any number printed with it. If that was the error's code before CUDA 10.1,
-    the reading has a note that says so.
+    `number_beside` is the number printed next to that name or message, if any. If it is the error's
+    old code from before CUDA 10.1, the reading gets a note that explains the mismatch.
     """
     entry = error_entry(code)
     if number_beside is not None and RENUMBERED.get(number_beside) == code:

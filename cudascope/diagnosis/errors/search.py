@@ -29,8 +29,8 @@ class Match(Struct, frozen=True):
 def closest_causes(text: str) -> list[Match]:
     """Returns the causes in causes.toml that share words with the text, the best match first.
 
-    A word counts most if it is in a cause's summary, sample questions or compiler messages.
-    Together, those are indexed as the cause's "title".
+    Words weigh more in a cause's "title" column, which holds its summary, sample questions and
+    compiler messages.
     """
     sequence = _telling_words(text)[:_MOST_WORDS]
     distinct = [f'"{word}"' for word in dict.fromkeys(sequence) if word not in _COMMON]

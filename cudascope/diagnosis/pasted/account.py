@@ -143,11 +143,12 @@ def account(scanner: TextScanner, build: Report, given: Given) -> Explanation | 
 def _first_error(
     scanner: TextScanner, failures: list[Symptom]
 ) -> tuple[Sighting | None, list[Sighting]]:
-    """Picks the CUDA error to explain. Returns it, and a list of the other errors.
+    """Picks the CUDA error to explain, and returns it with a list of the other errors.
 
-    The pick is None if the text has no error. It is also None if `failures`, which tools such as
-    compute-sanitizer reported, should be explained instead. That happens in two cases: the error is
-    one that healthy programs get too, or the program handled it and it is unrelated to `failures`.
+    The pick is None if the text has no error, or if `failures` (reports from tools such as
+    compute-sanitizer) should be explained instead. Those reports take priority over:
+    - an error that healthy programs get too;
+    - an unrelated error that the program handled.
     """
     errors = sorted(scanner.sightings.values(), key=lambda s: (s.code in _ROUTINE, s.handled))
     real = [each for each in errors if not (each.doubtful and each.handled)]
@@ -160,19 +161,21 @@ def _first_error(
 
 
 def _answer(context: Context, symptoms: list[Symptom], *, conclusive: bool = False) -> Explanation:
-    """Builds the explanation, which lists three groups of causes in order.
+    """Builds the explanation of a failure. It lists the causes in this order:
 
-    First come the causes that tools stated (`symptoms`), then those computed from the text's
-    numbers, then the other likely ones.
+    1. Causes that tools stated (`symptoms`).
+    2. Causes computed from the numbers in the text.
+    3. Other likely causes.
 
-    The third group is left out if `conclusive` is true or the numbers prove a cause. But it is
-    always kept if the first symptom says only what happened and not why, as a failed assert does.
+    The third group is normally skipped if `conclusive` is true, or if the numbers prove a cause.
     """
     facts, stated = context.facts, {each.finding.cause for each in symptoms}
     computed = [each for each in findings_from_figures(context) if each.cause not in stated]
     findings = [advised(each.finding, each.key, facts) for each in symptoms]
     findings += [advised(each, key_of(each, context), facts) for each in computed]
     cleared = None if symptoms else registers_cleared(context)
+    # Some symptoms, such as a failed assert, say what happened but not why. Those always get the
+    # likely causes.
     open_code = symptoms[0].open_causes if symptoms else None
     causes = []
     if open_code is not None or not (conclusive or any(f.confidence == "proved" for f in computed)):

@@ -79,7 +79,10 @@ def key_of(finding: Finding, context: Context) -> str:
 
 
 def cleared_causes(context: Context) -> list[str]:
-    """Returns the keys of causes that are ruled out because the block or the grid is valid."""
+    """Returns the causes to rule out because the text shows a valid block or a valid grid.
+
+    The causes are keys of causes.toml.
+    """
     launch = context.launch
     shape = Shape(grid=launch.grid or (1, 1, 1), block=launch.block or (1, 1, 1))
     broken = {each.cause for each in judge(Kernel(None), _ANY_GPU, shape, "").findings}
@@ -88,9 +91,10 @@ def cleared_causes(context: Context) -> list[str]:
 
 
 def registers_cleared(context: Context) -> str | None:
-    """Returns a remark if the logged register counts are too low to explain a launch error 701.
+    """Returns a remark that registers didn't cause error 701, "too many resources requested".
 
-    That error is "too many resources requested". For any other error, this returns None.
+    The log's register counts must be low enough for the launch. If they aren't, or the error is a
+    different one, this returns None.
     """
     suspects = _suspects(context)
     is_known = context.kernels and all(each.registers is not None for each in suspects)
@@ -152,9 +156,10 @@ def _broken_rules(context: Context, kernel: Kernel, shape: Shape) -> list[Findin
 
 
 def _breaches(context: Context, kernel: Kernel, shape: Shape) -> Iterator[Finding]:
-    """Yields a finding for each rule that the kernel breaks when launched with `shape`.
+    """Yields a finding for each launch rule that the kernel breaks when launched with `shape`.
 
-    The evidence notes anything that had to be assumed, such as the GPU or shared memory opt-in.
+    The text may not give the GPU or the shared memory opt-in. A finding that has to assume either
+    one says so in its evidence.
     """
     gpu, findings = _gpu_for(context, kernel), _broken_rules(context, kernel, shape)
     if not findings and not context.facts.hold("set-attribute"):  # that call is the opt-in

@@ -24,8 +24,8 @@ _LOAD_ERRORS = frozenset({1, 98, 200, 209, 218, 222, 500})
 def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom]:
     """Returns a Symptom for each distinct compiler message, and for kernels that spill.
 
-    Errors come first. Messages in `read` are skipped, because the scanner has already reported
-    them.
+    Errors come first. Messages come from `build`, and from a search of `excerpt`, the raw text.
+    `read` lists the lines that the scanner has already reported, which are skipped.
     """
     explained = [each for each in build.diagnostics if each.explanation]
     explained = [each for each in explained if clipped(each.message) not in read]

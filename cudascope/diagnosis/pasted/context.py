@@ -62,7 +62,7 @@ def read_context(
 ) -> Context:
     """Gathers the facts about a failure from the pasted text.
 
-    `places` says where in the text the error appears, and where any tool reported on it.
+    `places` holds the positions in the text of the error, and of any tool's report about it.
     """
     vicinity = "\n".join(_lines_at(each, before=1, after=2) for each in places)
     near = "\n".join(p.preceding[-_FRAMES_BEFORE:] + p.following[:_FRAMES_AFTER] for p in places)
@@ -101,7 +101,7 @@ def read_context(
         code=code,
         phase="build" if stops_a_build and not places[1:] and not code else "run",
         call=call,
-        frameworks=_whose_code(near, whole),
+        frameworks=_frameworks_involved(near, whole),
         assertion=next((each.assertion for each in symptoms if each.assertion), None),
         gpu=around.given.gpu or gpu,
         signs=frozenset(signs.union(keys)),
@@ -126,13 +126,13 @@ def _failing_call(place: TextPosition) -> str | None:
     ]
     beside = filter(_PART_OF_A_REPORT.search, _lines_at(place, 1, 2).split("\n"))
     for text in (_lines_at(place, 0, 0), *beside, *frames):
-        named: Iterable[str] = _FUNCTION.findall(_CUPY_WRAPPER.sub(_as_cuda_names_it, text))
+        named: Iterable[str] = _FUNCTION.findall(_CUPY_WRAPPER.sub(_cuda_function_name, text))
         if call := next(filter(is_api_function, named), None):
             return call
     return None
 
 
-def _as_cuda_names_it(wrapper: re.Match[str]) -> str:
+def _cuda_function_name(wrapper: re.Match[str]) -> str:
     """A `re.sub` callback that turns a CuPy wrapper's name into the CUDA function's name.
 
     For example, `.runtime.deviceSetLimit` becomes `cudaDeviceSetLimit`.
@@ -149,11 +149,11 @@ def _figures(text: str) -> dict[str, str]:
     return figures
 
 
-def _whose_code(near: str, whole: str) -> tuple[str, ...]:
+def _frameworks_involved(near: str, whole: str) -> tuple[str, ...]:
     """Returns the keys of the frameworks, such as `pytorch`, that are involved in the failure.
 
-    A long log (`whole`) can mention many, so those in `near`, the text around the failure, are
-    preferred.
+    `whole` is the full log, which may mention unrelated frameworks. So the ones that appear in
+    `near`, the text around the failure, are preferred.
     """
     named = frameworks_in(whole)
     # With none near, take the most general, which comes last: PyTorch, and not its extensions.

@@ -35,10 +35,10 @@ _TROUBLE = re.compile(
 
 
 def guessed_causes(text: str) -> list[str]:
-    """Returns the keys in causes.toml that best match `text`, a user's question or a log.
+    """Returns the keys in causes.toml that best match `text`, which is a question or a log.
 
-    Only the error lines of a log are used. The list is empty if the log has none, or if the text is
-    not about GPUs.
+    From a log, only the error lines that are about GPUs are used. Returns [] if nothing matches
+    closely.
     """
     text = text.strip()
     if len(text) <= _LONGEST_QUESTION and _is_by_a_person(text):

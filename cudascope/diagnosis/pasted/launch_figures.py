@@ -1,8 +1,8 @@
 """Finds the block, grid and other launch figures that a program printed near an error.
 
-Only labelled figures count, as in "block=(32, 8)". A number in a sentence, such as "fails with more
-than 512 threads", may not be the launch's. A register count in a sentence is read, but is never
-treated as proof.
+A figure needs a label, as in "block=(32, 8)", because a number in prose ("fails with more than 512
+threads") may not describe the launch. The exception is a phrase such as "80 registers per thread",
+which is used as a hint.
 """
 
 import re

@@ -60,10 +60,10 @@ def _shared_memory(wording: Wording, spot: Spot) -> Symptom | None:
 
 
 def _kernel_threads(wording: Wording, spot: Spot) -> Symptom | None:
-    """Turns a message that a block has more threads than its kernel allows into a Symptom.
+    """Makes a Symptom from a message that a block has more threads than its kernel allows.
 
-    The kernel's registers are blamed if some register count would give that thread limit. Otherwise
-    its launch bounds are. Returns None if the block is within the limit.
+    If some register count would produce the stated thread limit, the Symptom blames registers.
+    Otherwise it blames launch bounds. Returns None if the block is within the limit.
     """
     needed, limit = _figures(spot)
     most = ROOMIEST.threads_per_block
@@ -96,7 +96,7 @@ def _registers(wording: Wording, spot: Spot) -> Symptom | None:
 
 
 def _cap(wording: Wording, arch: Architecture, threads: int) -> list[Fix]:
-    """Returns a fix that caps registers so that a block of `threads` fits, or [] if none would."""
+    """Returns a fix that caps registers so that a block of `threads` fits, or [] if no cap can."""
     cap = register_cap(arch, threads)
     advice = f"For {threads:,} threads, cap registers at {cap} per thread. That may cause spills."
     return [Fix(advice, wording.advice.format(cap))] if cap else []

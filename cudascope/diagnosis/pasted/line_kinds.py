@@ -30,7 +30,7 @@ _GIVES_UP = re.compile(r"giving up|gave up|(?:not|after) (?:retrying|trying|fall
 
 
 def only_names_it(spot: Spot) -> bool:
-    """Whether the match is in source code that a compiler is quoting."""
+    """Whether the matched error is just quoted source code, as in a compiler's diagnostic."""
     before, is_name = spot.before, " " not in spot[0]
     quoted = _QUOTED_BY_A_COMPILER.search(before) and not _IN_A_CALL.match(spot.after)
     listed = is_name and (quoted or _IN_A_LISTING.match(before))

@@ -24,13 +24,13 @@ def _allocation(wording: Wording, spot: Spot) -> Symptom:
     found = {name: re.search(source, line) for name, source in _FIGURES.items()}
     figures = {name: parse_size(m[m.lastindex or 1]) for name, m in found.items() if m}
     summary = f"An allocation of {format_size(asked)} did not fit on the GPU."
-    key, evidence = _why(asked, figures) if "total" in figures else ("memory-full", ())
+    key, evidence = _likely_cause(asked, figures) if "total" in figures else ("memory-full", ())
     confidence: Confidence = "possible" if wording.doubtful else "proved"
     finding = Finding("device-memory", confidence, summary, evidence)
     return Symptom(finding, frozenset({OUT_OF_MEMORY}), wording.code, key=key)
 
 
-def _why(asked: int, figures: dict[str, int]) -> tuple[str, tuple[str, ...]]:
+def _likely_cause(asked: int, figures: dict[str, int]) -> tuple[str, tuple[str, ...]]:
     """Picks the cause of an out-of-memory error from the figures in PyTorch's message.
 
     Returns the cause's key in causes.toml, and lines of evidence.

@@ -17,7 +17,7 @@ from cudascope.diagnosis.pasted.patterns import Pattern, Spot
 
 
 class Mention(Struct, frozen=True):
-    """A CUDA error as one match in a text gives it: by name, by message or by number."""
+    """One reference to a CUDA error in a text: by its name, its message or its number."""
 
     by: Literal["name", "message", "number"]
     codes: tuple[int, ...]  # the likeliest first, where it can mean several
@@ -186,21 +186,21 @@ def _message(message: str, codes: tuple[int, ...], spot: Spot) -> Mention | None
         return None
     if message in _EVERYDAY:
         # CUDA's messages are in lower case, and the operating system's start with a capital.
-        from_cuda = _cuda_speaks(spot) if spot[0].islower() else _DIRECTLY_AFTER_CUDA.search(lead)
+        from_cuda = _is_from_cuda(spot) if spot[0].islower() else _DIRECTLY_AFTER_CUDA.search(lead)
         if not from_cuda:
             return None
-    elif message.count(" ") < _WORDS_THAT_CHANCE_GIVES and not _cuda_speaks(spot):
+    elif message.count(" ") < _WORDS_THAT_CHANCE_GIVES and not _is_from_cuda(spot):
         in_a_sentence = not _FIELD_START.search(lead) or spot.after.startswith(" 0x")
         if in_a_sentence or not spot[0][0].islower():
             return None
     if _FROM_ANOTHER_VENDOR.search(spot.before):
         return None
-    if "HIP error" in spot.preceding and not _cuda_speaks(spot):  # the same failure, passed on
+    if "HIP error" in spot.preceding and not _is_from_cuda(spot):  # the same failure, passed on
         return None
     return Mention("message", codes)
 
 
-def _cuda_speaks(spot: Spot) -> bool:
+def _is_from_cuda(spot: Spot) -> bool:
     """Whether the match's line seems to come from CUDA.
 
     The signs are a CUDA call, a phrase such as "CUDA error", or a line number in a .cu file.

@@ -1,7 +1,7 @@
-"""Searches a long text for hundreds of patterns in one quick pass.
+"""Searches a long text for hundreds of regular expressions, without running them all.
 
-Each stretch of text is first split into words, which costs about as much as ten searches. A pattern
-is compiled and run only if the stretch has the words that the pattern needs.
+Each chunk of text is first split into a set of words, at about the cost of ten searches. A pattern
+is compiled and run only on the chunks that contain its keywords.
 """
 
 import re
@@ -34,10 +34,10 @@ def vocabulary(folded: str) -> frozenset[bytes]:
 
 
 def fold(text: str) -> str:
-    """Returns the text in lower-case ASCII, with every character still at its position.
+    """Returns the text in lower-case ASCII, without changing any character's position.
 
-    A JSON-escaped newline becomes a space and a SOFT_BREAK, which ends a line without advancing the
-    line number.
+    A JSON-escaped newline (a backslash and an n) becomes a space and a SOFT_BREAK. That splits a
+    JSON string into lines, but leaves the log's line numbers as they are.
     """
     return text.encode("ascii", "replace").decode().lower().replace("\\n", " " + SOFT_BREAK)
 
@@ -106,11 +106,11 @@ class Pattern(Generic[T_co]):
     `source` is the expression. It runs on lower-cased text, and is quickest if it starts with plain
     letters. `read` turns a match into a value, or into None for a false alarm.
 
-    `needs` is a quick test that lets the scanner skip text that can't match. With spaces, as in
-    `launch failed`, every word must appear. With bars, as in `err|fail`, one of the fragments must.
+    `needs` holds keywords, and text without them is skipped. "launch failed" requires both words,
+    and "err|fail" requires either substring.
 
-    The scanner reads a limited number of matches. If `source` has a group named `key`, each value
-    of that group gets its own limit, so that a flood of one error doesn't hide another.
+    The scanner reads a limited number of matches per pattern. If `source` has a group named `key`,
+    the limit is per value of that group, so that a flood of one error doesn't hide another.
     """
 
     def __init__(self, needs: str, source: str, read: Callable[[Spot], T_co | None]) -> None:

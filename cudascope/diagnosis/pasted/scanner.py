@@ -106,28 +106,27 @@ class TextScanner:
         for spot, symptom in found(symptom_patterns(), _MOST_SYMPTOMS):
             retried = symptom.code is not None and not symptom.fatal and is_handled(spot)
             kept = replace(symptom, weak=True) if retried else symptom
-            if spot.match.start() in self._due and self._is_news(kept):
+            if spot.match.start() in self._due and self._should_keep(kept):
                 self.symptoms.append((self._place(spot), kept))
                 printed = {readings[0].entry.error.code for _, readings in errors if readings}
                 if symptom.code is not None and not printed & symptom.explains - {symptom.code}:
                     errors.append((spot, (worded_reading(symptom.code, None),)))
         for spot, readings in sorted(errors, key=lambda error: error[0].match.start()):
             if readings and spot.match.start() in self._due:
-                self._sight(spot, readings)
+                self._record_sighting(spot, readings)
         self.gpus |= {gpu.name: gpu for _, gpu in found(named_gpus.PATTERNS, 1)}
 
-    def _is_news(self, symptom: Symptom) -> bool:
-        """Whether to keep a symptom: not if it is a repeat, or if its cause already has three."""
+    def _should_keep(self, symptom: Symptom) -> bool:
+        """Whether to keep a symptom. Repeats are dropped, and at most three are kept per cause."""
         kind = symptom.finding.cause, symptom.weak
         alike = [s.finding for _, s in self.symptoms if (s.finding.cause, s.weak) == kind]
         return len(alike) < 3 and all(each.summary != symptom.finding.summary for each in alike)
 
     def _hits(self, pattern: Pattern[T], folded: str, most: int) -> Iterator[tuple[Spot, T]]:
-        """Yields each match of `pattern` in the buffered text, with the value read from it.
+        """Yields each match of `pattern` in the buffer, with the result of `pattern.read` for it.
 
-        At most `most` matches count over the whole text, or `most` for each value of the pattern's
-        `key` group. Matches where the buffer overlaps the previous or next one are yielded, but
-        don't count.
+        `most` limits the matches over the whole text, not just this buffer. If the pattern has a
+        `key` group, the limit is per value of that group.
         """
         keyed = "key" in pattern.regex.groupindex
         for match in pattern.regex.finditer(folded):
@@ -141,6 +140,7 @@ class TextScanner:
                 continue
             if (value := pattern.read(spot)) is not None and not only_names_it(spot):
                 counts = self._handled_counts if is_handled(spot) else self._counts
+                # Buffers overlap, so count a match only in the buffer that owns its position.
                 if match.start() in self._due:
                     counts[kind] += 1
                 yield spot, value
@@ -150,8 +150,8 @@ class TextScanner:
     ) -> tuple[Reading, ...]:
         """Returns the CUDA errors that `mention` may refer to.
 
-        Returns () if a nearby mention, from `beside`, identifies the error better. An error's name
-        is better than its message, and both are better than its number.
+        `beside` holds the nearby mentions. If one of them identifies the error more precisely, this
+        returns (). A name is the most precise, then a message, then a number.
         """
         if mention.number is not None:
             for other_spot, other in beside:
@@ -170,7 +170,7 @@ class TextScanner:
         number = next((other.number for _, other in beside if other.number), None)
         return tuple(worded_reading(code, number) for code in mention.codes)
 
-    def _sight(self, spot: Spot, readings: tuple[Reading, ...]) -> None:
+    def _record_sighting(self, spot: Spot, readings: tuple[Reading, ...]) -> None:
         """Records where an error first appears, and counts the lines on which it appears."""
         error, offset = readings[0].entry.error, self._dropped + spot.match.start()
         handled = not error.sticky and is_handled(spot)  # nothing recovers from a sticky one

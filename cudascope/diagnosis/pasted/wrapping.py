@@ -14,11 +14,11 @@ _REST_OF_A_FIGURE = re.compile(r"[0-9]+(?:[,.] [A-Za-z]|\)|[,.]? *$| bytes)")
 
 
 def unwrapped(text: str, *, on_trust: bool = False) -> str:
-    """Rejoins the lines that a terminal has wrapped. Blank lines are added to keep line numbers.
+    """Rejoins the lines that a terminal has wrapped, adding blank lines to preserve line numbers.
 
-    The longest line is taken as the terminal's width. The text counts as wrapped only if a line of
-    that width ends partway through a number, or through a word from CUDA's errors. With `on_trust`,
-    it is assumed to be wrapped.
+    The terminal's width is taken to be the longest line's length. The text is left as it is unless
+    a full-width line breaks in the middle of a number, or of a word used in CUDA's errors.
+    `on_trust` skips that check.
     """
     lines = text.split("\n")
     width = max(map(len, lines))
@@ -32,7 +32,7 @@ def unwrapped(text: str, *, on_trust: bool = False) -> str:
     for line, following in pairwise([*lines, ""]):
         parts.append(line.rstrip().ljust(width))
         # A space in the last column may have been dropped.
-        if len(line.rstrip()) < width - 1 or _just_fits("".join(parts[-2:]), following, known):
+        if len(line.rstrip()) < width - 1 or _ends_unwrapped("".join(parts[-2:]), following, known):
             joined.append("".join(parts).rstrip() + "\n" * len(parts))
             parts = []
     return "".join(joined + parts).removesuffix("\n")
@@ -55,11 +55,11 @@ def _halves(line: str, following: str) -> tuple[str, str]:
     return (start[0][::-1].strip().lower(), end[0].lower()) if start and end else ("", "")
 
 
-def _just_fits(line: str, following: str, known: frozenset[str]) -> bool:
-    """Whether a line as wide as the terminal ends there naturally, and was not wrapped.
+def _ends_unwrapped(line: str, following: str, known: frozenset[str]) -> bool:
+    """Whether a full-width `line` really ends there, rather than wrapping onto `following`.
 
-    That is so if the next line, `following`, is indented. It is also so if `line` ends in a `known`
-    word, and joining the two lines would turn that into an unknown word.
+    There are two signs: `following` is indented, or joining the lines would turn a `known` word at
+    the end of `line` into an unknown one.
     """
     start, end = _halves(line, following)
     if len(end) > 1 and _REST_OF_A_FIGURE.match(following):  # a lone digit may number a list

@@ -145,7 +145,7 @@ def _asked(block: Dim3) -> str:
 
 
 def _fitting_block(case: Case) -> Iterator[Fix]:
-    """Yields a fix whose block fits the GPU's limits, the kernel's bounds and its registers."""
+    """Yields a fix that changes the block to one the kernel can launch with, if there is one."""
     arch, required = case.gpu.arch, case.bounds.required_block
     most = max_threads(arch, case.kernel.registers or 0, case.bounds.max_threads)
     if case.kernel.is_tile:  # its grid counts tiles, whatever the block

@@ -23,10 +23,10 @@ _FEWEST_SMS_FOR_NON_PORTABLE = 114  # an H100 PCIe; a cluster must fit one group
 
 
 def cluster_size(case: Case) -> Results:
-    """Checks the launch's cluster size.
+    """Checks that the GPU supports clusters, and that the launch's cluster size is valid.
 
-    The GPU must support clusters. The size must be within the limits, and must divide the grid. If
-    the kernel was compiled with a cluster size, the launch's must match it.
+    A valid size is within the limits, divides the grid, and matches any size that the kernel was
+    compiled with.
     """
     cluster, asked = case.cluster, case.shape.cluster
     if cluster is None:

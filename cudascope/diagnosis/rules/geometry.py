@@ -38,10 +38,10 @@ def whole_clusters(grid: Dim3, cluster: Dim3) -> Dim3:
 
 
 def shrink(dim: Dim3, limits: Dim3, most: int) -> Dim3:
-    """Shrinks a block or cluster to fit `limits` on each axis, and a total size of `most`.
+    """Shrinks a block or cluster so that each axis fits `limits`, and x*y*z is at most `most`.
 
-    It halves y and z first, since x decides coalescing. If that isn't enough, it cuts x to a power
-    of two, which suits tiles and reductions better than the largest size that fits.
+    It halves y and z first, because coalescing depends on x. If that isn't enough, it cuts x to a
+    power of two, the size that tiled kernels and reductions usually expect.
     """
     x, y, z = map(min, dim, limits)
     while x * y * z > most and y * z > 1:
@@ -59,9 +59,10 @@ def with_block(case: Case, block: Dim3) -> Shape:
 
 
 def reshape_fix(case: Case, summary: str, shape: Shape) -> Fix:
-    """Returns a fix that changes the launch to `shape`.
+    """Returns a fix that changes the launch to `shape`, with `summary` as its text.
 
-    If the grid is unknown, empty or too large, the fix is only the text `summary`.
+    If the grid is unknown, empty or too large, the fix has only the text, and can't be applied
+    automatically.
     """
     if (
         not case.grid_is_known

@@ -111,15 +111,18 @@ def rules_ignore_shared(kernel: Kernel, gpu: Gpu, shape: Shape) -> bool:
 
 
 def error_of(code: int | None) -> CudaError | None:
-    """The error for a verdict's code. It is never sticky, since a refused launch never starts."""
+    """Returns the `CudaError` for a `Verdict`'s code, or None if there is no error.
+
+    The error is never sticky, since a refused launch never starts.
+    """
     return CudaError(code, ERROR_NAMES[code], False) if code else None
 
 
 def _codes(breaches: list[Breach], case: Case) -> tuple[int | None, int | None]:
-    """Returns the launch's error code, and an alternative code for runtimes before CUDA 13.
+    """Returns the refused launch's error code, and a second possible code or None.
 
-    Those runtimes gave cudaErrorInvalidConfiguration for a bad block or grid. The alternative is
-    set only if the block or grid is bad and the runtime's version is unknown.
+    For a bad block or grid, the code depends on the runtime: before CUDA 13 it was
+    cudaErrorInvalidConfiguration. That is the second code if the runtime's version is unknown.
     """
     first = min(breaches, key=lambda each: each.code is not None)  # the compiler refuses earlier
     cause, shape = first.finding.cause, case.shape

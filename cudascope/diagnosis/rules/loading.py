@@ -107,7 +107,7 @@ def open_to_driver(binary: Binary, arch: Architecture) -> bool:
 def _no_code(case: Case, binary: Binary) -> Breach:
     arch = case.gpu.arch
     evidence = [f"For {case.name} it contains only {_listing(list(binary.code))}."]
-    evidence += dict.fromkeys(map(_reach, binary.code))
+    evidence += dict.fromkeys(map(_where_it_runs, binary.code))
     number = arch.number
     portable = Fix(
         "Or add PTX too, which later GPUs can compile as they load it.",
@@ -133,7 +133,7 @@ def _ptx_too_new(case: Case, binary: Binary, ptx: Code, needs: Version, driver: 
     )
 
 
-def _reach(code: Code) -> str:
+def _where_it_runs(code: Code) -> str:
     """Returns a sentence that says which GPUs can run this cubin or PTX."""
     if code.arch.endswith("a"):
         return "A target that ends in 'a' runs only on that architecture, even as PTX."

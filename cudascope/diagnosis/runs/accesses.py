@@ -26,11 +26,11 @@ def placed_in(
     addresses: Mapping[int, int],
     arguments: Sequence[PassedArgument],
 ) -> Access:
-    """Returns a copy of a bad memory access, with `where` describing its address.
+    """Returns a copy of `access` whose `where` says what lies at or near the bad address.
 
-    The address is given relative to the nearest buffer or invalid pointer argument. `addresses`
-    maps each captured memory block to its address in the replay. `arguments` says which pointers
-    were invalid in the original program.
+    An example is "just past the end of out (4 KiB)". The access was seen in a replay of `capture`,
+    and `addresses` maps each captured block's index to its address in that replay. `arguments` says
+    what each pointer pointed to in the original program.
     """
     if access.address is None or access.space in ("shared", "local"):
         return access
@@ -65,9 +65,9 @@ def _buffers(address: int, capture: Capture, addresses: Mapping[int, int]) -> It
 def _pointers(
     address: int, capture: Capture, arguments: Sequence[PassedArgument]
 ) -> Iterator[_Landmark]:
-    """Yields each invalid pointer argument at or below `address`, with its distance from there.
+    """Yields a landmark for each invalid pointer argument that could have led to `address`.
 
-    Arguments that hold the same pointer value are yielded as one.
+    Pointers above `address` are skipped. Arguments with the same value share one landmark.
     """
     pointees = {each.name: each.points_to for each in arguments if is_doubtful(each)}
     names: dict[int, list[str]] = {}

@@ -16,9 +16,9 @@ _MOST_STEPS = 3
 def frameworks_of(host: HostStack, origin: Origin) -> tuple[str, ...]:
     """Returns the frameworks that a CUDA call came through, or () if the user's own C++ made it.
 
-    A framework that ships prebuilt kernels, such as PyTorch, counts only if the native caller is a
-    framework's library. Its Python frames are not enough, since they also appear when it calls the
-    user's own extension.
+    Python frames alone don't prove that a framework with prebuilt kernels made the call: PyTorch's
+    frames also appear above a user's own extension. So for such a framework, the native caller must
+    be a framework's library too.
     """
     if any(not each.file.endswith(".py") and each.text for each in origin.users_lines[:1]):
         return ()
@@ -45,10 +45,10 @@ def facts_of(seen: SeenLaunch, process: ProcessRecord, code: int) -> Facts:
 
 
 def readers_steps(finding: Finding, facts: Facts) -> tuple[Fix, ...]:
-    """Returns the first few of a finding's fixes that the user can apply.
+    """Returns the first few of a finding's fixes that are useful to this user.
 
-    A fix is left out if it needs kernel source that the user doesn't have. So is a fix that only
-    reruns the program or runs `cudascope launch`.
+    It drops fixes that need the kernel's source, if the user lacks it. It also drops fixes whose
+    command reruns the program or is `cudascope launch`.
     """
     is_author = facts.hold("author")
     steps = (
@@ -62,10 +62,10 @@ def readers_steps(finding: Finding, facts: Facts) -> tuple[Fix, ...]:
 
 
 def for_the_reader(finding: Finding, facts: Facts) -> Finding:
-    """Adapts the fixes for a refused launch to a user who doesn't have the kernel's source.
+    """Replaces a refused launch's fixes if the user doesn't have the kernel's source.
 
-    The launch rules' fixes assume that the user can edit the CUDA C++. If a framework made the
-    launch, they are replaced with fixes from causes.toml.
+    The launch rules suggest edits to CUDA C++, which a framework's user can't make. Such a user
+    gets the fixes from causes.toml instead.
     """
     if facts.hold("author") or finding.cause not in CAUSE_KEYS:
         return finding

@@ -17,11 +17,13 @@ _TRANSFERS_LISTED = 3
 
 
 def call_findings(process: ProcessRecord, run: Run, *, is_explained: bool) -> list[Finding]:
-    """Returns findings for a process's failed CUDA calls other than launches.
+    """Returns findings for a process's failed CUDA calls, other than launches.
 
-    If one such call seems to have ended the process, only that call is explained. Otherwise the
-    failed copies and memsets are reported. Pass `is_explained` if another finding already says why
-    the process failed, to get only the copies and memsets.
+    If one call seems to have ended the process, the findings are about that call. Otherwise they
+    are about the failed copies and memsets.
+
+    `is_explained` means that another finding already says why the process failed, so only the
+    copies and memsets are reported.
     """
     last = run.telling_failure(process)
     if last and not (last.is_transfer or is_explained):
@@ -75,7 +77,8 @@ def _fatal_call_findings(call: FailedCall, process: ProcessRecord) -> list[Findi
 def unchecked_allocation_findings(process: ProcessRecord) -> list[Finding]:
     """Blames a kernel's fault on an earlier failed allocation that the program didn't check.
 
-    Returns [] if a launch was seen to succeed between the allocation and the fault.
+    Returns [] if a launch succeeded in between, which suggests that the program handled the
+    failure.
     """
     failed = _failed_allocations(process.failed_calls)
     if not failed or process.fault is None or process.fault.code == ASSERTION:
@@ -118,10 +121,13 @@ def _facts(call: FailedCall, process: ProcessRecord) -> Facts:
 
 
 def survived_notes(process: ProcessRecord, run: Run) -> list[str]:
-    """Returns a note on the last failed CUDA call, if the program carried on after it.
+    """Returns a note about the last failed CUDA call, if that call didn't end the process.
 
-    There is a note if the program later exited with an error, or if a memory call failed and no
-    launch followed. Failed copies and memsets get findings instead.
+    Such a call is worth a note in two cases:
+    - Launches followed it, and the program later exited with an error.
+    - It was a memory call (cuMem...), and no launch followed it.
+
+    Failed copies and memsets are skipped, because they get findings.
     """
     call = process.last_failure
     if call is None or call.is_transfer or run.telling_failure(process):

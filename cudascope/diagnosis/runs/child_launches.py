@@ -17,9 +17,9 @@ _KERNELS_LISTED = 3
 def refused_children_findings(
     counters: Counters | None, arch: Architecture, kernels: Sequence[Kernel]
 ) -> list[Finding]:
-    """Reports the refused child launches, with the launch rules that they broke.
+    """Reports the child launches that the driver refused, and the launch rules that they broke.
 
-    `kernels` are those that may have been the children.
+    The counters don't say which kernel was the child, so `kernels` lists the candidates.
     """
     if counters is None or not (count := counters.launches_refused - counters.launches_over_limit):
         return []

@@ -17,9 +17,10 @@ _SIZE_IT = Fix(
 
 
 def roomier_shapes(kernel: Kernel, shape: Shape, arch: Architecture) -> list[Shape]:
-    """Returns shapes with more dynamic shared memory, for retrying a launch that faulted.
+    """Returns copies of `shape` with more dynamic shared memory, to retry a launch that faulted.
 
-    There are up to two: one with the maximum without opt-in, and one with the maximum with opt-in.
+    They use the GPU's default limit and then its opt-in limit. A size is skipped unless it is
+    larger than `shape`'s.
     """
     if not (kernel.behaviour and kernel.behaviour.extern_shared):
         return []

@@ -49,8 +49,8 @@ def fault_findings(
 ) -> list[Finding]:
     """Returns the possible causes of a kernel's fault, the likeliest first.
 
-    A stack overflow or a full heap is included unless it was ruled out. Reruns with larger limits
-    (`search`) can rule it out, and so can a probe or the suspect kernels' machine code.
+    They include a stack overflow and a full heap, unless those are ruled out by a probe, by the
+    suspect kernels' machine code, or by `search`, the reruns with larger limits.
     """
     assert process.fault is not None
     culprit, kernels = process.sole_suspect, process.suspect_kernels
@@ -92,9 +92,9 @@ def fault_findings(
 def _bug_findings(
     process: ProcessRecord, run: Run, background: Background, search: Search | None, *, proved: bool
 ) -> list[Finding]:
-    """Returns the possible causes of a fault, other than a limit such as the stack running out.
+    """Returns the bugs that could explain a fault, such as a bad index or a failed assert.
 
-    `proved` means that the limits have been ruled out.
+    Running out of stack or heap is not covered here. Pass `proved` if both have been ruled out.
     """
     assert process.fault is not None
     code = process.fault.code
@@ -213,7 +213,7 @@ def _freed_memory_findings(process: ProcessRecord) -> list[Finding]:
 
 
 def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
-    """Adds to a bad-address finding the kernel's invalid pointer arguments and faulting access.
+    """Adds evidence to a bad-address finding: invalid pointer arguments and the faulting access.
 
     Any other finding is returned unchanged.
     """
@@ -234,10 +234,10 @@ def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
 
 
 def _with_next_step(finding: Finding, process: ProcessRecord, background: Background) -> Finding:
-    """Replaces a finding's compute-sanitizer fix with a fix that suggests `--locate`.
+    """Makes a finding suggest `--locate` instead of compute-sanitizer.
 
-    Nothing changes if `background` has no such fix. If the fault is already located, the
-    compute-sanitizer fix is only removed.
+    If the fault has already been located, it suggests neither. If `--locate` is unavailable
+    (`background.locate` is None), the finding is unchanged.
     """
     if background.locate is None:
         return finding

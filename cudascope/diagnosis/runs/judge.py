@@ -82,7 +82,8 @@ def _ending_findings(
 ) -> list[Finding]:
     """Returns the findings that explain a process's fault or hang.
 
-    `ran_out` has the findings for limits that ran out. If they explain the fault, this returns [].
+    `ran_out` holds the findings already made about exhausted limits, such as a full heap. If one of
+    them explains the fault, the result is empty.
     """
     if not process.fault:
         is_stuck = process.stopped and process.suspects

@@ -39,10 +39,10 @@ def fix_for(argument: PassedArgument) -> Fix:
 
 
 def doubtful_pointers(arguments: tuple[PassedArgument, ...]) -> tuple[list[str], list[Fix]]:
-    """Returns evidence and a fix for pointer arguments that look invalid.
+    """Returns lines of evidence and a fix for the pointer arguments that look invalid.
 
-    Those are NULL, or point to freed, host or unallocated memory. That proves nothing: the kernel
-    may not use the pointer, and some GPUs can read host memory.
+    A pointer looks invalid if it is NULL, or points to freed, host or unallocated memory. It may
+    still be harmless: the kernel may not use it, and some GPUs can read host memory.
     """
     doubtful = [
         (each.name, each.points_to) for each in arguments if each.points_to and is_doubtful(each)

@@ -54,9 +54,9 @@ class _Description(Struct, frozen=True):
 
 
 def shortage_findings(run: Run, background: Background, search: Search | None) -> list[Finding]:
-    """Returns a finding for each limit that ran out.
+    """Returns a finding for each limit that ran out, such as the stack or the heap.
 
-    With no `search`, it uses only the run's own counters.
+    `search` holds the reruns with other limits. If it is None, only this run's counters are used.
     """
     if (gpu := next((each.gpu for each in run.on_gpu), None)) is None:
         return []

@@ -69,7 +69,10 @@ def unobserved_limits(process: ProcessRecord, run: Run) -> set[str]:
 
 
 def most_fifo_needed(process: ProcessRecord) -> int:
-    """Returns a printf FIFO size big enough for the most calls seen between synchronisations."""
+    """Returns a printf FIFO size that is enough for the process's largest burst of printf calls.
+
+    A burst is all the calls between two synchronisations.
+    """
     strings = _LONGEST_STRINGS if process.prints_strings else 0
     return process.most_printfs_between_syncs * (_MOST_FIFO_BYTES_PER_CALL + strings)
 

@@ -1,6 +1,7 @@
-"""The table of GPU cards. Memory is the advertised size; the driver reports up to a tenth less.
+"""The table of GPU cards, with each one's architecture, SM count and memory.
 
-A figure is None where it isn't known, or where nvidia-smi prints one name for cards that differ.
+Memory is the advertised size; the driver reports up to a tenth less. A figure is None if it is
+unknown, or if it varies among cards that nvidia-smi gives the same name.
 """
 
 from msgspec import Struct

@@ -1,4 +1,4 @@
-"""Turn a name, a compiler's target or the driver's attributes into a GPU."""
+"""Builds a `Gpu` from a card's name, a target such as sm_86, or the driver's attributes."""
 
 import re
 from functools import cache

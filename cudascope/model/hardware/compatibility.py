@@ -42,8 +42,8 @@ def compiled_for(target: str | None, gpu: Architecture) -> bool:
 def fit(target: str | None, gpu: Architecture, driver: Version | None = None) -> Fit:
     """Returns how code for `target` can run on the GPU: natively, through PTX, or never.
 
-    `driver` is the driver's CUDA version. If it is None, an old driver is assumed. That matters
-    only on a Jetson Orin.
+    `driver` is the driver's CUDA version. It matters only on a Jetson Orin, which runs sm_80 and
+    sm_86 cubins from CUDA 13.2 on. None is treated as an older driver.
     """
     if target is None or compiled_for(target, gpu):
         return Fit.OWN
@@ -65,10 +65,9 @@ def depends_on_driver(target: str | None, gpu: Architecture) -> bool:
 
 
 def stands_in(kernel: Kernel, gpu: Architecture) -> bool:
-    """Whether the kernel's sm_75 figures are a substitute for those of this older GPU.
+    """Whether the kernel was compiled for sm_75 as a substitute for an older GPU's architecture.
 
-    CUDA 13 can't compile for anything older than sm_75, so a source file is built for sm_75
-    instead.
+    cudascope does that with a source file, because sm_75 is the oldest target of CUDA 13.
     """
     return (
         gpu.number < OLDEST_FOR_CUDA_13

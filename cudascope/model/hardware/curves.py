@@ -26,7 +26,8 @@ class Cliff(Struct, frozen=True):
 class Curve(Struct, frozen=True):
     """A plot of occupancy against block size, register count or shared memory.
 
-    `gain` and `loss` are the nearest points to the current launch where occupancy rises and falls.
+    Starting from the current launch, `gain` is the nearest point with a higher occupancy, and
+    `loss` is the nearest with a lower one.
     """
 
     xs: list[int]
@@ -37,9 +38,10 @@ class Curve(Struct, frozen=True):
 
     @property
     def nearest_cliff(self) -> int | None:
-        """Returns the index in `xs` at which to mark the nearer of `gain` and `loss`, or None.
+        """Returns the index in `xs` of `gain` or `loss`, whichever is nearer to the current launch.
 
-        It is never `here`, the index of the current launch.
+        The index is at least one step from `here`, so that a chart can mark both points. Returns
+        None if there is nothing to mark.
         """
         cliffs = [cliff for cliff in (self.gain, self.loss) if cliff]
         if not cliffs or self.here is None:
@@ -78,7 +80,7 @@ def by_registers(kernel: Kernel, arch: Architecture, shape: Shape) -> Curve | No
 
 
 def by_shared_memory(kernel: Kernel, arch: Architecture, shape: Shape) -> Curve | None:
-    """Occupancy against static plus dynamic shared memory, assuming opt-in."""
+    """Plots occupancy against a block's total shared memory, up to the GPU's opt-in maximum."""
     if kernel.registers is None or kernel.shared is None or _over_bounds(kernel, shape):
         return None
     registers, most = kernel.registers, arch.shared_opt_in
@@ -97,16 +99,17 @@ def _over_bounds(kernel: Kernel, shape: Shape) -> bool:
 
 
 def _falling_curve(fraction_at: Callable[[int], float], xs: list[int], used: int) -> Curve:
-    """Builds a `Curve` from `fraction_at`, which gives occupancy and never rises as x grows.
+    """Builds a `Curve` for a resource, such as registers, whose use lowers occupancy.
 
-    `xs` are the points to draw, and `used` is the kernel's current x. The x values at which
-    occupancy next rises and falls are found exactly, and need not be in `xs`.
+    `fraction_at(x)` is the occupancy when the kernel uses x of the resource, and must never rise
+    with x. `used` is how much the kernel uses now, and `xs` are the values to plot.
     """
     now, every = fraction_at(used), range(xs[-1] + 1)
 
     def cliff(x: int) -> Cliff | None:
         return Cliff(x, x - used, fraction_at(x)) if x in every else None
 
+    # Search every x, not only the plotted ones, to find exactly where occupancy changes.
     first_equal = bisect_left(every, -now, key=lambda x: -fraction_at(x))
     first_lower = bisect_right(every, -now, key=lambda x: -fraction_at(x))
     here = _place(xs, used)

@@ -1,4 +1,4 @@
-"""Works out how much of the whole GPU a grid fills, which occupancy per SM doesn't show."""
+"""Works out whether a grid has enough blocks to fill all of the GPU's SMs."""
 
 from msgspec import Struct
 
@@ -22,9 +22,10 @@ class Fill(Struct, frozen=True):
 
 
 def grid_fill(shape: Shape, gpu: Gpu | None, found: Occupancy | None) -> Fill | None:
-    """Returns how the grid fills the GPU, or None if the SM count, occupancy or grid is unknown.
+    """Compares the grid's block count with the number of blocks that the GPU can run at once.
 
-    Child grids and other streams' kernels are not counted.
+    Returns None if the SM count, occupancy or grid is unknown. Child grids and other streams'
+    kernels are not counted.
     """
     if not (gpu and gpu.sm_count and found and found.blocks_per_sm and shape.blocks):
         return None

@@ -56,14 +56,14 @@ class Gpu(Struct, frozen=True):
 
     @property
     def target(self) -> str:
-        """The architecture to compile for, keeping the a or f of a name such as sm_90a."""
+        """The architecture to compile for, such as sm_90, or sm_90a if the user named that."""
         return self.name if plain_arch(self.name) == self.arch.name else self.arch.name
 
 
 class MismatchWarning(UserWarning):
     """Warns that the installed CUDA packages can't launch kernels on this GPU.
 
-    It is only a warning because the current command still works.
+    It is not an error, because the command that issues it can still do its job.
     """
 
 

@@ -28,7 +28,10 @@ def registers_per_warp(registers: int) -> int:
 
 
 def charged_warps(threads: int) -> int:
-    """Returns a block's warp count rounded up to a multiple of 4, as registers are allocated."""
+    """Returns the number of warps for which a block of `threads` is allocated registers.
+
+    That is its warp count, rounded up to a multiple of 4.
+    """
     return round_up(ceil_div(threads, WARP_SIZE), WARP_GROUP)
 
 
@@ -84,9 +87,10 @@ def own_block(kernel: Kernel, arch: Architecture | None) -> Dim3:
 def occupancy(
     arch: Architecture, threads: int, registers: int, shared: int, barriers: int | None = None
 ) -> Occupancy:
-    """How many blocks fit on one SM, and what limits that. 0 if the block can't launch.
+    """Computes how many blocks fit on one SM, and which resources limit that number.
 
-    `shared` is static plus dynamic bytes, and opt-in is assumed.
+    The number is 0 if the block can't launch. `shared` is the block's static plus dynamic shared
+    memory, in bytes. The kernel is assumed to have opted in to more than 48 KiB.
     """
     if threads <= 0:
         return Occupancy(0, 0.0, ())

@@ -18,8 +18,8 @@ class Bounds(Struct, frozen=True):
 def bounds_to_try(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Bounds]:
     """Returns the launch bounds that are worth compiling the kernel with.
 
-    Bounds for `shape`'s block size come first, by rising occupancy. Bounds for larger blocks
-    follow.
+    The list starts with bounds that keep `shape`'s block size, in order of rising occupancy. It
+    ends with bounds for larger blocks.
     """
     used, most = kernel.registers or arch.registers_per_thread, largest_block(kernel, arch) or 0
     # More registers only help a kernel that spills, or may.
@@ -34,9 +34,10 @@ def bounds_to_try(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 
 
 def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Bounds]:
-    """Returns Bounds for each possible number of blocks per SM, at `shape`'s block size.
+    """Returns `__launch_bounds__(threads, n)` for each achievable number n of blocks per SM.
 
-    Each has the highest register cap that still fits that many blocks.
+    `threads` is `shape`'s block size. Each `cap` is the most registers per thread with which n
+    blocks fit.
     """
     threads, shared = shape.block_threads, (kernel.shared or 0) + shape.dynamic_shared
     caps = {
@@ -47,9 +48,10 @@ def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 
 
 def _by_block(arch: Architecture) -> list[Bounds]:
-    """Returns launch bounds for each block size that is the maximum at some register count.
+    """Returns launch bounds for each step in the trade-off between block size and registers.
 
-    The smallest block is first. Each has the highest register cap that still allows its block.
+    For example, 512 threads allow 128 registers each, and 1,024 threads allow 64. The smallest
+    block is first.
     """
     caps = {max_threads(arch, used): used for used in range(1, arch.registers_per_thread + 1)}
     return [Bounds(threads, 1, caps[threads]) for threads in sorted(caps) if threads >= WARP_SIZE]

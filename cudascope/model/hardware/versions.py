@@ -22,7 +22,7 @@ _CUDA_OF_RELEASE = {
 
 
 class AtLeast(tuple[int, int]):
-    """A driver's CUDA version, as a lower bound: the driver is newer than any cudascope knows."""
+    """A CUDA version that means "this or later", for a driver too new to be in our table."""
 
 
 def format_version(version: Version) -> str:

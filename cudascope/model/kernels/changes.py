@@ -29,11 +29,12 @@ class Baseline:
         self._paired: dict[Hashable, list[Kernel]] = {}
 
     def facing(self, kernels: Sequence[Kernel], *traits: Trait) -> "Baseline":
-        """Returns a copy of this baseline that is set up to match the new build's `kernels`.
+        """Returns a copy of this baseline, prepared for looking up the new build's `kernels`.
 
-        Knowing all the new kernels lets the copy match one whose parameters have changed. Kernels
-        that share a symbol are told apart by their file or resource use, and then by `traits`,
-        which are key functions of a kernel.
+        The copy can also match a kernel whose symbol changed because its parameters did.
+
+        If several kernels share a symbol, they are matched by file or by resource use. `traits` are
+        extra key functions for breaking the remaining ties.
         """
         identities = list(map(identity, kernels))
         now = set(identities)
@@ -48,7 +49,7 @@ class Baseline:
                 namesakes.setdefault(key, []).append(kernel)
         for key, news in namesakes.items():
             paired = _pair_off(self.by_identity[key], news, traits)
-            faced._paired.update(zip(map(_mark, news), paired, strict=True))
+            faced._paired.update(zip(map(_key_in_build, news), paired, strict=True))
         return faced
 
     def candidates(self, kernel: Kernel) -> list[Kernel]:
@@ -57,13 +58,13 @@ class Baseline:
         found = self.by_identity.get(self._was_called.get(own, own), [])
         if len(found) < 2:
             return found
-        return self._paired.get(_mark(kernel)) or _pair_off(found, [kernel], ())[0]
+        return self._paired.get(_key_in_build(kernel)) or _pair_off(found, [kernel], ())[0]
 
     def counterpart(self, kernel: Kernel) -> Kernel | None:
         return next(iter(self.candidates(kernel)), None)
 
     def gone(self, kernels: Iterable[Kernel]) -> list[Kernel]:
-        """The earlier kernels that have no counterpart among `kernels`."""
+        """Returns the baseline's kernels that match none of the new build's `kernels`."""
         kept: set[int] = set()
         for kernel in kernels:
             found = self.candidates(kernel)
@@ -76,11 +77,11 @@ class Baseline:
 def _pair_off(
     olds: list[Kernel], news: list[Kernel], traits: Iterable[Trait]
 ) -> list[list[Kernel]]:
-    """Matches old and new kernels that all have the same name.
+    """Matches a new build's kernels with an old build's, when they all have the same name.
 
-    Returns a list for each of `news`: the `olds` that may be its earlier build, likeliest first.
+    Item i of the result lists the old kernels that `news[i]` may correspond to, likeliest first.
     """
-    file = _file_among(olds)
+    file = _file_matcher(olds)
     # Spills that only one side knows would make an unchanged kernel look different.
     figures = _figures if all(map(spilled, (*olds, *news))) else _resources
     matched: dict[int, list[Kernel]] = {}
@@ -108,26 +109,26 @@ def _pair_off(
     return candidates
 
 
-def _file_among(olds: list[Kernel]) -> Trait:
-    """Returns a function that maps a kernel to the path of its file in `olds`.
+def _file_matcher(olds: list[Kernel]) -> Trait:
+    """Returns a key function that finds which of the old kernels' files a kernel comes from.
 
-    It picks the path with the longest shared ending, since checkouts differ in their leading
-    folders. It gives None if no path matches, or if several tie and none is identical.
+    Paths are matched by their longest common suffix, so /ci/src/a.cu matches /home/me/src/a.cu. The
+    key is the old path, or None if the match is missing or ambiguous.
     """
     files: dict[str, set[str]] = {}
     for old in olds:
-        for tail in _tails(old):
+        for tail in _path_suffixes(old):
             files.setdefault(tail, set()).add(old.origin or "")
 
     def file(kernel: Kernel) -> str | None:
-        found = next((files[tail] for tail in _tails(kernel) if tail in files), set())
+        found = next((files[tail] for tail in _path_suffixes(kernel) if tail in files), set())
         return kernel.origin if kernel.origin in found else min(found) if len(found) == 1 else None
 
     return file
 
 
-def _tails(kernel: Kernel) -> list[str]:
-    """The suffixes of the kernel's path, the longest first."""
+def _path_suffixes(kernel: Kernel) -> list[str]:
+    """Returns the suffixes of the path of the kernel's file: a/b/c.cu, b/c.cu, then c.cu."""
     parts = kernel.origin.split("/") if kernel.origin else []
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
@@ -140,7 +141,7 @@ def _figures(kernel: Kernel) -> Hashable:
     return _resources(kernel), spilled(kernel)
 
 
-def _mark(kernel: Kernel) -> Hashable:
+def _key_in_build(kernel: Kernel) -> Hashable:
     """Returns a key that is unique to a kernel within one build."""
     return kernel.symbol, kernel.arch, kernel.origin, _figures(kernel)
 
@@ -174,11 +175,12 @@ def spilled(kernel: Kernel) -> tuple[int, int] | None:
 def incomparable(old: Kernel, new: Kernel) -> list[str]:
     """Returns the names of the figures that can't be compared between two builds of a kernel.
 
-    There are none unless one was read from a build log and the other from a binary. A log of -rdc
-    or -G code lacks the spills of the functions that a kernel calls. A linker's log also adds their
-    stack frames to the kernel's.
+    This matters only if one kernel was read from a build log and the other from a binary, because a
+    log counts two figures differently:
+    - For -rdc or -G code, it omits the spills of the kernel's callees.
+    - A linker's log includes the callees' stack frames in the kernel's own.
     """
-    if (old.bounds is None) == (new.bounds is None):  # only a log lacks them
+    if (old.bounds is None) == (new.bounds is None):  # only a kernel from a log has no bounds
         return []
     figures = []
     if new.callees_apart:

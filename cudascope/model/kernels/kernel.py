@@ -105,7 +105,7 @@ class Use(Struct, frozen=True, kw_only=True):
 
     @property
     def is_old(self) -> bool:
-        """Whether the code has changed since the run."""
+        """Whether the kernel has changed since this run, which makes the run's figures outdated."""
         return self.code is None
 
     @property

@@ -22,7 +22,7 @@ _SHORTEST_STEM = 6
 class _Mention(Struct, frozen=True):
     """One occurrence of a word in a kernel's template arguments.
 
-    `number` distinguishes the occurrences of a word that appears more than once.
+    In `f<int, int>`, the two occurrences have the same `word` and a different `number`.
     """
 
     word: str
@@ -40,8 +40,8 @@ class _Role(Struct, frozen=True):
 def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str]:
     """Maps each symbol to a name of at most `width` characters, keeping the names distinct.
 
-    Where two shortened names would be equal, each keeps the template arguments or words in which
-    they differ.
+    If two names would be cut to the same text, they are shortened so as to keep the template
+    arguments or words that differ.
     """
     fitted = {symbol: fit_name(symbol, width) for symbol in set(symbols)}
     for group in _lookalikes(fitted):
@@ -64,10 +64,10 @@ def _lookalikes(fitted: dict[str | None, str]) -> list[list[str | None]]:
 
 
 def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
-    """Joins a name's `parts`, and shortens the result to `width` characters.
+    """Shortens a name to `width` characters by dropping the words that similar names also have.
 
-    Parts that are in `shared`, which similar names have too, are replaced with "…", the last one
-    first. If the name is still too long, its end is cut off.
+    `parts` is the name, split into words and separators. Starting from the end, parts that are in
+    `shared` become "…" until the name fits. If it still doesn't fit, its end is cut off.
     """
     kept, name = list(parts), "".join(parts)
     for at in reversed(range(len(parts))):
@@ -78,10 +78,10 @@ def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
 
 
 def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str]:
-    """Gives each symbol a short name that shows how its template arguments differ from the rest.
+    """Maps the symbols in `group` to short names that show the template arguments that differ.
 
-    An example is `apply<…long…square…>`. If all the symbols in `group` have the same function name,
-    that name is cut to make room for the arguments.
+    An example is `apply<…long…square…>`. If the symbols all have the same function name, it may be
+    cut to make room for the arguments.
     """
     words = {symbol: dict(_mentions(short_name(symbol))) for symbol in group}
     if len(set(map(frozenset, words.values()))) < len(group):
@@ -99,7 +99,7 @@ def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str
     for symbol, own in words.items():
         differing = {each: own[each] for each in own if len(holders[each]) < len(group)}
         ranked = _most_telling_first(differing, holders)
-        needed, stem = _needed(ranked, holders, set(group)), stems[symbol]
+        needed, stem = _distinguishing(ranked, holders, set(group)), stems[symbol]
         if is_shared:
             room = max(_SHORTEST_STEM, width - len("<…>") - sum(len(m.word) + 1 for m in needed))
             stem = stem if len(stem) <= room else f"{stem[: room - 1]}…"
@@ -131,25 +131,25 @@ def _most_telling_first(
 ) -> list[_Mention]:
     """Sorts the words of a kernel's template arguments by how well they identify it, best first.
 
-    Names of types and functions come before other words. Within each group, the words that the
-    fewest kernels have come first. Ties put namespaces last and deeply nested names first, so
-    PyTorch's `AUnaryFunctor<float, MulFunctor<float>>` is identified by `MulFunctor`.
+    For example, `MulFunctor` comes first in PyTorch's `AUnaryFunctor<float, MulFunctor<float>>`.
+    `holders` maps each word to the kernels that have it.
     """
 
     def rank(mention: _Mention) -> tuple[bool, int, bool, int]:
         role = roles[mention]
+        # Prefer names of types and functions, then rare words, non-namespaces and deep nesting.
         return not role.is_name, len(holders[mention]), role.is_namespace, -role.depth
 
     return sorted(roles, key=rank)
 
 
-def _needed(
+def _distinguishing(
     ranked: list[_Mention], holders: dict[_Mention, set[str | None]], rivals: set[str | None]
 ) -> list[_Mention]:
-    """Picks enough of a kernel's template-argument words to tell it from the `rivals` kernels.
+    """Picks enough of a kernel's template-argument words to distinguish it from `rivals`.
 
-    `holders` maps each word to the kernels that have it. Words are taken in `ranked` order, and one
-    is kept only if it rules out at least one more rival.
+    It goes through `ranked` in order, and keeps a word if some remaining rival lacks it. `holders`
+    maps each word to the kernels that have it.
     """
     needed = []
     for mention in ranked:
@@ -160,7 +160,7 @@ def _needed(
 
 
 def _fitting(mentions: list[_Mention], room: int) -> set[_Mention]:
-    """As many different words as fit in `room` characters, preferring the earlier ones."""
+    """Picks words from `mentions`, in order and without repeats, to fill `room` characters."""
     chosen: dict[str, _Mention] = {}
     for mention in mentions:
         if mention.word not in chosen and len(mention.word) < room:

@@ -84,9 +84,10 @@ def fit_name(symbol: str | None, width: int = NAME_WIDTH) -> str:
 
 
 def stable_symbol(symbol: str) -> str:
-    """Returns the symbol without the hashes that change with the checkout's path or the build.
+    """Returns the symbol without nvcc's hashes, so that it is the same in every build.
 
-    The source file's name is kept, to tell apart static kernels of the same name in two files.
+    nvcc adds a hash and the file's name to static kernels and anonymous namespaces. The file's name
+    is kept, since two files may have static kernels of the same name.
     """
     prefix = ""
     if static := _STATIC_PREFIX.match(symbol):
@@ -156,7 +157,10 @@ def _brackets(name: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _outline(name: str) -> str:
-    """Masks the contents of each bracketed group in `name` with "_", so searches skip them."""
+    """Overwrites each bracketed group in `name` with "_", so that a search skips its contents.
+
+    Positions don't change: `a::f<b::c>` becomes `a::f<_____`.
+    """
     parts, position = [], 0
     for start, end, depth in _brackets(name):
         if depth == 0:

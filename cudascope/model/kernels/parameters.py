@@ -96,9 +96,9 @@ def listed_parameters(name: str) -> list[str]:
 
 
 def _declared_as(bare: Parameter, declared: str) -> Parameter:
-    """Returns the parameter `bare` with the details that its C++ type, `declared`, implies.
+    """Returns a copy of the parameter `bare`, filled in from `declared`, its C++ type.
 
-    Those include its element type, and whether it is a pointer or read-only.
+    For example, `float const*` makes it a read-only pointer to f32.
     """
     parameter = replace(bare, declared=declared)
     plain = _QUALIFIER.sub("", declared)

@@ -47,7 +47,7 @@ class Function(Struct, frozen=True):
 
     @property
     def code(self) -> str:
-        """The instructions as one text, which is equal for two builds of the same machine code."""
+        """The instructions as one string, for comparing builds. Hashes in symbols are removed."""
         text = "\n".join(each.text for each in self.instructions)
         return _SYMBOL.sub(lambda found: stable_symbol(found[0]), text)
 

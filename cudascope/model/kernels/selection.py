@@ -54,7 +54,8 @@ def select_kernel(kernels: Sequence[Kernel], name: str | None, where: str) -> Ke
 def template_of(instance: str) -> str:
     """Returns the template's name: `blur` for `blur<float,5>`.
 
-    Raises BadInputError for text of any other form, because `instance` is later compiled as code.
+    Raises BadInputError unless `instance` has that form. The check is strict because the text is
+    later compiled as C++.
     """
     found = _INSTANCE.fullmatch(instance)
     if found is None:
@@ -63,7 +64,7 @@ def template_of(instance: str) -> str:
 
 
 def _squeezed(name: str) -> str:
-    """The name without spaces or integer suffixes, which users type in different ways."""
+    """Normalises a name for comparison, by dropping spaces and integer suffixes (the u of 5u)."""
     name = name.replace(" ", "")
     return _INTEGER_SUFFIX.sub(r"\1", name) if "<" in name else name
 

@@ -15,7 +15,8 @@ _JITTER_MS = 0.002
 def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
     """Returns `now_ms` / `then_ms`, or None if the difference is within the noise.
 
-    Each is a run's mean time per launch. `launches` is the smaller of the two runs' launch counts.
+    Each time is one run's mean per launch. `launches` is the smaller of the runs' launch counts;
+    the more launches, the less noise is assumed.
     """
     faster, slower = sorted((now_ms, then_ms))
     noise = faster * _NOISE_SHARE + _JITTER_MS / math.sqrt(launches)
@@ -33,9 +34,10 @@ def _measured_slowdown(now: Spread, then: Spread) -> float | None:
 
 
 def slowdown_of(kernel: Kernel) -> float | None:
-    """Returns how many times longer a launch takes than in the earlier run.
+    """Returns the kernel's time per launch in the latest run, divided by that in the run before.
 
-    Returns None if that is unknown or within the noise, or if the code has changed since.
+    Returns None if a time is unknown, if the difference is within the noise, or if the kernel has
+    changed since the latest run.
     """
     use = kernel.use
     if use is None or use.is_old or (earlier := timed_before(use)) is None:

@@ -15,11 +15,13 @@ CHECK_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "faile
 def worst_of(
     differences: Iterable[Difference], noise: Sequence[Difference], *, has_output: bool
 ) -> tuple[Check, Difference | None]:
-    """Judges how a launch's output differs from a reference launch's, buffer by buffer.
+    """Judges each buffer's difference from a reference launch, and returns the worst result.
 
-    Returns the worst verdict, and the difference that caused it. `noise` is how two runs of the
-    reference differ from each other. With no differences the verdict is "same", or "unknown" if
-    `has_output` is false and so nothing was compared.
+    The result is a verdict, such as "rounding" or "wrong", and the difference behind it. `noise` is
+    how two runs of the reference differ from each other.
+
+    If `has_output` is false, there was nothing to compare, so the verdict is "unknown" rather than
+    "same".
     """
     own = {each.buffer: each for each in noise}
     judged = [(_judge(each, own.get(each.buffer)), each) for each in differences]

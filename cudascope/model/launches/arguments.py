@@ -62,9 +62,10 @@ def record_type(members: Sequence[str]) -> str:
 
 
 def record_at(members: Sequence[tuple[int, str]], size: int) -> str | None:
-    """Returns a struct's type text, such as `{f32,i32}`, given its (offset, type) members and size.
+    """Describes a struct's layout in the argument syntax, such as `{f32,i32}`.
 
-    Gaps become padding. Returns None if the members overlap or are not naturally aligned.
+    `members` holds an (offset, type) pair for each member, and `size` is the struct's size in
+    bytes. Gaps become padding. Returns None if members overlap or are not naturally aligned.
     """
     parts: list[str] = []
     for offset, kind in members:
@@ -83,7 +84,7 @@ def _parts(kind: str) -> list[str]:
 
 
 def _members(kind: str) -> list[str]:
-    """Returns the types of a struct's members, without its padding. A scalar gives itself."""
+    """Returns a struct type's member types, without padding. For a scalar, returns [kind]."""
     return [part for part in _parts(kind) if not _PADDING.fullmatch(part)] or [kind]
 
 
@@ -106,7 +107,7 @@ def is_float(kind: str) -> bool:
 
 
 def bfloat16_bits(float32_bits: Any) -> Any:
-    """Rounds float32 bits to bfloat16 bits, ties to even. It takes a number or an array."""
+    """Rounds a float32 bit pattern, or an array of them, to bfloat16, with ties to even."""
     return (float32_bits + 0x7FFF + (float32_bits >> 16 & 1)) >> 16
 
 
@@ -117,7 +118,10 @@ def _stored(number: Number, kind: str) -> Number:
 
 
 def unpack_number(data: bytes, kind: str) -> int | float | str:
-    """Returns the number in these bytes, rounded for display. Infinities and NaN are text."""
+    """Decodes `data` as a number of type `kind`, such as f32, rounded for display.
+
+    Infinities and NaN are returned as strings.
+    """
     if kind == "bf16":
         data, kind = b"\0\0" + data, "f32"
     (number,) = struct.unpack(f"<{TYPES[kind]}", data)
@@ -171,8 +175,8 @@ def parameter_size(argument: Argument) -> int:
 def with_value(spec: str, text: str) -> str:
     """Applies the user's edit, `text`, to an argument `spec` such as `f32[n]:zeros`.
 
-    If `text` includes a type, it replaces the whole spec. Otherwise it replaces only the parts that
-    it gives: the length, the value or both.
+    If `text` includes a type, it replaces the whole spec. Otherwise only the length or value in
+    `text` changes: `ones` makes this example `f32[n]:ones`.
     """
     given, kept = Spec.parse(text), Spec.parse(spec)
     if given.type:
@@ -191,7 +195,11 @@ def names_in_scope(shape: Shape, arguments: list[Argument]) -> dict[str, int | f
 
 
 def resolve(specs: Mapping[str, str], expect: Mapping[str, str], shape: Shape) -> list[Argument]:
-    """Parses and evaluates each argument. Scalars go first, so a buffer's length can use them."""
+    """Turns argument specs, such as {"out": "f32[n]:zeros"}, into evaluated `Argument`s.
+
+    A buffer's length may use any scalar argument's name. `expect` maps a buffer's name to the
+    contents that it should have after the launch.
+    """
     resolved: dict[str, Argument] = {}
     for name, spec in sorted(specs.items(), key=lambda item: "[" in item[1]):
         try:

@@ -46,10 +46,10 @@ class Block(Struct, frozen=True):
 
 
 class Part(Struct, frozen=True):
-    """A buffer within a captured allocation, which is a `Block`.
+    """One buffer within a captured allocation (a `Block`), which may hold several.
 
-    A buffer starts where a pointer argument points, and ends where the next one points or the
-    allocation ends. Memory that no argument points to forms a `Part` too.
+    A buffer runs from one pointer argument's address to the next one's, or to the allocation's end.
+    Memory that no argument points to is a `Part` too.
     """
 
     name: str
@@ -103,7 +103,7 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @property
     def has_result(self) -> bool:
-        """Whether the captured launch did all its work, so that a replay can be checked by it."""
+        """Whether the captured launch did all its work, so that its output can check a replay's."""
         return self.code == 0 and not self.lost_work
 
     @property
@@ -117,13 +117,14 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @property
     def can_move(self) -> bool:
-        """Whether the captured memory can be replayed at new addresses by changing only arguments.
+        """Whether a replay can put the memory at other addresses, rewriting only the arguments.
 
-        It can't if the memory itself holds pointers. Nor can it if an argument points just past an
-        allocation's end, as in a (begin, end) pair. Such an argument is allowed if it is also the
-        start of an allocation that the launch wrote to.
+        Two kinds of pointer prevent that, since they would keep their old values: a pointer stored
+        in the memory, and an argument that points just past an allocation, as in a (begin, end)
+        pair.
         """
         ends = {block.address + block.size for block in self.blocks}
+        # An end that is also the start of a block that the launch wrote is a pointer to that block.
         ends -= {block.address for block in self.blocks if block.after}
         words = map(self.word_at, range(0, len(self.arguments), POINTER_SIZE))
         return not self.holds_pointers and ends.isdisjoint(words)
@@ -148,10 +149,10 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        """Splits the captured memory into buffers. The arguments' buffers come first, in order.
+        """Splits the captured memory into buffers, sorted in the order of the kernel's arguments.
 
         One allocation can hold several buffers, as with PyTorch's tensors. Their lengths are
-        unknown, so each extends to where the next argument points, or to the allocation's end.
+        unknown, so each is assumed to end where the next starts, or where the allocation ends.
         """
         pointers: dict[int, dict[int, Member]] = defaultdict(dict)
         for member in self.members:

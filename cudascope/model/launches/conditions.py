@@ -1,4 +1,4 @@
-"""What decides a launch besides its kernel, GPU and shape: the binary, driver and limits."""
+"""The binary, driver and limits of a launch, which also decide whether it is accepted."""
 
 from typing import Literal
 
@@ -23,7 +23,7 @@ class Code(Struct, frozen=True):
 
 
 class Binary(Struct, frozen=True, cache_hash=True):
-    """A file's code images for one kernel, from which the driver picks one to load."""
+    """The cubins and PTX that a file holds for one kernel. The driver picks one of them to load."""
 
     name: str
     code: tuple[Code, ...]

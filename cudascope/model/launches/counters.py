@@ -67,16 +67,16 @@ class Counters(Struct, frozen=True, omit_defaults=True):
 
     @property
     def heap_peak(self) -> int | None:
-        """Returns an upper bound on the device heap bytes in use at once, or None if it ran out.
+        """Returns an upper bound on the peak use of the device heap, or None if a malloc failed.
 
-        The figure is rounded up by as much as 1/64. It also misses some frees, such as those made
-        by another module or by cudaFree.
+        The bound, in bytes, may be high for two reasons: it is rounded up by as much as 1/64, and
+        the probes miss frees made by another module or by cudaFree.
         """
         return None if self.nulls else min(self.malloc_bytes, self.most_allocated)
 
     @property
     def stack_used(self) -> int | None:
-        """Returns the most stack bytes that any thread used below its kernel's own frame."""
+        """Returns the most stack bytes that any thread used, excluding the kernel's own frame."""
         if not (self.stack_top and self.stack_low):
             return None
         return max(0, self.stack_top - (self.stack_low ^ 0xFFFFFFFF))

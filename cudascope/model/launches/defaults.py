@@ -16,7 +16,11 @@ _LARGEST_UNNAMED_LENGTH = 1 << 26  # above this, an integer is more likely a see
 
 
 def default_value(parameter: Parameter, parameters: Sequence[Parameter], count: str) -> str:
-    """Guesses a scalar's value from its type and name. An element count gets `count`."""
+    """Guesses the value of a scalar `parameter` from its type and name.
+
+    If it looks like an element count, such as `n` or `size`, the guess is `count`. `parameters` is
+    the kernel's whole parameter list.
+    """
     if parameter.enumerators:
         return str(parameter.enumerators[0][1])
     if parameter.type == "bool":
@@ -31,7 +35,7 @@ def default_value(parameter: Parameter, parameters: Sequence[Parameter], count: 
 def default_length(parameters: Sequence[Parameter], values: Mapping[str, int | float]) -> str:
     """Guesses a formula for a buffer's length, such as `n`, `rows*cols` or `threads`.
 
-    It picks the formula that gives the largest length with the arguments' `values`.
+    Each plausible formula is evaluated with the scalar arguments' `values`, and the largest wins.
     """
     known = [each for each in parameters if _is_integer(each) and each.name in values]
     lengths = {
@@ -57,9 +61,10 @@ def _is_integer(parameter: Parameter) -> bool:
 
 
 def _dimensions(parameters: Sequence[Parameter]) -> list[Parameter]:
-    """Returns the parameters that look like the dimensions of a matrix or an image.
+    """Returns the parameters whose names suggest a matrix's or an image's dimensions.
 
-    A parameter named N is included only if there is also an M. Returns [] if fewer than two match.
+    Returns [] if there is only one. N counts only if there is also an M, since alone it is usually
+    an element count.
     """
     integers = list(filter(_is_integer, parameters))
     sides = [each for each in integers if _DIMENSION.fullmatch(each.name)]

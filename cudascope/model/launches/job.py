@@ -16,7 +16,7 @@ Stage = Literal["context", "limit", "load", "allocate", "launch", "synchronize",
 
 
 class LoadableCode(Struct, frozen=True):
-    """A cubin for the worker to load, with flags for the state that its launches leave behind."""
+    """A cubin for the worker to load. The flags say what must be reset between its launches."""
 
     cubin: bytes
     probed: bool = False
@@ -25,9 +25,9 @@ class LoadableCode(Struct, frozen=True):
 
 
 class Reference(Struct, frozen=True):
-    """A folder that holds one launch's output, for comparing later launches with it.
+    """The folder where one launch's output is saved, to be compared with later launches' output.
 
-    The output is kept on disk so that it survives a GPU fault.
+    It is on disk because a GPU fault ends the worker.
     """
 
     folder: str
@@ -53,7 +53,7 @@ class Job(Struct, frozen=True):
 
     @property
     def addresses(self) -> object:
-        """Returns a value that identifies the memory a replay must map at fixed addresses.
+        """Returns the device and address ranges that this job's replay must map, as an opaque key.
 
         Returns None if the job needs no fixed addresses.
         """

@@ -25,9 +25,9 @@ class HostStack(Struct, frozen=True):
 
 
 class Origin(Struct, frozen=True, kw_only=True):
-    """The source lines of the host call stack that made a launch or another CUDA call.
+    """The host source lines that led to a launch or another CUDA call.
 
-    All the fields are empty until `origin_of` has looked the lines up.
+    All the fields are empty until `origin_of` has looked the lines up from the `HostStack`.
     """
 
     frames: tuple[SourceLine, ...] = ()  # every frame with a known line, the innermost first

@@ -72,7 +72,7 @@ class Program(Struct, frozen=True):
 
     @classmethod
     def from_typed(cls, text: str, flags: str) -> "Program":
-        """Parses a command like `parse`, but also accepts redirections, pipes and variables."""
+        """Parses a command typed at a prompt. Unlike `parse`, it accepts pipes and the like."""
         program = cls.parse(text, flags)
         if not _needs_shell(text):
             return program

@@ -28,7 +28,8 @@ class Transfer(Struct, frozen=True):
 class SeenLaunch(Struct, frozen=True):
     """A launch that was refused, or that may have been running at a fault or a hang.
 
-    If `transfer` is set, it is a copy or a memset, and `kernel` and `shape` are placeholders.
+    The record can also stand for a copy or a memset. Then `transfer` is set, and `kernel` and
+    `shape` are placeholders.
     """
 
     kernel: Kernel  # with as many figures as could be learnt
@@ -84,7 +85,8 @@ class FailedCall(Struct, frozen=True):
 class LimitRecord(Struct, frozen=True, kw_only=True):
     """A process's CUDA limits, such as its stack and heap sizes.
 
-    If it used several GPUs, these are for the one where it failed, or else the last it initialised.
+    Only one GPU's limits are kept: the GPU where the process failed, or else the last one that it
+    initialised.
     """
 
     granted: Limits = {}
@@ -143,8 +145,9 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     def last_failure(self) -> FailedCall | None:
         """Returns the process's last failed CUDA call, or None.
 
-        There is one exception. If a copy or memset failed after an out-of-memory error, with no
-        launch in between, the out-of-memory call is returned, because it is the likely cause.
+        A copy or memset often fails only because an allocation did. So if an out-of-memory error
+        preceded the failed copy or memset, with no launch in between, that call is returned
+        instead.
         """
         if not self.failed_calls:
             return None
@@ -165,7 +168,7 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def was_refused(self) -> bool:
-        """Whether the driver refused a launch or a requested limit. Tuning can't fix either."""
+        """Whether the driver refused a launch or a requested limit, which `tune` can't fix."""
         return bool(self.refusals or self.limits.refused)
 
     @property
@@ -186,9 +189,9 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def can_be_located(self) -> bool:
-        """Whether a rerun with `--locate` could tell more about the process's fault or hang.
+        """Whether a rerun with `--locate` could reveal more about the process's fault or hang.
 
-        It may show which kernel failed, on which line, or that there is a race between streams.
+        A rerun can find the kernel that failed, its faulting line, or a race between streams.
         """
         is_unsettled = self.stopped and not self.sole_suspect
         is_all_known = self.has_faulting_line and not self.has_several_streams
@@ -198,8 +201,8 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     def culprit(self) -> SeenLaunch | None:
         """Returns the launch to blame for the process's failure, or None if that is unknown.
 
-        After a fault or a hang, that is the launch that was running, if there is only one
-        candidate. Otherwise it is the first launch that the driver refused.
+        For a fault or a hang, this is `sole_suspect`. For any other failure, it is the first launch
+        that the driver refused.
         """
         if self.fault or (self.stopped and self.suspects):
             return self.sole_suspect
@@ -207,7 +210,7 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def progress(self) -> float:
-        """Returns how many launches had finished, plus 0.5 if the next was still running."""
+        """Measures how far the process got, in launches: 3.5 means that the 4th was running."""
         numbers = (each.number - 0.5 for each in self.suspects if each.number)
         return min(numbers, default=self.launches)
 
@@ -247,11 +250,10 @@ class Run(Struct, frozen=True):
 
     @property
     def worst_first(self) -> list[ProcessRecord]:
-        """Returns the processes, with the likeliest origin of the failure first.
+        """Returns the processes, starting with the one where the failure most likely began.
 
-        Processes that faulted come first. Next come those that a timeout or the user stopped,
-        starting with the one that finished the fewest launches. Ties go to the one that failed
-        first.
+        Processes that faulted come first. Next come those stopped by a timeout or by the user, in
+        order of least `progress`. Ties are broken by the earliest failure.
         """
 
         def order(process: ProcessRecord) -> tuple[bool, float, float]:
@@ -273,9 +275,10 @@ class Run(Struct, frozen=True):
         return {key: min(each[key] for each in each_granted if key in each) for key in keys}
 
     def telling_failure(self, process: ProcessRecord) -> FailedCall | None:
-        """Returns the failed call that probably ended the process, or None.
+        """Returns the failed CUDA call that probably ended the process, or None.
 
-        Other failed calls are ignored, since frameworks make calls that they expect to fail.
+        Not every failed call is fatal, since frameworks make calls that they expect to fail. Only
+        the last failure is considered, and only if no launch followed it.
         """
         last = process.last_failure
         if last is None or process.launches > last.launches_before:

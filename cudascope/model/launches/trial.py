@@ -58,7 +58,7 @@ class Boundary(Struct, frozen=True):
 
     @property
     def fails(self) -> int | None:
-        """Returns the lowest failing value above the largest passing one, or None."""
+        """Returns the first failing value above the largest passing one (`passes`), or None."""
         return min((value for value in self.trials if value > (self.passes or 0)), default=None)
 
     @property
@@ -67,9 +67,10 @@ class Boundary(Struct, frozen=True):
 
     @property
     def suspects(self) -> list[str]:
-        """Returns the limits that ran out at the argument's first failing value, `self.fails`.
+        """Returns the limits that may explain why the trial at the value `self.fails` failed.
 
-        If no limit is known to have run out, it returns those that could not be observed.
+        These are the limits that were seen to run out. If there are none, they are the limits that
+        cudascope could not observe.
         """
         if self.fails is None:
             return []
