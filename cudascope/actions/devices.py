@@ -44,10 +44,10 @@ def read_usage(gpu: Gpu) -> Usage:
 
 
 def read_status(gpu: Gpu, last: GpuStatus | None = None) -> GpuStatus:
-    """Samples the GPU's usage, and returns a status with that sample added to `last`'s history.
+    """Samples the GPU's memory use and load, and returns the status `last` with that sample added.
 
-    Sensors and processes are costly to read, so they are refreshed only every few samples, or when
-    memory use changes. That also keeps the ever-changing power figure from forcing redraws.
+    Sensors and processes are refreshed only every few samples, or when memory use changes. They are
+    costly to read, and the power figure would force a redraw every time.
     """
     from cudascope.gpu import usage  # loads NVML, which many commands never need
 
@@ -63,7 +63,7 @@ def read_status(gpu: Gpu, last: GpuStatus | None = None) -> GpuStatus:
 
 
 def compiler_titles(nvcc: str | None) -> list[str]:
-    """Returns the name and version of the compilers for the user's files and for the examples."""
+    """Returns the name and version of each compiler in use: the user's, and the examples'."""
     from cudascope.compiler.build import choose_compiler  # would slow `check` by a fifth
 
     sources = (Source("", bundled=False), nvcc), (Source("", bundled=True), None)

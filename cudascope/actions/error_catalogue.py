@@ -43,8 +43,8 @@ def listings() -> dict[int, CatalogueRow]:
 def search(query: str) -> list[int]:
     """Returns the error codes that match the query, best match first.
 
-    An exact name or number comes first, whether the number is in CUDA's current numbering or its
-    old one.
+    An exact match on a name or number comes first. Numbers from older CUDA releases, which numbered
+    errors differently, match too.
     """
     words = query.lower().split()
     exact = [reading.entry.error.code for reading in recognise(query)]

@@ -13,11 +13,11 @@ _PR_SET_DUMPABLE = 4
 def leave(code: int) -> NoReturn:
     """Stops the child processes, removes the temporary folders, and exits with `code` at once.
 
-    For a `code` of -n, the process kills itself with signal n, so that Ctrl+C also stops a shell
-    loop around it.
+    For a `code` of -n, the process kills itself with signal n. That lets Ctrl+C stop a shell loop
+    that is running cudascope.
 
-    It skips Python's normal shutdown. That is slow, and could wait for a compile in another thread,
-    or unload NVRTC in the middle of one.
+    Python's normal shutdown is skipped because it is slow. It could also wait for a compile in
+    another thread, or unload NVRTC while that compile is running.
     """
     processes = sys.modules.get("cudascope.system.processes")  # else nothing was started
     with getattr(processes, "halted", nullcontext)():

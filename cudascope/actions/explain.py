@@ -103,19 +103,22 @@ def explain_file(path: Path | None, given: Given = _NOTHING) -> Explanation:
 
 
 def _is_binary(sample: str) -> bool:
-    """Whether a file's opening has too many control characters to be text.
+    """Whether `sample`, the start of a file, has too many control characters to be text.
 
-    A real log may have a stray NUL, or a run of them where it was truncated.
+    A few are allowed, since a real log may have stray NULs, as where it was truncated.
     """
     return len(_CONTROL_RUN.findall(sample)) > 2 + len(sample) // 100 + sample.count("\0\n")
 
 
 def _explain(pieces: Iterator[str], name: str, given: Given) -> Explanation:
-    """Explains the text by the first of these methods that finds something.
+    """Explains the text, or raises NoneFoundError. `name` is what to call the text in that error.
 
-    It reads the text as a bare code, name or message, then as a log, then as a log that a terminal
-    has wrapped, and then as part of a message. Last, it guesses a cause from the words. Raises
-    NoneFoundError if all of them fail.
+    It tries these readings in order, and stops at the first that finds something:
+    1. a bare error code, name or message;
+    2. a log;
+    3. a log whose lines a terminal has wrapped;
+    4. part of an error message;
+    5. words to search the known causes for.
     """
     opening = next(pieces, "")
     if readings := recognise(opening):
@@ -136,7 +139,7 @@ def _explain(pieces: Iterator[str], name: str, given: Given) -> Explanation:
 
 
 def _scan(pieces: Iterable[str]) -> tuple[TextScanner, Report]:
-    """Reads a log once. Returns the scanner that holds its errors, and its compiler report."""
+    """Reads a log once. Returns the scanner with its errors, and the parsed compiler output."""
     scanner, compiler = TextScanner(), LogParser()
     for number, piece in enumerate(pieces):
         scanner.feed(unwrapped(piece))

@@ -29,7 +29,7 @@ class Subject(Protocol):
     def conclude(self, first: Run, found: Search, trials_left: int) -> Background:
         """Cleans up after the search for limits, and returns extra facts for the diagnosis.
 
-        It may use up to `trials_left` more runs to get them.
+        To gather those facts, it may rerun the kernel or program up to `trials_left` times.
         """
 
 

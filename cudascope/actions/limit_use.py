@@ -49,9 +49,9 @@ def _compiled_stack(kernels: Sequence[Kernel], trial: Trial) -> LimitUse | None:
 
 
 def _has_unprobed_recursion(process: ProcessRecord) -> bool:
-    """Whether stack depth was probed in this process, but not for every recursive kernel.
+    """Whether the stack probes covered some of the process's kernels but missed a recursive one.
 
-    "Recursive" covers any launched kernel whose stack size the compiler can't determine.
+    Any kernel whose stack size the compiler can't determine counts as recursive.
     """
     probed = {kernel.symbol for kernel in process.stack_probed}
     deep = {each.kernel.symbol for each in process.kernels if each.kernel.unbounded_stack}
@@ -74,9 +74,10 @@ def uses_of_launch(result: LaunchResult) -> LimitUses:
 
 
 def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
-    """Returns the stack use: the greatest depth in any trial, against the first trial's limit.
+    """Returns the greatest stack depth in any trial, along with the first trial's stack limit.
 
-    Returns None if no trial measured the depth.
+    Returns None if no trial measured the depth. Unless `is_exact`, the depth is reported as an
+    upper bound.
     """
     measured = [each for each in trials if "stack" in each.enough]
     if not measured:
@@ -93,8 +94,8 @@ def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
 def _counted_uses(trial: Trial, counters: Counters, hidden: Collection[str]) -> LimitUses:
     """Returns the use of the pending-launch, heap and printf limits, from the probes' counts.
 
-    `hidden` names the limits that were not fully observed. Each of those maps to None, unless it
-    was seen to run out.
+    `hidden` names the limits that the probes could not fully observe. Their use is None (unknown),
+    unless they were seen to run out.
     """
     arrived, printed = trial.lines or (0, 0)
     figures = {

@@ -17,8 +17,8 @@ def apply_limits(bench: Workbench, gpu: Gpu, limits: Limits) -> Outcome:
 def crowding(gpu: Gpu | None, limits: Limits, held: Limits) -> str | None:
     """Returns a warning if `limits` would take over half of the free GPU memory, or else None.
 
-    Only the rise above the limits in `held` is counted. With no `gpu`, it checks the first GPU,
-    which a program uses by default.
+    `held` are the limits that are already applied or approved, so only the increase over them
+    counts. If `gpu` is None, the first GPU is checked, since that is a program's default.
     """
     raised = {key: n - held.get(key, 0) for key, n in limits.items() if n > held.get(key, 0)}
     if not raised or (gpu := gpu or next(iter(survey_machine().gpus), None)) is None:

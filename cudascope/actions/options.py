@@ -8,7 +8,7 @@ from cudascope.model.launches.shape import Dim3, Shape, with_given_block
 
 
 class ProjectOptions(Struct, frozen=True, kw_only=True):
-    """The options that cudascope.toml supplies when they are not given."""
+    """The options that can take their defaults from cudascope.toml."""
 
     flags: str = ""
     limits: Limits = {}
@@ -28,9 +28,10 @@ class ShapeOptions(Struct, frozen=True, kw_only=True):
         return replace(base, **{k: v for k, v in asdict(self).items() if v is not None})
 
     def to_judge(self) -> Shape:
-        """Returns the shape to judge kernels at.
+        """Returns the launch shape that the options describe.
 
-        If the user gave no block size, the shape leaves it open, to be chosen for each kernel.
+        If the user gave no block size, it is an `OpenShape`, whose block size is chosen later for
+        each kernel.
         """
         return with_given_block(self.applied_to(Shape()), self.block)
 

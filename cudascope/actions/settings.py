@@ -52,11 +52,12 @@ def with_saved(
     compiles: bool,
     limit_keys: Collection[str] = LIMITS,
 ) -> ProjectOptions:
-    """Returns `given`, with flags and limits from cudascope.toml where the user gave none.
+    """Returns the options `given`, with missing flags and limits filled in from cudascope.toml.
 
-    Saved flags are used only if `compiles` is true, and saved limits only if they are in
-    `limit_keys`. `notify` tells the user which values were used. Raises if the flags may run a
-    program and --trust was not given.
+    Flags are filled in only if the command `compiles` something, and limits only if named in
+    `limit_keys`. It calls `notify` with a message that lists the values taken.
+
+    Saved flags can make nvcc run another program. It raises on such flags unless --trust was given.
     """
     used = []
     if compiles and saved.flags and not given.flags:
@@ -82,7 +83,7 @@ def trusted_flags(flags: str, *, trust: bool) -> str:
 
 
 def allow_saved_command(command: str, notify: Notify, *, trust: bool) -> None:
-    """Announces a saved command, or raises if --trust was not given."""
+    """Tells the user that a command from cudascope.toml will run. Raises unless `trust` is set."""
     if not trust:
         raise BadInputError(f"{SETTINGS_FILE} says to run: {command}. --trust allows that")
     notify(f"From {SETTINGS_FILE}: {command}")

@@ -86,7 +86,10 @@ def tune(subject: Subject, how: Tuning, on_trial: OnTrial) -> TuneResult:
 
 
 def _reason(done: Investigation, program: Program | None) -> str | None:
-    """Returns text on why the search stopped, or why a pass may hide a failure, or else None."""
+    """Returns a note for the result of `tune`, or None if none is needed.
+
+    The note says why the search gave up, or why a passing run may still have lost work.
+    """
     found, said = done.search, []
     if found.trials[-1].passed and any(each.unobserved.ending for each in done.last.processes):
         said.append(UNFINISHED)

@@ -61,9 +61,9 @@ class Workbench:
             self.worker.release()
 
     def off_the_gpu(self) -> AbstractContextManager[None]:
-        """Returns a context manager that keeps the worker off the GPU.
+        """Returns a context manager that keeps the worker off the GPU for the `with` block.
 
-        It stops the running kernel and frees its memory. No kernel starts in the `with` body.
+        On entry, the worker's running kernel is stopped and its GPU memory is freed.
         """
         return self.worker.paused() if "worker" in vars(self) else nullcontext()
 
@@ -88,7 +88,8 @@ class Workbench:
     def architectures(self, source: Source, target: str | None) -> list[str]:
         """Returns the architectures to compile the source for.
 
-        They are those that its flags name, or else the compiler's nearest architecture to `target`.
+        If the source's flags name any, as with -arch, it returns those. Otherwise it returns
+        `target`, or the nearest architecture that the compiler supports.
         """
         from cudascope.compiler.build import choose_compiler, nearest_supported
 

@@ -30,11 +30,13 @@ def prints_to_terminal() -> bool:
 def run_attached(
     command: Sequence[str], environment: Mapping[str, str], on_output: Callable[[str], None]
 ) -> int | None:
-    """Runs the build with all of its output on stderr, and returns its exit code.
+    """Runs the build in the foreground with its output on stderr, and returns its exit code.
 
-    `on_output` is called in a thread with any output that can be read, and now and then with an
-    empty string. SIGINT, SIGTERM and SIGHUP go to the build first, and are raised again in this
-    process once the build has ended.
+    `on_output` gets a copy of the output, unless stderr is a terminal. It is called from another
+    thread, and is passed "" now and then while there is no output.
+
+    SIGINT, SIGTERM and SIGHUP go to the build first, and are raised again in this process once the
+    build has ended.
     """
     received: list[int] = []
     try:
@@ -62,9 +64,9 @@ def _nothing() -> str:
 
 @contextmanager
 def _stderr_relayed(on_rest: Callable[[str], None]) -> Iterator[Callable[[], str]]:
-    """Captures stderr during the block, and yields a function that reads the next captured text.
+    """Tees stderr for the `with` block, and yields a function that reads the next piece of text.
 
-    The text still reaches the real stderr. Any left unread when the block ends goes to `on_rest`.
+    Any text that is still unread when the block ends is passed to `on_rest`.
     """
     sys.stderr.flush()
     real = os.dup(_STDERR)
@@ -82,7 +84,7 @@ def _stderr_relayed(on_rest: Callable[[str], None]) -> Iterator[Callable[[], str
 
 @contextmanager
 def _reading(read: Callable[[], str], on_output: Callable[[str], None]) -> Iterator[None]:
-    """Feeds `read`'s text to `on_output` in a thread, until the block ends."""
+    """Runs a thread that calls `on_output(read())` in a loop, until the `with` block ends."""
     ended = threading.Event()
     failures: list[Exception] = []
 

@@ -40,7 +40,7 @@ class Compile(Struct, frozen=True, eq=False):
     is_temporary: bool = False  # the build deleted or moved its output
     absent: frozenset[str] | None = None  # the inputs that were gone when the build ended
     code: int | None = None  # the digest of its outputs' device code
-    is_check: bool = False  # the build wrote its source, and deleted its output unread
+    is_check: bool = False  # a test of the compiler: its source was generated, its output unread
 
     @property
     def lost_its_sources(self) -> bool:
@@ -54,10 +54,9 @@ def outputs_of(compiles: Iterable[Compile]) -> set[Path]:
 
 
 def parse_record(record: dict[str, Any], command: str) -> Compile:
-    """Turns a record from recorder.py into a `Compile`, reading the compile's saved cubins.
+    """Turns a record from recorder.py into a `Compile`, with the kernels of the recorded cubins.
 
-    `command` names the build. Files that a build system makes to test the compiler don't count as
-    outputs.
+    `command` is the build command that ran the compile.
     """
     folder, words, inputs = Path(record["folder"]), record["words"], record["inputs"]
     at = next((index for index, word in enumerate(words) if Path(word).name == "nvcc"), 0)
@@ -95,6 +94,7 @@ def parse_record(record: dict[str, Any], command: str) -> Compile:
         command,
         sources,
         inputs,
+        # Files that a build system makes to test the compiler don't count as outputs.
         outputs={path: outputs[path] for path in outputs if not is_in_a_check_folder(Path(path))},
         kernels=tuple(kernels),
         warnings=tuple(
@@ -121,10 +121,11 @@ def _products(
 def _source_of(cubin: Path, sources: tuple[Source, ...]) -> Source | None:
     """Finds the source that a saved cubin was compiled from, or None if that is ambiguous.
 
-    It goes by the file name: nvcc names a cubin after its source, and tracer.c adds a process id.
+    It matches on file names, since nvcc names a cubin after its source.
     """
     if len(sources) == 1:
         return sources[0]
+    # Strip the process id that tracer.c adds, and nvcc's prefix for temporary files.
     name = re.sub(r"^\d+-(tmpxft_\w+-\d+_)?", "", cubin.name)
     named = [each for each in sources if name.startswith(f"{Path(each.path).stem}.")]
     return named[0] if len(named) == 1 else None

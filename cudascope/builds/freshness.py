@@ -33,13 +33,13 @@ class Freshness:
         return [(made, changed) for made, changed in self._changed.items() if changed]
 
     def marked(self, rows: Iterable[tuple[Kernel, list[Compile]]]) -> Iterator[Kernel]:
-        """Yields each kernel, with `changed_input` set if one of its compiles is stale."""
+        """Yields each row's kernel, with `build.changed_input` set if the kernel is stale."""
         for kernel, compiles in rows:
             changed = next(filter(None, map(self.changed_input, compiles)), None)
             yield kernel.with_build(changed_input=changed) if changed else kernel
 
     def differing_inputs(self, made: Compile) -> list[str]:
-        """Lists the inputs whose contents differ from what the compile read."""
+        """Lists the compile's input files whose contents have changed since it read them."""
         paths = {name: Path(name) for name in made.inputs}
         for name, path in paths.items():
             if path not in self.digests:
@@ -65,19 +65,19 @@ def is_current(made: Compile) -> bool:
 
 
 def after_rewrites(made: Compile, before_write: Mapping[Path, int], fresh: Freshness) -> Compile:
-    """Returns the compile, with its outputs' stamps updated if they were only stripped or touched.
+    """Updates a compile's record after a later step, such as `strip`, has rewritten its outputs.
 
-    An output counts as only stripped or touched if its device code is unchanged. If the device code
-    has changed, the old stamps are kept and `code` is set to None.
+    If their device code is unchanged, the record takes the outputs' new timestamps, so that they
+    don't count as overwritten. If the device code has changed, the record's `code` becomes None.
 
-    The old stamps are also kept if an input was edited, and an output was then written outside any
-    traced build. That may have been a recompile of host code, which leaves the device code as it
-    was. `before_write` has each file's modification time from before this build wrote it.
+    `before_write` has each file's modification time from before this build wrote it.
     """
     if made.code is None or is_current(made):
         return made
     if device_code_digest(made.outputs) != made.code:
         return replace(made, code=None)
+    # If an input was edited and something untraced then wrote the output, that may have been a
+    # recompile that changed only host code. The record is then out of date, so it is left alone.
     unseen = [
         time
         for path in _rewritten(made)

@@ -42,17 +42,21 @@ class History:
     def add(
         self, command: str, made: Sequence[Compile], trace: Trace, written: Mapping[Path, Stamp]
     ) -> list[Compile]:
-        """Records one build, and returns every compile whose code may still be in use."""
+        """Records one run of a build, and returns every compile whose code may still be in use.
+
+        `made` are the run's compiles, and `written` are the source files that it generated.
+        """
         saved = self._load()
         latest = {output: each for each in made for output in each.outputs}
         earlier = {old.sources: old for old in saved.compiles if old.sources and old.kernels}
         fresh = [
-            _with_code(_as_left(each, trace), earlier) for each in dict.fromkeys(latest.values())
+            _with_code(_at_end_of_build(each, trace), earlier)
+            for each in dict.fromkeys(latest.values())
         ]
         recompiled = {source.path for each in fresh for source in each.sources}
 
         def lasts(old: Compile) -> bool:
-            """Whether an earlier compile's files still exist, and this build has not redone it."""
+            """Whether to keep an old compile: its files exist, and this build didn't redo it."""
             if not old.is_temporary:
                 return latest.keys().isdisjoint(old.outputs) and any(
                     map(os.path.exists, old.outputs)
@@ -84,7 +88,10 @@ class History:
             self._save(replace(self._saved, products=self._saved.products | {command: products}))
 
     def written(self) -> Mapping[str, Sequence[Stamp]]:
-        """Returns the stamps of the last few versions of each source file that a build wrote."""
+        """Maps each source file that builds have generated to its last few versions.
+
+        A version is a `Stamp`: the file's times, size and inode.
+        """
         return self._load().written
 
     @contextmanager
@@ -125,11 +132,11 @@ class History:
         return self._saved
 
 
-def _as_left(made: Compile, trace: Trace) -> Compile:
+def _at_end_of_build(made: Compile, trace: Trace) -> Compile:
     """Returns the compile, updated with the state of its files at the end of the build.
 
-    It notes which outputs and inputs are gone, the digest of the device code, and whether the
-    compile was only the build system's test of the compiler.
+    That state is which files were deleted, and a checksum of the device code. It also sets
+    `is_check` if the build system was only testing the compiler, as CMake does.
     """
     is_temporary = not any(map(os.path.exists, made.outputs))
     is_generated = all(Path(each.path) in trace.written for each in made.sources)
@@ -144,7 +151,10 @@ def _as_left(made: Compile, trace: Trace) -> Compile:
 
 
 def _existing(by_command: Mapping[str, Products]) -> dict[str, Products]:
-    """Drops the files that no longer exist, and the commands that have none left."""
+    """Returns each build command's products without the deleted files.
+
+    A command that has no files left is dropped.
+    """
     remaining = {
         command: Products(
             {path: held for path, held in each.binaries.items() if Path(path).exists()},
@@ -157,10 +167,10 @@ def _existing(by_command: Mapping[str, Products]) -> dict[str, Products]:
 
 
 def _with_code(made: Compile, earlier: Mapping[tuple[Source, ...], Compile]) -> Compile:
-    """Fills in the kernels of a compile that hit in a compiler cache, such as ccache.
+    """Fills in the kernels of a compile that was served from a compiler cache, such as ccache.
 
-    Such a compile runs no ptxas, so its kernels are copied from an earlier one with the same
-    inputs.
+    ptxas doesn't run then, so no cubin is recorded. The kernels are copied from an earlier compile
+    with the same inputs, if there is one.
     """
     old = earlier.get(made.sources)
     if made.kernels or not old or old.inputs != made.inputs:

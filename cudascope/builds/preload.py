@@ -1,7 +1,8 @@
-"""Installs the tracer library where each process of a build can preload it.
+"""Installs the tracer library, so that each process of a build can load it with LD_PRELOAD.
 
-The file goes in the user's state folder, because the loader prints an error in every process if it
-disappears. A build may clear the cache, and its daemons may outlive a scratch folder.
+It goes in the user's state folder (XDG_STATE_HOME), because it must never disappear: the loader
+would then print an error in every process. The cache won't do, since a build may clear it. Nor will
+a scratch folder, since a build's daemons may outlive it.
 """
 
 import atexit
@@ -53,8 +54,9 @@ def preload_entry() -> str:
 def _layout() -> tuple[str, dict[Path, bytes]]:
     """Compiles the tracer. Returns its LD_PRELOAD entry and the files to install.
 
-    The entry and the files' paths are relative to the install folder. On x86 the entry contains
-    $PLATFORM, so that a 32-bit process loads an empty library and prints no error.
+    All paths are relative to the install folder. On x86 the entry contains $PLATFORM, which the
+    loader expands. A 32-bit process then finds an empty 32-bit library, instead of printing an
+    error about the 64-bit tracer.
     """
     tracer = _compiled("tracer.c", _FLAGS, _LIBRARIES)
     if os.uname().machine == "x86_64":

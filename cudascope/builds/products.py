@@ -20,7 +20,7 @@ _Names = set[tuple[str | None, str | None]]
 
 
 class Products(Struct, frozen=True):
-    """What one build command has made, as remembered between its runs."""
+    """The files that one build command has produced, as remembered between its runs."""
 
     # Each binary, with the archives and programs that held all of its kernels.
     binaries: dict[str, frozenset[str]] = {}
@@ -36,13 +36,14 @@ def still_made(
     used: Set[Path],
     replaced: Set[str],
 ) -> dict[str, frozenset[str]]:
-    """Returns `known` without the binaries that are no longer part of the build.
+    """Returns `known` without the leftover binaries that the build no longer produces.
 
-    `known` maps each binary to its holders, which are the archives and programs that contain all of
-    its kernels. The result has the holders brought up to date.
+    `known` maps each binary to its "holders": the archives and programs that contain all of its
+    kernels. The result has up-to-date holders.
 
-    A binary is dropped only if it is not in `used`, and one of these is true: it is in `replaced`
-    (its source now compiles to another file), or its holders no longer contain its kernels.
+    A binary that this run `used` is always kept. Any other is a leftover in two cases:
+    - it is in `replaced`, because its source now compiles to another file;
+    - it had holders, but none of them contains its kernels any more.
     """
     names = {str(each.path): {(k.symbol, k.arch) for k in each.kernels} for each in binaries}
     unused = {path for path in known if Path(path) not in used}
@@ -72,10 +73,10 @@ def still_made(
 def written_unseen(
     binaries: Iterable[BinaryFile], seen: Set[Path], started_ns: int, earlier: Products
 ) -> dict[str, int]:
-    """Returns the path and modification time of each binary that an untraced process wrote.
+    """Finds the binaries that an untraced process wrote, and maps each to its modification time.
 
-    A binary counts if it was modified since `started_ns` but is not in `seen`, the build's traced
-    writes. It also counts if `earlier` lists it and it has not changed since.
+    Those are the binaries modified since `started_ns` that are missing from `seen`, the traced
+    writes. Binaries found this way in the `earlier` run stay listed until they change.
     """
     times = {str(each.path): modified(str(each.path)) for each in binaries if each.kernels}
     return {
@@ -87,9 +88,9 @@ def written_unseen(
 
 
 def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set[str]:
-    """Lists the outputs of each `earlier` compile that a compile in `made` has repeated.
+    """Returns the outputs of the `earlier` compiles that this build has run again.
 
-    A repeat has the same sources and flags.
+    `made` are this build's compiles. Two compiles are the same if their sources and flags are.
     """
     repeated = {each.sources for each in made if each.sources}
     return {output for each in earlier if each.sources in repeated for output in each.outputs}
@@ -98,10 +99,10 @@ def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set
 def _with_holders(
     parts: Set[str], known: Mapping[str, frozenset[str]], names: Mapping[str, _Names]
 ) -> set[str]:
-    """Returns `parts`, plus each archive or program whose kernels all come from those binaries.
+    """Returns the binaries `parts`, plus each archive or program that has only their kernels.
 
-    `known` maps a binary to the archives and programs that contain it. `names` maps it to its
-    kernels.
+    `known` maps each binary to the archives and programs that contain it. `names` maps each binary
+    to its kernels.
     """
     kernels = {name for part in parts for name in names.get(part, ())}
     holders = {holder for part in parts for holder in known[part]}

@@ -27,10 +27,10 @@ _ADD_AN_OUTPUT = (
 
 
 def events(trace: bytes) -> "zip[tuple[bytes, bytes, bytes]]":
-    """Splits the bytes of a trace into events: (head, the process's working folder, path).
+    """Splits a trace into events. Each is (head, the process's working folder, a file's path).
 
-    The head is one letter for the kind of event, as listed in tracer.c, followed by the file's
-    times, size and inode.
+    The head starts with a letter for the kind of event, such as W for a write (see tracer.c). The
+    file's times, size and inode follow.
     """
     fields = iter(trace.split(b"\0")[:-1])
     return zip(fields, fields, fields, strict=False)
@@ -43,8 +43,8 @@ def stamp_in(head: bytes) -> Stamp:
 def absolute(*parts: str | bytes) -> str:
     """Joins the parts into a normalised path.
 
-    Symbolic links are kept, so that pointing one at another file shows as a changed input. Only the
-    links that come before a `..` are resolved.
+    Symbolic links are not resolved, so that repointing a link shows up as a changed input. The
+    exception is a link before a `..`, since normalising that would give the wrong folder.
     """
     path = os.path.join(*map(os.fsdecode, parts))
     before, parent, after = path.rpartition("/../")
@@ -193,9 +193,10 @@ class _Files:
 
 
 def _record(own: str, program: str, words: list[str], printed: bytes, files: _Files) -> None:
-    """Writes the compile's record to the file `{own}.record`, for `Trace.new_records` to read.
+    """Writes the compile's record, which `Trace.new_records` reads.
 
-    `own` is the path of the folder that holds this compile's cubins.
+    `own` is the folder that holds the compile's cubins. The record goes beside it, in
+    `{own}.record`.
     """
     record = {
         "words": words,
@@ -213,10 +214,10 @@ def _record(own: str, program: str, words: list[str], printed: bytes, files: _Fi
 
 
 def _compile(program: str, words: list[str], environment: dict[bytes, bytes]) -> tuple[int, bool]:
-    """Runs and records the command once.
+    """Runs and records the command once. Returns (exit code, whether to run it again).
 
-    Returns its exit code, and whether it should run again because an input was saved meanwhile. A
-    failure to record, such as a full or deleted scratch folder, does not affect the compile.
+    It should run again if the user saved an input while it was compiling. If recording fails, as
+    when the scratch folder is full, the compile still runs normally.
     """
     build_trace = os.environ["CUDASCOPE_TRACE"]
     own = f"{build_trace}-{os.urandom(8).hex()}"

@@ -21,8 +21,8 @@ _Key = tuple[str | None, str | None]
 class RecordedRows:
     """Matches each kernel of a build with the compiles that made it.
 
-    `compiles` are the recorded compiles that may have made the code. `used` are the files that the
-    build used, `binaries` are the build's binaries, and `logged` are the kernels in its output.
+    `compiles` are the candidates, from this build and earlier ones. `used` are the files that the
+    build accessed, and `logged` are the kernels that ptxas reported in the build's log.
     """
 
     def __init__(
@@ -41,14 +41,14 @@ class RecordedRows:
         self.in_build = [each for each in compiles if _is_part_of_build(each, names)]
         self._in_build = set(self.in_build)
         self._rebuilt = {made for made in compiles if not is_current(made)}
-        held = {str(each.path): each.kernels for each in binaries}
-        self._homes = _homes(self.in_build, binaries)
+        kernels_by_file = {str(each.path): each.kernels for each in binaries}
+        self._homes = _compiles_by_function(self.in_build, binaries)
         for made in compiles:
-            known = made not in self._rebuilt
-            for kernel in _compiled_by(made, known, held):
+            overwritten = made in self._rebuilt
+            for kernel in _compiled_by(made, kernels_by_file, overwritten=overwritten):
                 self._makers[kernel.symbol, kernel.arch].append((made, kernel))
-            self._reports[made] = _by_name(made.logged if known else ())
-            for callee in made.logged_functions if known else ():
+            self._reports[made] = _by_name(() if overwritten else made.logged)
+            for callee in () if overwritten else made.logged_functions:
                 self._functions[callee.symbol, callee.stack_frame].add(callee)
 
     def rows(self, in_binaries: Sequence[Kernel]) -> list[tuple[Kernel, list[Compile]]]:
@@ -58,19 +58,19 @@ class RecordedRows:
             found = self._makers_of(kernel)
             makers = list(dict.fromkeys(made for made, _ in found))
             if makers and not any(map(self._is_still_built, makers)):
-                continue  # make does not relink a program when a source merely goes
+                continue  # its source was deleted, but make does not relink a program for that
             row = self._completed(kernel, found)
             # One compile's code is one row, however many programs carry it.
             key = (makers[0], replace(row, origin=None)) if makers else row
-            rows.setdefault(key, self._with_homes(row, makers) if makers else (row, []))
+            rows.setdefault(key, self._with_compiles(row, makers) if makers else (row, []))
         return list(rows.values())
 
-    def _with_homes(self, row: Kernel, makers: list[Compile]) -> tuple[Kernel, list[Compile]]:
+    def _with_compiles(self, row: Kernel, makers: list[Compile]) -> tuple[Kernel, list[Compile]]:
         """Returns the kernel `row`, and all the compiles that its figures depend on.
 
-        Those are `makers`, which compiled the kernel, and under -rdc the compiles that define its
-        callees. The row is marked `inputs_unknown` if a callee's compile was not recorded, or if an
-        output was overwritten.
+        `makers` compiled the kernel itself. With -rdc, the compiles of its callees are added. The
+        kernel is marked `inputs_unknown` if a callee's compile was not recorded, or if any
+        compile's output has been overwritten.
         """
         homes = [self._homes[each.symbol] for each in row.callees if each.symbol in self._homes]
         compiles = list(dict.fromkeys(chain(makers, *homes)))
@@ -89,10 +89,10 @@ class RecordedRows:
         return [kernel for kernel in compiled if identity(kernel) not in listed]
 
     def _makers_of(self, kernel: Kernel) -> list[tuple[Compile, Kernel]]:
-        """Finds the compiles that may have produced `kernel`, each with its copy of the kernel.
+        """Returns (compile, its copy of the kernel) for each compile that may have made `kernel`.
 
-        It returns the compiles that wrote the kernel's file, if there are any. Otherwise it returns
-        this build's compiles of the kernel, or failing that, earlier builds'.
+        Only the best matches are returned: the compiles that wrote the kernel's file, or else those
+        that are part of this build, or else those of earlier builds.
         """
         found = [
             (made, compiled)
@@ -115,7 +115,7 @@ class RecordedRows:
         return replace(kernel, callees=callees).with_build(source=source, defined_at=place)
 
     def _with_spills(self, callee: Callee) -> Callee:
-        """Fills in a callee's missing spill counts from the compiles' logs, if the logs agree."""
+        """Fills in a callee's missing spill counts from ptxas's logs, unless the logs conflict."""
         reports = self._functions.get((callee.symbol, callee.stack_frame), ())
         if callee.spill_stores is not None or len(reports) != 1:
             return callee
@@ -128,8 +128,10 @@ def _is_part_of_build(made: Compile, used: Set[str]) -> bool:
     return not made.is_check and not used.isdisjoint(files)
 
 
-def _homes(compiles: Iterable[Compile], binaries: Iterable[BinaryFile]) -> dict[str, list[Compile]]:
-    """Maps each device function to the compiles that define it, or to [] if none was recorded."""
+def _compiles_by_function(
+    compiles: Iterable[Compile], binaries: Iterable[BinaryFile]
+) -> dict[str, list[Compile]]:
+    """Maps each device function to the recorded compiles that define it. A list may be empty."""
     defined = {str(each.path): each.defines for each in binaries}
     homes: dict[str, list[Compile]] = {name: [] for each in defined.values() for name in each}
     for made in compiles:
@@ -139,17 +141,19 @@ def _homes(compiles: Iterable[Compile], binaries: Iterable[BinaryFile]) -> dict[
     return homes
 
 
-def _compiled_by(made: Compile, known: bool, held: Mapping[str, Sequence[Kernel]]) -> list[Kernel]:
-    """Lists the kernels of the compile `made`, from its recorded cubins if possible.
+def _compiled_by(
+    made: Compile, kernels_by_file: Mapping[str, Sequence[Kernel]], *, overwritten: bool
+) -> list[Kernel]:
+    """Lists the kernels that the compile `made` produced.
 
-    It uses the kernels of the output file instead in two cases: there are no cubins, as after a
-    ccache hit, or the output has been overwritten (`known` is false). `held` maps each file to its
-    kernels.
+    They normally come from the cubins that were recorded during the compile. If there are none, as
+    after a ccache hit, or if the output has been `overwritten` since, they are looked up in
+    `kernels_by_file` under the compile's output file.
     """
-    if known and made.kernels:
+    if made.kernels and not overwritten:
         return list(made.kernels)
     source = made.sources[0] if len(made.sources) == 1 else None
-    kernels = held.get(next(iter(made.outputs)), ()) if made.sources else ()
+    kernels = kernels_by_file.get(next(iter(made.outputs)), ()) if made.sources else ()
     return [kernel.with_build(source=source) for kernel in kernels]
 
 
@@ -170,9 +174,10 @@ def _may_be(compiled: Kernel, kernel: Kernel) -> bool:
 
 
 def _with_report(kernel: Kernel, report: Kernel) -> Kernel:
-    """Returns `kernel` with the text of ptxas's `report`, and any spills or callees it lacked.
+    """Returns `kernel` with details added from `report`, the same kernel as ptxas logged it.
 
-    Spills are missing if the cubin is from before CUDA 12.6, since older cubins don't mark them.
+    It adds the log's text, and the spills and callees if `kernel` lacks them. Cubins from before
+    CUDA 12.6 don't record spills.
     """
     if kernel.spill_stores is None:
         kernel = replace(kernel, spill_stores=report.spill_stores, spill_loads=report.spill_loads)

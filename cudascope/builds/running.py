@@ -46,7 +46,8 @@ class BuildRun:
     def run(self, on_output: Callable[[str], None]) -> int | None:
         """Runs the build, and returns its exit code.
 
-        `on_output` gets its output as it comes, and an empty string now and then.
+        `on_output` is called with each piece of output, and periodically with "" while there is
+        none.
         """
 
         def take(text: str) -> None:

@@ -36,10 +36,10 @@ class Saves:
     def note_build(
         self, trace: Trace, started_ns: int, digests: Mapping[Path, int | None], outdated: Set[Path]
     ) -> None:
-        """Stores a finished build's trace, which tells the next `wait` which files to watch.
+        """Stores a finished build's trace, from which the next `wait` learns which files to watch.
 
-        `digests` has the current checksum of each recorded input. `outdated` has the inputs that
-        have changed since a compile read them.
+        `digests` maps each compile's input files to their current checksums. `outdated` are the
+        input files that have changed since they were compiled.
         """
         self._last, self._digests = (trace, started_ns, outdated), digests
 
@@ -79,10 +79,10 @@ class Saves:
         return path not in self._digests or self._digests[path] != recorder.digest(str(path))
 
     def _not_by_builds(self, paths: Set[Path], wake: threading.Event) -> set[Path]:
-        """Returns the paths whose current version was not written by a build.
+        """Filters out the paths whose current contents a build wrote, leaving the user's saves.
 
-        If a build has ever written one of the paths, it first waits until no other instance of
-        cudascope is building.
+        Another instance of cudascope may be regenerating a file right now, and records that only
+        when its build ends. So if any path is a generated file, this first waits for such builds.
         """
         if any(str(path) in self._history.written() for path in paths):
             self._history.wait_for_builds(wake)
@@ -134,10 +134,10 @@ class Saves:
 
 
 def written_sources(trace: Trace, inputs: Set[str]) -> dict[Path, recorder.Stamp]:
-    """Returns the stamp of each source or input that the build wrote or touched.
+    """Maps each source or input file that the build wrote or touched to its times, size and inode.
 
-    The history stores these stamps, so that no instance of cudascope mistakes a build's write for a
-    user's save.
+    These go in the history, so that no instance of cudascope mistakes a build's write for a user's
+    save.
     """
     paths = (
         path
@@ -152,7 +152,7 @@ def written_sources(trace: Trace, inputs: Set[str]) -> dict[Path, recorder.Stamp
 
 
 def _version(stamp: recorder.Stamp | None) -> tuple[int, ...] | None:
-    """Returns a file's stamp without its ctime, which even chmod and ln change."""
+    """Returns a file's mtime, size and inode, but not its ctime, which even chmod changes."""
     return stamp and (stamp[0], *stamp[2:])
 
 

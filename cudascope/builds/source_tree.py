@@ -25,10 +25,10 @@ def is_source_name(name: str) -> bool:
 
 
 def may_be_users(path: Path, folder: Path) -> bool:
-    """Whether `path` could be a user's file. A tool's file, like .git/index or a depfile, is not.
+    """Whether `path` may be a file that the user edits, unlike .git/index or a depfile.
 
-    `folder` is where the build runs. The names in the path to `folder` are ignored, so that a
-    project can be inside a hidden folder.
+    Files in hidden folders don't count. But the parents of `folder`, where the build runs, may be
+    hidden, so that a project in ~/.work still counts.
     """
     parts = set(path.parts).difference(folder.parts)
     return path.suffix != ".d" and not any(map(_is_tools, parts))
@@ -39,7 +39,10 @@ def _is_tools(name: str) -> bool:
 
 
 class SourceTree:
-    """Lists the sources under `root` at any depth, and those directly in each added folder."""
+    """Tracks the source files under `root`, and in other folders given to `add_folders`.
+
+    `root` is searched recursively, and the other folders are not.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -60,7 +63,10 @@ class SourceTree:
         return not _is_tools(name) if is_folder else is_source_name(name)
 
     def new_files(self) -> set[Path]:
-        """Returns all the sources in each folder that is new or changed since the last call."""
+        """Rescans each folder that is new or changed since the last call, and returns its sources.
+
+        The result includes such a folder's old sources too, so the caller must filter those out.
+        """
         waiting = [
             *self._unlisted.items(),
             *((path, deep) for path, (_, deep) in self._listed.items()),

@@ -49,7 +49,7 @@ class Trace:
     def new_records(self) -> Iterator[dict[str, Any]]:
         """Yields the records that recorder.py has written since the last call, oldest first.
 
-        A record's folder of cubins is deleted when the next record is taken.
+        Read a record's cubins before advancing the iterator, which deletes them.
         """
         with suppress(FileNotFoundError):  # see `was_deleted`
             files = self._file.parent.glob("*.record")
@@ -60,7 +60,7 @@ class Trace:
                 shutil.rmtree(record["cubins"])
 
     def read_events(self) -> None:
-        """Updates the sets of files from the events that were traced since the last call."""
+        """Reads the new events in the trace, and updates `used`, `written` and the other sets."""
         data = b""
         with suppress(FileNotFoundError), self._file.open("rb") as file:
             file.seek(self._offset)
@@ -87,9 +87,9 @@ class Trace:
 
 
 def _located(folder: bytes, name: bytes) -> tuple[Path, bool]:
-    """Resolves a file `name` that a process used while its working folder was `folder`.
+    """Makes the file `name` absolute, for a process whose working folder was `folder`.
 
-    Returns the absolute path, and whether the name was relative or lies inside that folder.
+    Returns the path, and a flag that is true if `name` was relative or is inside `folder`.
     """
     is_near = not name.startswith(b"/") or name.startswith(folder + b"/")
     return Path(recorder.absolute(folder, name)), is_near

@@ -42,8 +42,8 @@ def read_settings(folder: Path) -> Settings:
 def save_settings(folder: Path, changes: Mapping[str, Any]) -> None:
     """Updates the folder's cudascope.toml. `changes` maps fields of Settings to new values.
 
-    Launches are added to those in the file, and other fields are replaced. A value that hasn't
-    changed stays exactly as the user wrote it.
+    New launches are added to those in the file. Any other field in `changes` replaces its old
+    value. Unchanged values keep the user's formatting.
     """
     import tomlkit  # slow to import, and only saving needs it
 

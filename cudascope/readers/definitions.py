@@ -33,8 +33,9 @@ class Definitions:
     def of(self, symbol: str | None, source: str) -> Place:
         """Returns the file and line where a kernel is defined.
 
-        The line is left out for an overloaded kernel, and for one that a macro defines. If the file
-        is unknown too, `source` is given as the file.
+        If the kernel's name has several definitions in one file, as overloads do, only the file is
+        returned. If it has none, as when a macro defines it, or has them in several files, the
+        result is the fallback file `source`, with no line.
         """
         places = self._places.get(bare_name(symbol), [])
         if len(places) == 1:

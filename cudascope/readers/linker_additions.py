@@ -28,12 +28,12 @@ def own_shared(
 ) -> int | None:
     """Returns a kernel's static shared bytes, without the 1 KiB that the driver reserves.
 
-    Whether `reported` includes the reserve depends on its `source`. With CUDA 13.0, a linker's log
-    includes it only for sm_90. A finished cubin, and so cuobjdump, includes it from sm_90 on.
-    Either may report 0 for a kernel with no shared memory.
+    Some tools include that 1 KiB in the size that they report, so `source` says where `reported`
+    came from. With CUDA 13.0, a linker's log includes it only for sm_90. A finished cubin, and so
+    cuobjdump, includes it from sm_90 on. Both may report 0 for a kernel with no shared memory.
 
-    If `arch` is unknown, `bank_0` (the size of constant bank 0) may still show that the code is
-    older than sm_90. Returns None if there is no telling whether the reserve is included.
+    If `arch` is None, a small `bank_0` (the size of constant bank 0) identifies code older than
+    sm_90. Without that clue the answer may be unknown, and is then None.
     """
     if reported < RESERVED_SHARED or source == "relocatable":
         return reported

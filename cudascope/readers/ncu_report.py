@@ -30,9 +30,10 @@ def read_metrics(output: str) -> dict[str, float]:
 def read_profile(
     metrics: dict[str, float], source_page: str, code: Sequence[Instruction]
 ) -> Profile:
-    """Picks out the few figures that say why a kernel is slow.
+    """Summarises Nsight Compute's results: throughput, occupancy, top stall and hottest lines.
 
-    `source_page` is the output of `--page source`, and `code` is the kernel's own disassembly.
+    `metrics` comes from `read_metrics`, and `source_page` is the output of `ncu --page source`.
+    `code` is the kernel's disassembly, which maps instructions to source lines.
     """
 
     def share(name: str) -> float | None:
@@ -64,7 +65,7 @@ def _table(output: str, first_column: str) -> list[dict[str, str]]:
 
 
 def _samples(source_page: str) -> list[tuple[int, str, int]]:
-    """Returns each instruction's offset from the kernel's start, its text and its samples."""
+    """Returns (offset in the kernel, SASS text, sample count) for each profiled instruction."""
     rows = [row for row in _table(source_page, '"Address"') if row["Address"].startswith("0x")]
     return [
         (

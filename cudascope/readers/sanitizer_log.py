@@ -52,7 +52,11 @@ def read_sanitizer_log(log: str) -> SanitizerLog:
 
 
 def _lost_work(code: int, call: str) -> bool:
-    """Whether a failed call matters: it ended the context, or was a launch, copy or memset."""
+    """Whether a failed CUDA call matters to the program's results.
+
+    It does if the error `code` is sticky, which ends the context, or if `call` is a launch, copy or
+    memset.
+    """
     return code in STICKY_CODES or bool(_DOES_WORK.search(call))
 
 

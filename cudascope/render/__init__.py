@@ -1,4 +1,5 @@
 """Rich tables, charts and snippets that the TUI and the commands both show.
 
-The subpackages mirror `actions/`: each draws the results of the actions of the same name.
+The subpackages mirror `actions/`. For example, `render/launch/` draws the results of
+`actions/launch/`.
 """

@@ -74,11 +74,11 @@ def chart(
     height: int = 4,
     cliff: int | None = None,
 ) -> Text:
-    """Draws a bar chart of occupancy `values` against `xs`, scaled to the highest value.
+    """Draws a bar chart of occupancy `values`, from 0 to 1, against `xs`.
 
-    Values run from 0 to 1, and 0 is drawn as a cross, for a refused launch. Two indexes are marked
-    under the bars: `here` is the kernel's current position, and `cliff` is the nearest position at
-    which occupancy changes.
+    The highest value fills the chart's height. A value of 0, a refused launch, is drawn as a cross.
+    `here` and `cliff` are indexes into `xs` to mark under the bars: the kernel's current value, and
+    the nearest value at which occupancy changes.
     """
     wide = 2 if len(xs) <= 32 else 1
     top = max(values) or 1

@@ -41,7 +41,7 @@ def render_explanation(
 ) -> RenderableType:
     """Draws an explanation, cut down to fit one screen unless `in_full` is set.
 
-    `for_all` tells the reader how to get the full version, as in "add --all".
+    `for_all` is the hint that a cut-down version shows on how to see the rest, as in "add --all".
     """
     return _everything(explanation) if in_full else _OneScreen(list(_parts(explanation, for_all)))
 
@@ -86,7 +86,7 @@ def _parts(explanation: Explanation, for_all: str) -> Iterator[_Part]:
         yield 2, Text("Also:" if others[0].confidence == "proved" else "Or, likeliest first:")
     for other in others:
         yield 2, _hanging("- ", Text(other.summary))
-        for fix in _readers_fixes(other, explanation)[:1]:
+        for fix in _fixes_to_show(other, explanation)[:1]:
             yield (
                 2 if other is others[0] else 5,
                 Group(_hanging("    ", Text(fix.summary, "dim")), *_to_copy(fix)),
@@ -139,16 +139,16 @@ def _likeliest(cause: Finding, explanation: Explanation) -> Iterator[_Part]:
             1 if not n else 4 if cause.confidence == "proved" else 6,
             _hanging("  ", Text(line, "dim")),
         )
-    for n, fix in enumerate(_readers_fixes(cause, explanation)[:_MOST_STEPS]):
+    for n, fix in enumerate(_fixes_to_show(cause, explanation)[:_MOST_STEPS]):
         rank = 7 if n and _is_an_example(fix) else (0, 1, 4, 7)[n]
         yield rank, Group(_hanging("- ", Text(fix.summary)), *_to_copy(fix))
 
 
-def _readers_fixes(finding: Finding, explanation: Explanation) -> list[Fix]:
-    """Returns the finding's fixes that the user can apply, with those that run an example last.
+def _fixes_to_show(finding: Finding, explanation: Explanation) -> list[Fix]:
+    """Returns the finding's fixes that are worth showing. Fixes that only run an example come last.
 
-    It leaves out fixes that edit a kernel whose source the user lacks. It also leaves out the
-    command that the answer ends with, so that it is not shown twice.
+    A fix is left out if it edits a kernel whose source the user doesn't have, or if it repeats the
+    command at the end of the answer.
     """
     last = explanation.decider.code if explanation.decider else ""
     return [

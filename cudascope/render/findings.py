@@ -27,10 +27,11 @@ def render_findings(
 ) -> RenderableType:
     """Draws each finding's summary, evidence and fixes.
 
-    `key_for` returns the keyboard key that applies a fix, or None. The key replaces the fix's
-    bullet. With `brief`, some evidence is left out, and a line says that the i key shows it. Set
-    `is_placed` if the failing launch and its source line are already drawn, so that less evidence
-    is needed.
+    `key_for(fix)` returns the keyboard key that applies the fix, or None. That key is shown in
+    place of the fix's bullet.
+
+    `brief` shortens the evidence, and adds a hint that the i key shows all of it. `is_placed`
+    shortens it further, for when the failing launch and its source line are already on screen.
     """
     parts: list[RenderableType] = []
     for finding in findings:
@@ -53,8 +54,8 @@ def render_findings(
 def _brief_evidence(finding: Finding, *, is_placed: bool) -> tuple[str, ...]:
     """Returns the first few lines of a finding's evidence, for the brief view.
 
-    Returns no lines if the cause is proved and its fix is known. `is_placed` means that the failing
-    launch and its source line are already drawn.
+    A proved cause with a clear fix needs no evidence, so it gets none. If the failing launch and
+    its source line are already on screen (`is_placed`), any fix counts as clear.
     """
     from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
 

@@ -130,8 +130,11 @@ class LimitsPanel(Struct, frozen=True):
     def _beside(self, key: str, value: int | None) -> Text:
         """Draws the text to the right of a limit's value.
 
-        It shows the first that applies: the driver's refusal, how much the last run used, a
-        different value that the driver granted, or the limit's cost.
+        It shows the first of these that applies:
+        1. the driver's error, if it refused the value;
+        2. how much of the limit the last run used;
+        3. the value that the driver granted, if that differs;
+        4. the limit's cost.
         """
         reading = self._reading(key)
         if reading.error and not self._lacking(key):

@@ -21,7 +21,10 @@ _PYTHON = {
 
 
 def export(limits: Limits, form: str, program: Program | None = None) -> str:
-    """Returns code that sets `limits`, in one of `FORMS`. Only the "run" form uses `program`."""
+    """Returns a code snippet that sets `limits`. `form` is a key of `FORMS`, such as "cpp".
+
+    The "run" form is a `cudascope run` command line for `program`.
+    """
     if form == "run":
         return (program or Program(("./app",))).command_line("run", limits)
     chosen = [(LIMITS[key], value) for key, value in limits.items()]

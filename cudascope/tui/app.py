@@ -67,7 +67,7 @@ class Cudascope(App[None], inherit_bindings=False):
         return ReportUpdates(kernels, self.state, self._bench, targets, kernels.report_updated)
 
     def follow(self, targets: Targets) -> None:
-        """Switches the live report to `targets`, the files or the build to watch."""
+        """Watches the files or build in `targets`, instead of those watched so far."""
         before, self._updates = self._updates, self._updates_for(targets)
         before.close()
         self._targets = targets
@@ -85,7 +85,7 @@ class Cudascope(App[None], inherit_bindings=False):
             self.pane_layout.go(self.pane_layout.kernels)
 
     def opener(self, heading: str, offers: Sequence[Targets]) -> Screen[None]:
-        """Returns the dialog that offers this folder's builds and files, and the examples."""
+        """Returns a dialog for opening one of the builds and files in `offers`, or an example."""
 
         def choose(name: str) -> None:
             self.state.choose(name)
@@ -127,10 +127,10 @@ class Cudascope(App[None], inherit_bindings=False):
         self._updates.close()
 
     def _surveyed(self, machine: Machine) -> None:
-        """Stores this machine's GPUs, and targets the first one if no GPU is chosen yet.
+        """Stores the GPUs found on this machine, and selects the first if none is selected yet.
 
-        If there is no GPU and the examples are open, it focuses the Device pane, so that the user
-        can pick a GPU from the catalogue.
+        With no GPU and only the examples open, it focuses the Device pane, so that the user can
+        pick a GPU from the catalogue.
         """
         self.state.update(machine=machine, gpu=self.state.gpu or next(iter(machine.gpus), None))
         if self.state.local_gpu:
@@ -212,8 +212,7 @@ class Cudascope(App[None], inherit_bindings=False):
     async def action_tell(self, name: str, action: str) -> None:
         """Runs `action` on the pane called `name`, without moving the focus.
 
-        The name "launch" stands for the tab that Enter would run, which is either Launch or
-        Program.
+        The name "launch" means either the Launch or the Program tab, whichever Enter would run.
         """
         layout = self.pane_layout
         await self.run_action(action, layout.runner if name == "launch" else self.panes[name])
@@ -249,7 +248,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.zoom()
 
     def action_stop(self) -> None:
-        """Stops the first of these that exists: a queued run, a kernel, a build, or the program.
+        """Stops one activity: a queued run, else a running kernel, else a build, else the program.
 
         A build is stopped only while the Kernels pane has the focus.
         """
@@ -287,8 +286,8 @@ class Cudascope(App[None], inherit_bindings=False):
 
     def action_capture(self) -> None:
         layout = self.pane_layout
-        is_pointed_at = layout.active is layout.kernels
-        layout.captures.capture(layout.kernels.table.selected, is_pointed_at=is_pointed_at)
+        table_has_focus = layout.active is layout.kernels
+        layout.captures.capture(layout.kernels.table.selected, table_has_focus=table_has_focus)
 
     def action_keep_capture(self) -> None:
         self.pane_layout.captures.keep()
@@ -312,9 +311,9 @@ class Cudascope(App[None], inherit_bindings=False):
         self._on_real_launch(partial(open_profile, self.pane_layout.launch))
 
     def _on_real_launch(self, tool: Callable[[Launch | None], object]) -> None:
-        """Calls `tool` with a captured launch of the selected kernel, capturing one if need be.
+        """Calls `tool` with a captured launch of the selected kernel, or None if none can be had.
 
-        It passes None if the kernel can't be captured.
+        If the kernel has no capture yet, it first runs the user's program to take one.
         """
         state, kernel = self.state, self.pane_layout.kernels.table.selected
         use = kernel and state.program and kernel.use

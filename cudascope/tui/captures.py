@@ -38,21 +38,23 @@ class Captures:
         self._state.listeners.append(self._state_changed)
         launch.bring_code_up_to_date = self._with_current_code
 
-    def capture(self, selected: Kernel | None, *, is_pointed_at: bool) -> None:
-        """Captures the launch that failed in the last run, or else a launch of `selected`.
+    def capture(self, selected: Kernel | None, *, table_has_focus: bool) -> None:
+        """Captures the launch that failed in the last run, or else one of the `selected` kernel.
 
-        `is_pointed_at` means that the kernel table has the focus. The `selected` kernel is then
-        captured even if another kernel failed.
+        If `table_has_focus`, the user means the selected kernel, so it is captured even if another
+        kernel failed.
         """
         state = self._state
         process = state.program_result and state.program_result.run.leader
         culprit = culprit_launch(process, Path()) if process else None
         if state.program is None:
             self._launch.tell("Press P to name the program that launches this kernel.")
-        elif self._launch.has_stale_capture and not is_pointed_at and state.chosen in self._wanted:
+        elif (
+            self._launch.has_stale_capture and not table_has_focus and state.chosen in self._wanted
+        ):
             again = self._wanted[state.chosen]
             self._take(replace(again, kernel=short_name(again.kernel)), self._show)
-        elif culprit and not (is_pointed_at and selected and selected.symbol != culprit.kernel):
+        elif culprit and not (table_has_focus and selected and selected.symbol != culprit.kernel):
             self._take(culprit, self._show)
         elif selected and selected.symbol:
             self._ask_which(selected)
@@ -77,7 +79,7 @@ class Captures:
             )
 
     def keep(self) -> None:
-        """Asks where to save the chosen launch's temporary capture, and copies it there."""
+        """Asks for a path, and saves a permanent copy of the capture that the Launch tab shows."""
         launch = self._state.launch
         if not (launch and launch.capture and (capture := capture_of(launch))):
             self._launch.tell("K saves a capture. Press C on a launched kernel to take one.")
@@ -191,7 +193,7 @@ class Captures:
                 path.unlink()
 
     def _with_current_code(self, proceed: Callable[[], object]) -> None:
-        """Calls `proceed` once the chosen launch uses the kernel's latest saved code.
+        """Updates the Launch tab's capture to the kernel's latest code, and then calls `proceed`.
 
         If the program compiles the kernel at run time, as Triton does, the program is run again to
         get the new code.
@@ -223,12 +225,12 @@ class Captures:
             self._launch.replay_after_a_save()
 
     def follow_edits(self) -> None:
-        """Makes the chosen capture replay the kernel's current source instead of the captured code.
+        """Makes the Launch tab replay its capture with the kernel's current source code.
 
-        The switch happens only if the source may have changed since the capture was taken.
+        The captured code stays in use until the source is edited or rebuilt.
         """
         state = self._state
-        self._note_stamps()
+        self._update_polling()
         if (launch := state.launch) is None or launch.capture is None:
             return
         with suppress(ProblemError):  # the Launch tab says why the capture can't be read
@@ -243,10 +245,11 @@ class Captures:
             if own != state.launches[launch.name]:
                 state.update(launches=state.launches | {launch.name: own})
 
-    def _note_stamps(self) -> None:
-        """Starts watching the captured kernel's source file, unless the report will see a save.
+    def _update_polling(self) -> None:
+        """Starts or stops polling the captured kernel's source file, so that a save can replay it.
 
-        The report sees none until its build ends, and a replay need not wait for that.
+        The build's own watcher normally reports saves. Polling is needed only while a build is
+        running, or if the kernel is not part of the build.
         """
         state = self._state
         file = None

@@ -26,9 +26,10 @@ from cudascope.tui.widgets.bars import PURPOSE
 
 
 def launch_named(paths: tuple[str, ...]) -> str | None:
-    """Returns the name of the example or saved launch that the command line asks for, or None.
+    """Returns NAME for `cudascope NAME` if it is an example or a saved launch, or else None.
 
-    The name must be the only item of `paths`, and no file may have that name.
+    `paths` are the command's positional arguments. If a file called NAME exists, the file wins and
+    the result is None.
     """
     if len(paths) != 1 or Path(paths[0]).exists():
         return None
@@ -49,9 +50,9 @@ def open_app(
 ) -> Cudascope:
     """Builds the app from the command line's options and cudascope.toml, and returns it.
 
-    The app opens with a question if commands saved in cudascope.toml need the user's consent. If
-    there is no target and no saved program, it opens with a list of the folder's builds and files,
-    if any.
+    If cudascope.toml has commands that the user has not yet trusted, the app starts by asking for
+    consent. If there is nothing to open, it starts by offering the current folder's builds and
+    files.
     """
     saved, named = load_settings(), launch_named(targets.paths)
     given = replace(targets, paths=()) if named else targets

@@ -1,4 +1,4 @@
-"""Prepares a live report's snapshots for drawing, and puts them in the shared state."""
+"""Carries each new list of kernels (a `Snapshot`) from the watching thread to the UI."""
 
 import time
 from collections.abc import Callable, Set
@@ -23,7 +23,7 @@ _BUILD_ACTIVITIES = ("building", "compiling")  # unlike "reading" a log or a bin
 
 
 class Update(Struct, frozen=True):
-    """A snapshot, with what the kernel table needs to draw it."""
+    """One version of the kernel report, with the listing and baseline needed to draw its table."""
 
     snapshot: Snapshot
     listing: KernelListing
@@ -34,10 +34,11 @@ class Update(Struct, frozen=True):
 
 
 class ReportUpdates:
-    """Watches the report's targets, and passes each change to the UI.
+    """Watches the user's files or build, and sends each new kernel report to the UI.
 
-    Each new snapshot is prepared in the background and then stored in the shared state. `show` gets
-    its rows, merged with the kernels that the user's program launched.
+    A report is prepared for drawing in a background thread, and then stored in the shared state.
+    The `show` callback gets the table's rows: the report's kernels, plus any that the user's
+    program launched.
     """
 
     def __init__(
@@ -64,9 +65,9 @@ class ReportUpdates:
         self._merging, self._merged = LatestTask(owner), KernelListing()
 
     def retarget(self) -> None:
-        """Tells the live report which architecture and sources to compile.
+        """Passes the selected GPU's architecture and the current sources to the watching thread.
 
-        The first call also starts the report.
+        The first call also starts that thread.
         """
         gpu = self._state.gpu
         self.live.retarget(gpu.target if gpu else None, self._state.sources)
@@ -113,10 +114,10 @@ class ReportUpdates:
             self._bench.kept_builds.copy_binaries()
 
     def _count_build(self, last: Snapshot, snapshot: Snapshot, *, has_new_code: bool) -> None:
-        """Notices that a build has started or ended, by comparing `snapshot` with the `last` one.
+        """Counts a build when it starts, and records its duration when it ends.
 
-        A start adds to the count of builds, and an end records the build's duration. A change in a
-        watched binary or log also counts as a build, even if no figure changed.
+        It detects both by comparing `snapshot` with the `last` one. A change to a watched binary or
+        log also counts as a build. `has_new_code` reveals such a change when the figures are equal.
         """
         if not self._state.has_own_code:
             return
@@ -130,9 +131,10 @@ class ReportUpdates:
             self._build_started_ns = time.time_ns()
 
     def _note_build(self, snapshot: Snapshot) -> None:
-        """Remembers a finished build, and makes the previous one the baseline for the ▲▼ marks.
+        """Remembers a finished build's kernels, and makes the previous build the baseline.
 
-        If no figure changed, the old baseline is kept, so that the marks don't vanish.
+        The table's ▲▼ marks show changes from the baseline. A build that changes no figure keeps
+        the old baseline, so that the marks don't vanish.
         """
         last, kernels = self._last_build, snapshot.kernels
         if last and last != kernels and not snapshot.continues:
@@ -156,7 +158,10 @@ class ReportUpdates:
                 self._show_merged(update, update.listing)
 
     def follow_tab(self) -> None:
-        """Reloads the table if it must switch between the examples and the program's kernels."""
+        """Reloads the kernel table if `State.hides_examples` has changed, as on a switch of tab.
+
+        The table then shows either the bundled examples or the kernels that the program launched.
+        """
         if self._state.hides_examples != self._examples_hidden:
             self._shown = Update(Snapshot(), KernelListing(), None, set())
             self.add_launched()

@@ -108,9 +108,9 @@ def past_launch(result: LaunchResult, version: int | None, recall: Callable[[], 
 
 
 def _kernel_of(result: LaunchResult) -> tuple[Kernel, ...]:
-    """Converts a launch's result to a tuple of one timed kernel, which History can compare.
+    """Returns the launched kernel with its GPU time, or () if the launch was not timed.
 
-    The tuple is empty if the launch was not timed.
+    The result is a 1-tuple, so that History can treat it like a program's list of kernels.
     """
     if (milliseconds := result.kernel_ms) is None:
         return ()
@@ -145,9 +145,9 @@ def past_program(
 def run_before(
     history: Sequence[PastRun], name: str, launch: Launch | None = None
 ) -> PastRun | None:
-    """Returns the newest run in `history` that is fit to compare times with, or None.
+    """Returns the newest comparable run in `history`, as a baseline for times, or None.
 
-    That run must be called `name` and have the same arguments as `launch`. It must also have
+    A comparable run is called `name` and has the same arguments as `launch`. It must also have
     passed, since a failed run does less work.
     """
     arguments = launch.arguments if launch else {}

@@ -88,9 +88,9 @@ def save_settings(state: State, targets: Targets) -> str:
 
 
 def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[str, Any]:
-    """Returns only the settings that the user changed in the TUI, ready to write.
+    """Returns the settings to write to cudascope.toml: only those changed in the TUI.
 
-    This keeps edits that were made to cudascope.toml outside the TUI. `wanted` is the TUI's
+    Writing the others would undo any edits made to the file in the meantime. `wanted` is the TUI's
     settings now, `before` is the file as the TUI read it, and `on_file` is the file now.
     """
     if on_file == Settings():

@@ -119,7 +119,7 @@ class State:
         )
 
     def note_edit(self) -> None:
-        """Marks earlier results as old, after an edit that starts no build."""
+        """Marks earlier results as out of date, after an edit that triggers no build."""
         version = self.code_version + 1
         self.update(
             code_version=version, built_version=self.built_version if self.building else version
@@ -140,7 +140,7 @@ class State:
         self.update(outputs=others | {tab: printed})
 
     def open_sources(self, sources: list[Source]) -> None:
-        """Switches to `sources`, and clears the previous sources' rows and the chosen launch."""
+        """Switches to other source files, and clears the kernel table and the Launch tab."""
         self._leave_own_limits()
         self._shape_of_rows = OpenShape()
         self.update(
@@ -155,7 +155,7 @@ class State:
 
     @property
     def has_own_code(self) -> bool:
-        """Whether the report is of the user's code, and not of the examples."""
+        """Whether the user's own files or build are open, and not the bundled examples."""
         return not (self.sources and all(source.bundled for source in self.sources))
 
     @property
@@ -170,9 +170,10 @@ class State:
 
     @property
     def hides_examples(self) -> bool:
-        """Whether the kernel table shows the program's kernels instead of the bundled examples.
+        """Whether the kernel table lists the program's kernels in place of the bundled examples.
 
-        It is False while the Launch tab shows an example.
+        That happens when the user has named a program but opened no files or build. The examples
+        come back while the Launch tab shows one of them.
         """
         if self.has_own_code or self.program is None:
             return False
@@ -219,7 +220,7 @@ class State:
 
     @property
     def launch(self) -> Launch | None:
-        """Returns the chosen launch, if any, with the current shape and limits."""
+        """Returns the Launch tab's launch, if any, with the current grid, block and limits."""
         if self.chosen is None:
             return None
         shape = with_given_block(self.shape, self.shape.block)
@@ -231,10 +232,9 @@ class State:
         return isinstance(self.shape, OpenShape)
 
     def choose(self, name: str) -> None:
-        """Chooses the launch called `name`, and shows the Launch tab.
+        """Opens the launch called `name` in the Launch tab, and shows that tab.
 
-        The limits saved with that launch override the current limits until another launch is
-        chosen.
+        Any limits saved with the launch override the current limits until another launch is opened.
         """
         self.update(tab="launch")
         if name != self.chosen:
@@ -243,13 +243,13 @@ class State:
             self.set_launch(replace(launch, limits=self._with_own_limits(launch)))
 
     def choose_row(self, fresh: Launch, left: Launch | None, own_block: Dim3) -> None:
-        """Updates the chosen launch after the kernel table's cursor moves to another row.
+        """Puts a kernel in the Launch tab, after the kernel table's cursor has moved to its row.
 
-        `fresh` is the new row's default launch, and `left` is the previous row's. The previous
-        launch is forgotten unless the user edited it.
+        `fresh` is the default launch for the new row, and `left` is the default for the previous
+        row. The previous row's launch is forgotten unless the user edited it.
 
-        The shape carries over from row to row, but a saved or captured launch has its own shape and
-        limits. `own_block` is the block size to use if the user has set none.
+        The grid and block carry over from row to row, except that a saved or captured launch keeps
+        its own. `own_block` is the block size to use if the user has set none.
         """
         moving = fresh.name != self.chosen
         if moving:
@@ -274,14 +274,17 @@ class State:
             shape = replace(shape, block=own_block)
         self.update(launches=launches, chosen=fresh.name, shape=shape, limits=limits)
 
-    def choose_capture(self, launch: Launch, here: KnownCapture, replacing: list[str]) -> None:
-        """Stores a captured launch and chooses it, dropping the launches in `replacing`."""
+    def choose_capture(self, launch: Launch, known: KnownCapture, replacing: list[str]) -> None:
+        """Stores a captured launch and opens it in the Launch tab.
+
+        `known` describes the capture. `replacing` names older captured launches to remove.
+        """
         self._leave_own_limits()
         launches = {name: each for name, each in self.launches.items() if name not in replacing}
         captures = {name: each for name, each in self.captures.items() if name not in replacing}
         self.update(
             launches=launches | {launch.name: launch},
-            captures=captures | {launch.name: here},
+            captures=captures | {launch.name: known},
             chosen=launch.name,
             tab="launch",
             shape=launch.shape,
@@ -295,7 +298,7 @@ class State:
 
     @property
     def has_temporary_capture(self) -> bool:
-        """Whether the chosen launch is a capture taken in this session, and so deleted on exit."""
+        """Whether the Launch tab holds a capture from this session, which is deleted on exit."""
         known = self.captures.get(self.chosen or "")
         return known is not None and known.is_temporary
 
@@ -311,9 +314,10 @@ class State:
         return self.limits | launch.limits
 
     def _leave_own_limits(self) -> None:
-        """Undoes `_with_own_limits`: restores the limits that the chosen launch overrode.
+        """Undoes `_with_own_limits`, restoring the limits from before the launch was opened.
 
-        Any edits that the user made to those limits are first stored in the launch.
+        If the user has edited the launch's own limits, the new values are first stored in the
+        launch.
         """
         if self.chosen and (previous := self._overridden.pop(self.chosen, None)):
             own = {key: n for key, n in self.limits.items() if key in previous}
@@ -322,7 +326,7 @@ class State:
             self.update(launches=self.launches | left, limits=limits)
 
     def set_launch(self, launch: Launch) -> None:
-        """Stores an edited or new launch and chooses it, with its shape and limits."""
+        """Stores a new or edited launch, and makes it current, along with its shape and limits."""
         launches = dict(self.launches)
         if self.chosen is not None:
             launches[self.chosen] = replace(launches[self.chosen], shape=self.shape)

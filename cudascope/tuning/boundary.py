@@ -1,11 +1,11 @@
 """Finds the largest value of a kernel's argument at which the launch passes.
 
-It approaches from below, since every fault means restarting the GPU worker. If the probes measure
-how much of a limit each value needs, it extrapolates to the value at which the limit runs out.
+It approaches from below, since every fault means restarting the GPU worker. The probes measure how
+much stack, for example, each value uses, and the search extrapolates to where the limit runs out.
 
 In a simulation with answers from 10 to 10,000, doubling and bisecting took about 18 trials, of
-which 5 failed. Extrapolating took 5 trials for a linear need and 14 for a quadratic one, and only
-one failed. It saved nothing when the need rose in steps.
+which 5 failed. Extrapolating took 5 trials if the use grew linearly and 14 if quadratically, and
+only one failed. It saved nothing when the use grew in steps.
 """
 
 import math
@@ -24,11 +24,13 @@ def find_boundary(
     max_trials: int,
     earlier: tuple[Boundary, Limits] | None = None,
 ) -> Boundary:
-    """Finds the largest value of a kernel argument that passes, calling `run` for each value.
+    """Finds the largest value of a kernel argument that passes, in at most `max_trials` launches.
 
-    It stops after `max_trials` calls. It starts at 1, and tries the user's own value, `given`, if 1
-    fails. `earlier` holds a previous search, whose passing trials are reused, and the limits that
-    have been raised since.
+    `run(n)` launches the kernel with the value n. The search starts at 1, or at the user's value,
+    `given`, if 1 fails.
+
+    To resume after raising limits, pass `earlier` as (the previous result, the raised limits).
+    Values that passed before are then not searched again.
     """
     found = Boundary({})
     raised: Limits = {}
@@ -57,8 +59,8 @@ def find_boundary(
 def _may_be_luck(trial: Trial, raised: Limits) -> bool:
     """Whether a trial may have passed only through lucky timing, and so should be repeated.
 
-    That is so if the probes measured nothing. It is also so if the trial used more in total than a
-    limit allows at once, as when early child grids finish in time to make room for later ones.
+    True if the probes measured nothing, or if the total use exceeded a limit. For example, a kernel
+    can launch more child grids than the pending limit if the early ones happen to finish in time.
     """
     granted = trial.granted | raised
     return not trial.enough or any(need > granted[key] for key, need in trial.enough.items())
@@ -98,8 +100,8 @@ def _guess_boundary(found: Boundary, low: int, raised: Limits) -> int | None:
 def _extrapolate(needs: list[tuple[int, int]], limit: int) -> int | None:
     """Guesses the largest argument value that stays within `limit`.
 
-    `needs` holds sorted pairs of a value and how much of the limit it used. The guess is always
-    above the last value. Returns None if the use is not seen to grow.
+    `needs` holds (argument value, amount of the limit used) pairs, sorted by value. The guess is
+    always above the last value. Returns None if the last two pairs show no growth.
     """
     if len(needs) < 2:
         return None

@@ -32,7 +32,7 @@ class Budget(Struct, frozen=True):
     def fit(self, held: Limits, wanted: Limits) -> Limits:
         """Returns `wanted`, lowered to fit the driver's maximums and the memory budget.
 
-        `held` are the limits that were raised already, whose memory counts against the budget.
+        `held` are the limits that the search has already raised. Their memory is counted as spent.
         """
         now = self.start | held
         left = self.memory - sum(self._cost(key, self.start[key], n) for key, n in now.items())
@@ -55,8 +55,9 @@ class Budget(Struct, frozen=True):
 class Patience:
     """Picks a timeout for each trial, so that a search doesn't wait long for a hopeless one.
 
-    A nearly full heap makes device malloc very slow. So a trial gets about ten times as long as an
-    earlier run took, if that run's limits were at least as high and none ran out.
+    A trial with too small a heap can crawl, because device malloc is very slow when the heap is
+    nearly full. So once a run has finished with enough of every limit, trials with the same or
+    lower limits get about ten times that run's duration.
     """
 
     def __init__(self) -> None:

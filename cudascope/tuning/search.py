@@ -1,7 +1,7 @@
 """Finds which CUDA limits must be raised for a run to pass, and by how much.
 
 It raises the limits in big steps until a trial passes, lowers each to what is needed, adds a
-margin, and confirms the result. The probes' counts say what is needed, or else it bisects.
+margin, and confirms the result. The need comes from the probes' counts, or else from bisecting.
 """
 
 import itertools
@@ -37,7 +37,7 @@ class SearchStoppedError(Exception):
 
 
 def at_most(runs: int, run: Callable[P, T]) -> Callable[P, T]:
-    """Wraps `run` so that the search ends if it is called more than `runs` times."""
+    """Wraps `run` so that it raises SearchStoppedError if called more than `runs` times."""
     calls = itertools.count(1)
 
     def counted(*arguments: P.args, **named: P.kwargs) -> T:
@@ -130,9 +130,9 @@ class _Searcher:
         return {key: trial.granted[key] for key in raised}, trial
 
     def _lacked_memory(self, trial: Trial) -> bool:
-        """Whether a lack of GPU memory kept the search from properly testing a suspected limit.
+        """Whether GPU memory was too short to raise a suspected limit far enough to rule it out.
 
-        A proper test raises the limit to CLIMB times its first value, or to the driver's maximum.
+        Far enough means CLIMB times the limit's starting value, or the driver's maximum.
         """
         return any(
             trial.granted[key] < self._first.granted[key] * CLIMB
@@ -176,10 +176,10 @@ class _Searcher:
         return answer
 
     def _guesses(self, key: str, low: int, high: int, *, is_measured: bool) -> list[int]:
-        """Returns up to two values of the limit `key` to try before bisecting from `low` to `high`.
+        """Returns up to two values of the limit `key` that may shorten a bisection if tried first.
 
-        If the probes gave an estimate, there are two values close to it, meant to bracket the real
-        need. Otherwise, if `high` was measured, there is one value just below `high`.
+        If the probes estimated the need, they are the estimate and a value close to it. Otherwise,
+        if `high` is a measured need (`is_measured`), the one guess is just below `high`.
         """
         likely = next((each.likely[key] for each in self.trials[::-1] if key in each.likely), 0)
         if not low < likely < high:
@@ -209,11 +209,8 @@ class _Searcher:
 
 
 def _one_step_up(key: str, trial: Trial) -> int:
-    """Returns the next value to try for a limit: CLIMB times its value in this trial.
-
-    If that value was 0, the limit's step size is multiplied instead.
-    """
-    return (trial.granted[key] or LIMITS[key].step) * CLIMB
+    """Returns the next value to try for the limit `key`: CLIMB times its value in `trial`."""
+    return (trial.granted[key] or LIMITS[key].step) * CLIMB  # 0 would never grow
 
 
 def _at_driver_maximum(key: str, trial: Trial) -> bool:

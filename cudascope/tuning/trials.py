@@ -25,8 +25,8 @@ _REFUSED = "The driver refuses a call whatever the limits. Fix that, and then tu
 def find_limits(first: Run, rerun: Rerun, effort: Effort, check: Check | None = None) -> Search:
     """Searches for CUDA limits with which a kernel or program passes. `first` is its first run.
 
-    `check` says what is wrong with a run's results, if anything. Without it, the only check of the
-    output is for lost printf text.
+    `check(run)` returns an error message if the run's results are wrong, or else None. Without
+    `check`, the output is only checked for lost printf text.
     """
     if (gpu := next((each.gpu for each in first.on_gpu), None)) is None:
         effort.on_trial(trial := read_run(first))
@@ -42,7 +42,7 @@ def find_limits(first: Run, rerun: Rerun, effort: Effort, check: Check | None = 
         return stop.result([replace(read_run(first), passed=False, summary="not judged")])
     if found.status == "not-a-limit" and any(each.was_refused for each in first.processes):
         return replace(found, reason=_REFUSED)
-    return doubted(found, is_checked=check is not None)
+    return _inconclusive_unless_proved(found, is_checked=check is not None)
 
 
 class Trials:
@@ -67,10 +67,10 @@ class Trials:
         return trial
 
     def _with_lost_output(self, run: Run, trial: Trial) -> Trial:
-        """Checks whether a passing trial lost printf output, and if so returns it as failed.
+        """Returns the passing `trial`, changed to a failure if it lost printf output.
 
-        The probes count printf calls, but not the lines printed. So this reruns with a much larger
-        FIFO, and compares the amounts of output.
+        The probes count printf calls, but can't tell how much text arrived. So this reruns with a
+        much larger printf FIFO, and compares the amounts of output.
         """
         fifo = trial.granted["printf_fifo"]
         if self._roomy is None:
@@ -122,7 +122,7 @@ class Trials:
 
 
 def _worth_raising(trial: Trial, run: Run) -> tuple[str, ...]:
-    """Returns the limits that may have caused a failed trial without being seen to run out."""
+    """Returns the limits that could explain a failed trial, among those whose use is unknown."""
     keys = set(trial.unobserved)
     if trial.short:
         return trial.unobserved
@@ -145,9 +145,10 @@ def _printf_calls(run: Run) -> int | None:
 
 
 def _printed_less(run: Run, other: Run) -> set[str]:
-    """Returns the measures ("lines", "characters") by which `run` printed less than `other`.
+    """Returns the units in which `run` printed less than `other`: "lines", "characters" or both.
 
-    If `run` made fewer printf calls, `other`'s output is first scaled down in proportion.
+    The set is empty if it printed as much. If `run` made fewer printf calls, it is expected to
+    print proportionally less.
     """
     calls, other_calls = _printf_calls(run), _printf_calls(other)
     share = min(1, calls / other_calls) if calls is not None and other_calls else 1
@@ -159,14 +160,14 @@ def _printed_less(run: Run, other: Run) -> set[str]:
     return {unit for unit, fewer in is_fewer.items() if fewer}
 
 
-def doubted(found: Search, *, is_checked: bool) -> Search:
-    """Returns a search's result, marked "inconclusive" if its trials don't prove it.
+def _inconclusive_unless_proved(found: Search, *, is_checked: bool) -> Search:
+    """Returns the search's result, changed to "inconclusive" if the evidence for it is too weak.
 
-    They don't if a limit may have run out unobserved, or if the lower values that it tried only
-    timed out.
+    The evidence is too weak if a limit could have run out without the probes seeing it, or if the
+    trials below the recommended value only timed out.
 
-    It also sets `unchecked` to the limits that could not be observed. That stays empty if
-    `is_checked`, which means that the user's --expect or --check verified the output.
+    It also lists the unobserved limits in the result's `unchecked`. Pass `is_checked` if --expect
+    or --check verified the output, which makes that list unnecessary.
     """
     last = found.trials[-1]
     if found.status == "not-a-limit" and last.unobserved:

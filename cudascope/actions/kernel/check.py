@@ -91,8 +91,8 @@ def check_figures(options: CheckOptions) -> Row:
 def judge_figures(options: CheckOptions, gpu: Gpu | None) -> Row:
     """Judges a launch of the kernel that options such as --registers describe.
 
-    If `gpu` is None, only a shape that every GPU refuses can be judged. Any other shape then raises
-    an error that asks for --gpu.
+    If `gpu` is None, it raises an error that asks for --gpu, unless the launch shape is invalid on
+    every GPU.
     """
     kernel, judged_on = options.figures.kernel(), gpu or Gpu("any GPU", ARCHITECTURES["sm_90"])
     row = assess(kernel, judged_on, options.shape_for(kernel), given=options.conditions())

@@ -34,10 +34,10 @@ class MachineCode(Struct, frozen=True):
 
 
 def source_of(kernel: Kernel, sources: Sequence[Source]) -> Source | None:
-    """Returns the kernel's source file, or None if it has none.
+    """Returns the kernel's source file with its compiler flags, or None if the source is unknown.
 
-    A match in `sources` is preferred to the source that the build recorded, since the user may have
-    edited its flags.
+    It looks first in `sources`, the files that the user opened, since the user may have edited
+    their flags. Otherwise it uses the source that the build recorded.
     """
     return next((source for source in sources if source.path == kernel.origin), kernel.build.source)
 
@@ -91,7 +91,7 @@ def machine_code(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) ->
 
 
 def _has_a_cubin(kernel: Kernel) -> bool:
-    """Whether the kernel's binary had a cubin for its architecture when it was read."""
+    """Whether the binary had a cubin for this kernel, and not just PTX, when it was read."""
     offered = kernel.binary.code if kernel.binary else ()
     arch = plain_arch(kernel.arch or "")
     return not offered or any(c.kind == "cubin" and plain_arch(c.arch) == arch for c in offered)
@@ -107,8 +107,8 @@ def embedded_cubin(kernel: Kernel) -> bytes:
 def cubin_among(candidates: Iterable[Image], kernel: Kernel) -> bytes | None:
     """Returns the bytes of the cubin that holds the kernel, or None.
 
-    A program may hold the kernel both before and after linking. So the cubin must have the same
-    registers and stack as `kernel`, and not only the same symbol.
+    The register count and stack size must match as well as the name, because a program may hold
+    both a linked and an unlinked copy of the kernel.
     """
     wanted = kernel.symbol, kernel.registers, kernel.stack_frame, kernel.cumulative_stack
     for image in candidates:
@@ -146,7 +146,7 @@ def _embedded_ptx(kernel: Kernel) -> Image:
 
 
 def _compile_for(bench: Workbench, kernel: Kernel, ptx: Image, arch: str | None) -> Build:
-    """Compiles PTX from the kernel's binary for `arch`, or for the compiler's nearest target."""
+    """Compiles a binary's PTX for `arch`, or for the nearest architecture that is supported."""
     binary = Source(kernel.origin or "")
     compiler = choose_compiler(binary, bench.nvcc)
     arch = nearest_supported(compiler, arch)

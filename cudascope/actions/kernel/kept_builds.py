@@ -60,9 +60,10 @@ class KeptBuilds:
         self._builds = []
 
     def note(self, kernels: Sequence[Kernel]) -> bool:
-        """Records a successful build. Returns whether it replaced any file of the previous build.
+        """Records a successful build. Returns whether it changed any of the previous build's files.
 
-        A build that changed no file doesn't count as a new build. Call `copy_binaries` next.
+        If the files are all as before, it doesn't count as a new build, so the older build is still
+        there to compare with. Call `copy_binaries` next.
         """
         last = self._builds[0].files if self._builds else {}
         files = {}
@@ -86,9 +87,9 @@ class KeptBuilds:
                 room -= file.size
 
     def before(self, code: "MachineCode", mix: "Mix") -> "Earlier":
-        """Returns the kernel's instruction mix in the build before the one that made `code`.
+        """Returns the kernel's instruction mix in the previous build, to compare `code` with.
 
-        `mix` is the instruction mix of `code`, and is stored for the next comparison.
+        It also stores `mix`, the instruction mix of `code`, for the next build's comparison.
         """
         from cudascope.actions.kernel.sass import Earlier
 

@@ -25,10 +25,10 @@ _MAIN_ARCHITECTURES = (60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
 
 
 def chosen_gpus(names: Sequence[str]) -> list[Gpu]:
-    """Returns the GPUs that --on names.
+    """Returns the GPUs that --on names. The name `all` stands for one GPU of each generation.
 
-    `all` among other names adds one GPU of each generation. `all` alone gives an empty list, which
-    leaves the choice to `on_other_gpus`.
+    If `all` is the only name, it returns [], so that `on_other_gpus` picks the GPUs to suit the
+    kernel.
     """
     named = [find_gpu(name) for name in dict.fromkeys(names) if name.lower() != ALL]
     return named + main_gpus() if named and ALL in map(str.lower, names) else named
@@ -46,12 +46,14 @@ def on_other_gpus(
 ) -> list[Row]:
     """Judges a launch on each of `gpus`, and returns a row for each.
 
-    If the user opened the kernel's source, that source is compiled for each GPU's architecture, or
-    for the nearest one that the compiler supports.
+    A kernel from a source file that the user opened is compiled for each GPU. Any other kernel is
+    judged as it was built.
 
-    If `gpus` is empty, the GPUs are `also` and one for each architecture that the kernel was built
-    for. One GPU of each generation is added if the user opened the source, or if no built
-    architecture is known.
+    If `gpus` is empty, it picks them:
+    - the GPU `also`, if given;
+    - one GPU for each architecture that the kernel was built for;
+    - one GPU of each generation, if the kernel is from a source file or its architecture is
+      unknown.
     """
     builds, shape = builds_of(kernel, kernels), shape_for(kernel, None, shape)
     targets = [gpu for each in builds if (gpu := gpu_of_arch(each.arch))]

@@ -24,7 +24,7 @@ _LONGEST_LINE = 300
 
 
 class Earlier(Struct, frozen=True):
-    """An earlier build's instruction mix, to compare a kernel's SASS with, or why there is none."""
+    """A kernel's instruction mix in an earlier build, or the reason why it is not available."""
 
     mix: Mix | None
     about: str  # names that build, as in "the last build", or says why there is no `mix`
@@ -32,9 +32,9 @@ class Earlier(Struct, frozen=True):
 
 class EarlierBuilds(Protocol):
     def before(self, code: MachineCode, mix: Mix) -> Earlier:
-        """Returns the kernel's instruction mix in the build before the one that made `code`.
+        """Returns the kernel's instruction mix in the previous build, to compare `code` with.
 
-        `mix` is the instruction mix of `code`, and is stored for the next comparison.
+        It also stores `mix`, the instruction mix of `code`, for the next build's comparison.
         """
 
 
@@ -56,8 +56,8 @@ def kernel_sass(
 ) -> Sass:
     """Disassembles the kernel and its callees, from the cubin that its figures came from.
 
-    Finding the source lines may need a recompile. In that case `progress` is first called with the
-    SASS without source lines.
+    If the cubin has no line information, the source is recompiled to get it. `progress` is called
+    before that with the bare SASS, so that the caller can show it meanwhile.
     """
     code = machine_code(bench, kernel, sources)
     functions = kernel_functions(code.cubin, code.kernel)
@@ -132,8 +132,8 @@ def _with_places(function: Function, twin: Function) -> Function:
 def _with_texts(sass: Sass, binary: str | None) -> Sass:
     """Returns `sass` with the text of its source lines added.
 
-    A source file that is newer than `binary` is skipped, since its lines may have moved. Pass None
-    for `binary` if the line numbers are known to be current.
+    A source file that is newer than the file `binary` is skipped, since its lines may have moved.
+    If `binary` is None, no file is skipped for its age.
     """
     places = {each.source for f in sass.functions for each in f.instructions if each.source}
     files, lines_of = sorted({place.file for place in places}), cache(source_lines)

@@ -65,7 +65,10 @@ def spill_sites(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> 
 def _code_with_lines(
     bench: Workbench, kernel: Kernel, sources: Sequence[Source]
 ) -> tuple[bytes, Kernel]:
-    """Returns a cubin to disassemble, with line information if possible, and the kernel in it."""
+    """Returns a cubin that holds the kernel, and the kernel's figures in that cubin.
+
+    If the source is available, it is recompiled to get line information.
+    """
     if (source := source_of(kernel, sources)) is None:
         return embedded_cubin(kernel), kernel
     built = with_line_information(rebuild(bench, kernel, sources)[0])

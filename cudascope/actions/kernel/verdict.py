@@ -55,7 +55,7 @@ def fill_of(verdict: Verdict, shape: Shape, gpu: Gpu | None) -> Fill | None:
 
 
 def gpu_for(kernel: Kernel, gpu: Gpu | None) -> Gpu | None:
-    """Returns `gpu`, or else a GPU of the kernel's architecture. None if that is unknown too."""
+    """Returns `gpu` if given, or else a GPU of the kernel's architecture, if that is known."""
     return gpu or gpu_of_arch(kernel.arch)
 
 
@@ -119,8 +119,8 @@ def with_whole_clusters(shape: Shape, kernel: Kernel) -> Shape:
 def report_row(kernel: Kernel, gpu: Gpu | None, shape: Shape, earlier: "Baseline | None") -> Row:
     """Judges a kernel for a row of a report.
 
-    A report doesn't know the real grid or cluster, so they are adjusted to be valid for the kernel.
-    A kernel that a program launched is judged at the shape of that launch instead of `shape`.
+    If the user's program launched the kernel, that launch's shape is used. Otherwise `shape` is
+    used, with its grid and cluster adjusted to suit the kernel, since the real ones are unknown.
     """
     if kernel.use and kernel.use.shape:
         return _launched_row(kernel, kernel.use, kernel.use.shape, gpu, earlier)
@@ -132,10 +132,10 @@ def report_row(kernel: Kernel, gpu: Gpu | None, shape: Shape, earlier: "Baseline
 def _launched_row(
     kernel: Kernel, use: Use, shape: Shape, gpu: Gpu | None, earlier: "Baseline | None"
 ) -> Row:
-    """Judges a launch that the user's program made, using the driver's real answer if known.
+    """Judges a launch that the user's program made.
 
-    If `gpu` is a card from the catalogue instead of a local GPU, the program didn't run on it. The
-    verdict is then only a prediction.
+    If the driver was seen to accept or refuse the launch, that overrides the prediction. The
+    exception is when `gpu` is a card from the catalogue, since the program didn't run on that card.
     """
     if not (use.refused or any(shape.grid)):
         shape = with_whole_clusters(replace(shape, grid=(1, 1, 1)), kernel)
@@ -154,7 +154,8 @@ def _launched_row(
 def _accepted(predicted: Verdict, shape: Shape) -> Verdict:
     """Returns a passing verdict for a launch that the driver accepted.
 
-    It keeps the predicted largest block and occupancy only if they agree with that launch.
+    The predicted maximum block size and occupancy are dropped if they imply that the launch should
+    have failed.
     """
     most, occupancy = predicted.max_threads, predicted.occupancy
     return Verdict(
@@ -168,11 +169,12 @@ def _accepted(predicted: Verdict, shape: Shape) -> Verdict:
 
 
 class TableAssessor:
-    """Judges the many kernels of a table quickly: kernels with equal figures share a verdict.
+    """Judges the many kernels of a table quickly, by sharing verdicts between equal figures.
 
-    The verdicts have no findings, since a finding names one kernel. `named` is true if the user
-    chose `gpu`. Otherwise a kernel that was not compiled for `gpu` is judged on its own
-    architecture.
+    A shared verdict has no findings, since their text would name one kernel.
+
+    If the user chose `gpu` (`named`), every kernel is judged on it. Otherwise, a kernel that was
+    built for another architecture is judged on a GPU of that architecture.
     """
 
     def __init__(
@@ -216,9 +218,9 @@ class TableAssessor:
     def _judge_new(self, kernel: Kernel, other_figures: object) -> _Judged:
         """Judges a kernel that is not in the cache.
 
-        `other_figures` is its cache key without shared memory. If shared memory can affect only its
-        occupancy, this reuses the verdict of a launchable kernel with the same `other_figures`, and
-        recomputes the occupancy.
+        As a shortcut, a kernel that differs from a launchable one only in shared memory usually
+        reuses that verdict, with the occupancy recomputed. `other_figures` is the key for that
+        lookup: every figure except shared memory.
         """
         gpu = self.gpu_of(kernel)
         if not (gpu and rules_ignore_shared(kernel, gpu, self.shape)):

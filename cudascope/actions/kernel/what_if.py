@@ -1,4 +1,4 @@
-"""Compiles a kernel with other launch bounds, to show what it would use and spill."""
+"""Recompiles a kernel with other launch bounds, to show its registers and spills under each."""
 
 from collections.abc import Sequence
 

@@ -27,11 +27,13 @@ def check_can_save(path: str | Path) -> None:
 def save_baseline(
     path: str | Path, snapshot: Snapshot, *, partial: bool = False, compared: Baseline | None = None
 ) -> None:
-    """Writes the snapshot's kernels to a baseline file, or raises with the reason why it can't.
+    """Writes the snapshot's kernels to a baseline file. Raises if they may be wrong or incomplete.
 
-    It refuses a build that has errors, is unfinished or is stale. It also refuses a log that lacks
-    some of the old file's kernels. With `partial`, it instead copies the missing kernels from the
-    old file and from the baseline `compared`.
+    So it refuses a failed, unfinished or stale build, and a log that lacks kernels that the file
+    already has.
+
+    `partial` is for an incremental build. Kernels that the snapshot lacks are then carried over
+    from the existing file and from `compared`, the --baseline.
     """
     from cudascope.project.baselines import check_destination, write_baseline  # as in load_baseline
 
@@ -55,9 +57,10 @@ def save_baseline(
 
 
 def describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
-    """Returns a message that names the baseline's kernels that a log lacks, and says what to do.
+    """Returns an error message that lists the `missing` kernels, which only the baseline has.
 
-    The user must decide, because a log can't show whether a kernel was deleted or just not rebuilt.
+    A log can't show whether a kernel was deleted or just not rebuilt, so the message gives advice
+    for both cases.
     """
     names = ", ".join(
         fit_name(each.symbol) + (f" ({each.arch})" if each.arch else "")

@@ -42,9 +42,10 @@ def compare(
 
 
 def earlier_verdict(old: Kernel, new: Kernel, assessor: TableAssessor) -> Verdict:
-    """Judges the baseline's kernel `old` at the same launch as `new`.
+    """Judges the baseline's kernel `old` with the same launch shape as its current version, `new`.
 
-    A baseline saved from a log has no launch bounds, so `old` then borrows the bounds of `new`.
+    If `old` has no launch bounds, it is given those of `new`, because a baseline that was saved
+    from a log never has any.
     """
     if new.use:  # the baseline's kernel is judged at the same launch
         old = replace(old, use=replace(new.use, code=None))

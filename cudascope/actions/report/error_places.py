@@ -11,9 +11,10 @@ _LEVEL = re.compile(r"\b[Ee]rror(?: #?[\w-]+)? *: *")
 
 
 def error_places(report: Snapshot) -> dict[Place, str]:
-    """Returns the user's lines that led to build errors, each with its first error message.
+    """Maps each source line that caused a build error to its first error message.
 
-    Lines in CUDA's or the system's headers are listed only if no line of the user's is known.
+    An error inside a CUDA or system header is traced back to the user's own code. The headers'
+    lines are returned only if no error can be traced back.
     """
     errors = [each for each in report.diagnostics if each.severity == "error" and each.file]
     for lines_of in (_users_lines, _own_line):
@@ -33,10 +34,10 @@ def _own_line(error: Diagnostic) -> list[Place]:
 
 
 def _users_lines(error: Diagnostic) -> list[Place]:
-    """Returns up to two of the user's lines that led to an error.
+    """Returns the innermost and outermost lines of user code in an error's trace.
 
-    The first is the line nearest to the error in the compiler's trace. It may be in a vendored
-    library such as CUTLASS, so the outermost line is added too, if that is in another file.
+    The outermost is there because the innermost may be in a vendored library such as CUTLASS. If
+    both are in the same file, only the innermost is returned.
     """
     lines = [each for each in _own_line(error) if is_users_source(each.file)]
     lines += error.reached_from
@@ -46,8 +47,8 @@ def _users_lines(error: Diagnostic) -> list[Place]:
 def _found(file: str, report: Snapshot) -> str | None:
     """Returns the path of the file that a compiler's message names, or None if it isn't found.
 
-    The compiler may have run in another folder. So a relative path is also matched against the ends
-    of the kernels' known source paths.
+    The compiler may have run in another folder, so "../src/a.cu" also matches a kernel's source
+    whose path ends in "/src/a.cu".
     """
     if os.path.isfile(file):  # noqa: PTH113
         return file

@@ -97,8 +97,8 @@ def apply_gate(
 ) -> Gate:
     """Applies each --fail-on rule to each row, and returns the result.
 
-    `gone` lists the baseline's kernels that the report lacks. `only_present` is true with
-    --partial, when the input is expected to hold only some of the kernels.
+    `gone` lists the kernels that are in the baseline but not in the report. `only_present` is the
+    --partial flag, which says that such gaps are expected.
     """
     violations = []
     unknown: Counter[tuple[str, str]] = Counter()
@@ -131,7 +131,7 @@ def apply_gate(
 def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Hashable:
     """Returns the figure of `kernel` that the rule checks, such as its register count.
 
-    When several kernels have one name, this figure is used to pair them with the baseline's.
+    If several kernels share a name, each is paired with its baseline entry by this figure.
     """
     if rule.kind == "spills":
         return spilled(kernel)
@@ -144,10 +144,10 @@ def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Has
 
 
 def _against_each(olds: list[Kernel], rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
-    """Applies a rule to `row`, once against each baseline kernel in `olds`.
+    """Applies a rule to `row`, comparing it with each of its possible baseline entries, `olds`.
 
-    `olds` are the kernels that could be the row's earlier version. If the results all pass, all
-    fail or are all unknown, it returns the first. If they disagree, it returns `_Unknown`.
+    There are several if kernels share a name. If the outcome (pass, fail or unknown) depends on
+    which entry is used, it returns `_Unknown`.
     """
     rows = [replace(row, old=old) for old in olds] or [row]
     rulings = [_RULINGS[rule.kind](rule, each, assessor) for each in rows]
@@ -215,8 +215,8 @@ def _why_no_spills(kernel: Kernel) -> str:
     return "the binary doesn't record their spills; give the source, or build with -Xptxas -v"
 
 
-def _unless_linked(row: Row) -> _Unknown | None:
-    """Returns `_Unknown` if linking may still raise the kernel's registers, else None (a pass)."""
+def _unknown_until_linked(row: Row) -> _Unknown | None:
+    """Returns `_Unknown` if linking may still raise the kernel's register count, or else None."""
     if row.kernel.awaits_link:
         return _Unknown("their registers depend on the link; give the linked program")
     return None
@@ -229,7 +229,7 @@ def _registers(rule: FailOn, row: Row, _assessor: TableAssessor) -> _Ruling:
     if was is None or now is None:
         return _Unknown(f"the {'input' if now is None else 'baseline'} has no register count")
     if now - was <= rule.count + was * rule.percent / 100:
-        return _unless_linked(row)
+        return _unknown_until_linked(row)
     return f"uses {now} registers per thread, up from {was}"
 
 
@@ -241,7 +241,7 @@ def _occupancy(_rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
         lacking = "input" if now is None else "baseline"
         return _Unknown(f"the {lacking} lacks registers, shared memory or an architecture")
     if now.fraction >= was.fraction:
-        return _unless_linked(row)
+        return _unknown_until_linked(row)
     block = format_dim3(row.shape.block)
     return f"has {now.fraction:.0%} occupancy at block {block}, down from {was.fraction:.0%}"
 
@@ -255,7 +255,9 @@ def _launch(_rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
     if row.gpu and fit(row.kernel.arch, row.gpu.arch) > Fit.SAME_FAMILY:
         return _Unknown(f"code for {row.kernel.arch} is not what would run on {row.gpu.arch.name}")
     if verdict.launchable is None:
-        return _unless_linked(row) or _Unknown("the input lacks registers or an architecture")
+        return _unknown_until_linked(row) or _Unknown(
+            "the input lacks registers or an architecture"
+        )
     if verdict.launchable and row.kernel.bounds is None:
         return _Unknown(
             "a log doesn't show launch bounds; give the source, the binary or the build"

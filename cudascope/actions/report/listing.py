@@ -89,10 +89,11 @@ class KernelListing:
         return _grouped(chosen, view) if view.group else Selection(chosen)
 
     def built_elsewhere(self, arch: str | None, gpu: Gpu | None) -> set[int]:
-        """Returns one row number for each kernel that was not built for `arch`.
+        """Finds the kernels that were not built for `arch`, and returns a row number for each.
 
-        This lets a table that is filtered to `arch` still show those kernels. It picks the row
-        whose architecture is nearest to that of `gpu`. The set is empty if `arch` or `gpu` is None.
+        A table that is filtered to `arch` adds these rows, so that no kernel disappears. For a
+        kernel with several rows, it picks the architecture nearest to the GPU's. Returns an empty
+        set if `arch` or `gpu` is None.
         """
         if arch is None or gpu is None:
             return set()
@@ -164,7 +165,7 @@ def _ranking(sort: str, gpu: Gpu | None, shape: Shape) -> Callable[[Kernel], Any
 
 
 def _by_time(kernel: Kernel) -> float:
-    """Returns a sort key: refused kernels first, then the most GPU time, and unlaunched last."""
+    """Returns a sort key: refused launches first, then by most GPU time, then never launched."""
     if kernel.use is None:
         return _UNKNOWN_LAST
     return -_UNKNOWN_LAST if kernel.use.refused else -kernel.use.all_launches_ms
@@ -173,8 +174,8 @@ def _by_time(kernel: Kernel) -> float:
 def _grouped(kernels: list[Kernel], view: TableOptions) -> Selection:
     """Collapses each template's instantiations into one row.
 
-    If the table is sorted by a figure, a group is represented by its first instantiation. Otherwise
-    it is represented by the instantiation with the most registers.
+    The row shows the instantiation that sorts first. If the table is unsorted or sorted by name, it
+    shows the instantiation with the most registers.
     """
     by_figure = view.sort not in (None, "name")
     template = cache(template_name)

@@ -42,7 +42,10 @@ class LiveReport:
         self._publishing = threading.Lock()
 
     def retarget(self, arch: str | None, sources: list[Source]) -> None:
-        """Sets the architecture and the sources to compile. The first call starts the reading."""
+        """Sets which sources to compile, and for which architecture.
+
+        The first call also starts the feeds' threads.
+        """
         if (feed := self._source_feed) and (feed.arch, feed.sources) != (arch, sources):
             feed.arch, feed.sources = arch, sources
             self._followers[feed].wake.set()

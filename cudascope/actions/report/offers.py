@@ -15,7 +15,10 @@ _MOST_FILES = 200
 
 
 def offered_targets() -> list[Targets]:
-    """Returns the builds and then the .cu files in the current folder and its direct subfolders."""
+    """Suggests build commands, such as `make -j8`, followed by .cu files.
+
+    It looks in the current folder and its direct subfolders.
+    """
     jobs = f"-j{min(_MOST_JOBS, len(os.sched_getaffinity(0)))}"
     top = _names(".")
     inner = (name for name in top if not name.startswith(".") and os.path.isdir(name))  # noqa: PTH112

@@ -118,10 +118,9 @@ def captures_among(paths: Sequence[str]) -> "list[Contents]":
 def _conclude(
     result: Review, save_to: str | None, earlier: Baseline | None, *, partial: bool
 ) -> tuple[int, str | None]:
-    """Saves the baseline if `save_to` is given, and returns the report's exit code and a message.
+    """Saves the baseline to `save_to`, if given. Returns (exit code, error message or None).
 
-    Nothing is saved if a --fail-on rule failed or could not be judged. The message says what could
-    not be judged or saved, and is None if there is nothing to say.
+    The baseline is saved only if every --fail-on rule passed.
     """
     gate, unsaved = result.gate, [] if save_to is None else [f"{save_to} was not saved"]
     if gate and gate.unjudged:
@@ -137,7 +136,7 @@ def _conclude(
 
 
 def report_kernel(bench: Workbench, targets: Targets, options: ReportOptions) -> KernelReport:
-    """Reads the targets once, and details the one kernel that the options name."""
+    """Reads the targets once, and returns a detailed report on the kernel that the options name."""
     # The imports in this function load the compilers, which a table does not need.
     from cudascope.actions.kernel.lookup import locate
 

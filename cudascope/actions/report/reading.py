@@ -25,10 +25,10 @@ def read_report(
 def read_report_and_gpu(
     bench: Workbench, targets: Targets, named: Gpu | None
 ) -> tuple[Snapshot, Gpu | None]:
-    """Reads the targets, and returns the snapshot with the GPU to judge it on.
+    """Reads the targets, and returns the snapshot and the GPU to judge its kernels on.
 
-    That GPU is `named`, or else the local GPU, or None. The driver is slow to load, so the local
-    GPU is looked up only if there are sources to compile, or kernels with no architecture.
+    If `named` is None, the local GPU is used only when one is needed: to compile a source, or for a
+    kernel of unknown architecture. Otherwise the GPU is None, which avoids loading the slow driver.
     """
     compiles = bool(targets.sources())
     gpu = named or (target_gpu(None, None) if compiles else None)

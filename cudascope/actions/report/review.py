@@ -37,10 +37,10 @@ def review(
     *,
     partial: bool = False,
 ) -> Review:
-    """Judges a report's kernels, compares them with the baseline, and applies the gate.
+    """Judges a report's kernels, compares them with the baseline, and applies the --fail-on rules.
 
-    The filter in `view` also limits which kernels are compared and gated, but grouping affects only
-    the table. With `partial`, baseline kernels that the report lacks are not counted as gone.
+    Kernels that `view` filters out are neither compared nor gated. Grouping affects only the table.
+    With `partial`, a baseline kernel that is missing from the report doesn't count as removed.
     """
     gpu, shape = assessor.gpu if assessor.named else None, assessor.shape
     kernels = kernels_for(report.kernels, gpu.arch) if gpu else report.kernels

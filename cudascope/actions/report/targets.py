@@ -77,9 +77,9 @@ def resolve_targets(
     notify: Notify,
     limit_keys: Collection[str] = (),
 ) -> tuple[Targets, ProjectOptions]:
-    """Returns the targets and options to use, with cudascope.toml supplying what was not given.
+    """Returns the targets and options to use, with defaults from cudascope.toml.
 
-    Of the saved limits, only those in `limit_keys` are used.
+    `limit_keys` names the limits, such as "stack", that may be taken from that file.
     """
     saved = load_settings()
     if not (paths or build):

@@ -42,7 +42,10 @@ def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]
 
 
 def is_cudas_own(symbol: str, *, defined: bool) -> bool:
-    """Whether a function comes from ptxas, the device runtime or the driver, not the user."""
+    """Whether a function comes from ptxas, the device runtime or the driver, not the user.
+
+    `defined` says whether the cubin has the function's code. If so, the driver can't be its source.
+    """
     return symbol.startswith("__cuda") or (not defined and bool(re.fullmatch(_FROM_DRIVER, symbol)))
 
 
@@ -59,7 +62,7 @@ class CubinFunction(Struct, frozen=True):
 
 
 class Unit(Struct, frozen=True):
-    """One cubin's call graph: its separately compiled functions, and the kernels that call them."""
+    """One cubin's call graph: its device functions, and those of its kernels that make calls."""
 
     arch: str
     origin: str | None
@@ -68,9 +71,10 @@ class Unit(Struct, frozen=True):
 
 
 class BinaryReport(Struct, frozen=True):
-    """A binary's report, plus the call graphs of its cubins that are not linked yet.
+    """A binary's kernels, plus the call graphs of any unlinked (-rdc) cubins in the binary.
 
-    A callee that is in another cubin has no figures yet; `tie_callees` adds them.
+    When a kernel calls a function in another cubin, the function's frame and spills are still
+    missing here. `tie_callees` fills them in.
     """
 
     report: Report
@@ -81,9 +85,10 @@ _Node = tuple[int, int]  # a unit's position, and a symbol index in it
 
 
 def _key(row: Kernel) -> Kernel:
-    """Returns a kernel's record for use as a dict key.
+    """Returns a copy of the kernel to use as a dict key.
 
-    `binary` and `awaits_link` are reset, because those fields change later.
+    The copy has `binary` and `awaits_link` cleared, so that a lookup still matches after other code
+    has changed those two fields.
     """
     return replace(row, binary=None, awaits_link=False)
 
@@ -103,10 +108,10 @@ class CallGraph:
                     self._definitions[function.own.symbol, unit.arch].append((position, index))
 
     def callees(self, index: int, unit: int = 0) -> tuple[Callee, ...]:
-        """Returns every function that a kernel can reach.
+        """Returns every device function that a kernel calls, directly or through other functions.
 
-        `index` is the kernel's symbol index, and `unit` is its cubin's position in the graph. A
-        function gets no figures if several cubins define it and their figures differ.
+        `index` is the kernel's symbol index, and `unit` is the index of its cubin in this graph. If
+        several cubins define a function differently, its frame and spills are left unknown.
         """
         found = set(self._function((unit, index)).inside)
         for node in reachable((unit, index), self._may_call):
@@ -129,10 +134,10 @@ class CallGraph:
         )
 
     def untied(self, rows: Sequence[Kernel]) -> list[Callee]:
-        """Returns the device functions that may spill, but that no kernel is known to call.
+        """Returns the device functions that may spill and have no known caller among the kernels.
 
-        `rows` are the kernels. The list is empty unless one of them calls through a pointer, since
-        only such a call could reach these functions after the link.
+        `rows` are the kernels. After the link, only a call through a pointer could reach such a
+        function, so the list is empty if no kernel makes an indirect call.
         """
         starts = list(filter(None, map(self._node_of, rows)))
         reached = set(starts).union(*(reachable(start, self._may_call) for start in starts))
@@ -180,9 +185,9 @@ class CallGraph:
             yield from elsewhere or [(position, index)]
 
     def _rivals(self, node: _Node, caller: int) -> list[_Node]:
-        """Returns each definition of a function that the calling cubin could be linked to.
+        """Returns all the definitions that a linker could pick for a call to the function `node`.
 
-        `node` is the function, and `caller` is the calling cubin's position in the graph.
+        `caller` is the index of the calling cubin in this graph.
         """
         function = self._function(node)
         if node[0] == caller or not function.is_visible:
@@ -190,10 +195,10 @@ class CallGraph:
         return [node, *self._defining(function.own.symbol, caller)]
 
     def _defining(self, symbol: str, caller: int) -> list[_Node]:
-        """Finds the cubins' definitions of `symbol` that have the calling cubin's architecture.
+        """Returns the definitions of `symbol` that are built for the caller's architecture.
 
-        `caller` is that cubin's position in the graph. If the caller's own file, such as an
-        archive, has any definitions, only those are returned.
+        `caller` is the index of the calling cubin in this graph. Definitions in the same file as
+        the caller, such as the same archive, hide those in other files.
         """
         unit = self._units[caller]
         found = self._definitions.get((symbol, unit.arch), [])

@@ -1,4 +1,4 @@
-"""The format of a capture's file: a header, the blobs, and then an index in JSON."""
+"""Reads a capture file, which holds a header, blobs of raw bytes, and then a JSON index."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -69,7 +69,10 @@ def index_of(file: Span) -> "Capture":
 
 
 def pieces_of(file: Span, blob: "Blob") -> Iterator[bytes]:
-    """Yields a blob's bytes in pieces. Raises BadInputError at the end if its checksum is wrong."""
+    """Reads one blob (a range of bytes) from a capture file, and yields it in 8 MiB pieces.
+
+    After the last piece, it raises BadInputError if the blob's checksum is wrong.
+    """
     from xxhash import xxh3_64
 
     stored, digest = file.part(blob.offset, blob.size, "the capture"), xxh3_64()

@@ -99,8 +99,8 @@ class Cubin:
     def __init__(self, data: bytes, listed_arch: str = "") -> None:
         """Indexes the sections of the cubin in `data`.
 
-        `listed_arch` is the architecture that the fatbin lists for it. That name is preferred when
-        it adds a suffix, as in sm_90a or sm_100f.
+        `listed_arch` is the architecture in the cubin's fatbin entry. It is used if it is more
+        specific than the cubin's own, such as sm_90a where the cubin says sm_90.
         """
         self._elf = elf = Elf(Span.of_bytes(data))
         if not elf.header.is_cubin:
@@ -127,9 +127,10 @@ class Cubin:
                 self._code[index] = section if section.symbol_index else self._named(section, index)
 
     def _named(self, code: Section, index: int) -> Section:
-        """Returns a code section with its function's symbol index filled in from the symbol table.
+        """Returns a copy of the section header `code`, with its function's symbol index filled in.
 
-        The section headers of cuBLAS's nvjet kernels lack that index.
+        Most headers already have the symbol index, but those of cuBLAS's nvjet kernels don't. It is
+        then looked up in the symbol table, by the section's own `index`.
         """
         with _expecting_damage():
             for at, symbol in enumerate(_SYMBOL.iter_unpack(self._symbol_table[0])):
@@ -142,7 +143,10 @@ class Cubin:
         return self.contents(origin)[0]
 
     def contents(self, origin: str | None) -> tuple[list[Kernel], Unit | None]:
-        """Returns the kernels, and the cubin's call graph if it awaits a link (otherwise None)."""
+        """Returns the cubin's kernels and its call graph. `origin` names the file it came from.
+
+        The graph is None unless the cubin is relocatable (-rdc) and has functions to link.
+        """
         with _expecting_damage():
             rows = {
                 symbol_index: self._kernel(symbol, index, self._figures[symbol_index], origin)
@@ -268,9 +272,10 @@ class Cubin:
         }
 
     def _parts(self, index: int, owner: str) -> list[Part]:
-        """Returns the functions that ptxas placed after `owner` in its code section.
+        """Returns the name and byte range of each function in a code section, except the first.
 
-        `owner` is the symbol of the section's first function, and `index` is the section's index.
+        `index` is the section's index, and `owner` is the symbol of the first function. In an
+        optimised build, ptxas puts a function's callees after it in the same section.
         """
         inner = self._inner_symbols.get(index, {})
         bounds = [*sorted(inner), self._code[index].size]
@@ -286,11 +291,10 @@ class Cubin:
     def _stack_use(
         self, index: int, parts: list[Part], frame: int | None, *, is_kernel: bool
     ) -> tuple[int | None, Spills, tuple[Callee, ...]]:
-        """Measures the stack use of the functions in the code section at `index`.
+        """Returns (frame size, spills, callees) for the first function in code section `index`.
 
-        Returns the frame size and the spills of the section's first function, and a Callee for each
-        of the later functions, which are given in `parts`. ptxas's own helper routines get no
-        Callee.
+        `parts` are the section's other functions. Each becomes a Callee, unless it is one of
+        ptxas's helper routines. `frame` is the first function's frame size according to .nv.info.
         """
         section = self._code[index]
         number = int(plain_arch(self.arch).removeprefix("sm_"))
@@ -304,9 +308,9 @@ class Cubin:
         return frame, found.of(own, frame, is_kernel=is_kernel), tuple(callees)
 
     def _functions(self, rows: dict[int, Kernel]) -> dict[int, CubinFunction]:
-        """Returns the nodes of the call graph, keyed by symbol index.
+        """Returns the call graph's nodes: every device function, and each kernel that makes a call.
 
-        They are the device functions, and the kernels that make any call.
+        `rows` holds the cubin's kernels. Both it and the result are keyed by symbol index.
         """
         direct, indirect = read_calls(self._elf.read_named(b".nv.callgraph"))
         sections = {code.symbol_index: index for index, code in self._code.items()}
@@ -421,10 +425,11 @@ def _arch_of(elf: Elf) -> str:
 
 
 def _were_linked(figures: dict[int, int]) -> bool:
-    """Whether a function's figures were written by a linker, and not by ptxas.
+    """Whether a function has been through the device linker, judging by its .nv.info records.
 
-    The order of the .nv.info records shows this, because linkers reverse it. Before CUDA 13, a
-    cubin doesn't name the tools that made it.
+    `figures` maps attribute codes to values, in the file's order. A linker writes the records in
+    the reverse of ptxas's order. This clue is needed because, before CUDA 13, a cubin doesn't name
+    the tools that made it.
     """
     return attributes.REGISTER_COUNT in figures and next(iter(figures)) == attributes.FRAME_SIZE
 

@@ -40,7 +40,10 @@ class _HoldsError(Exception):
 
 
 def read_parameters(cubin: bytes, symbol: str, sizes: tuple[int, ...]) -> list[Parameter] | None:
-    """A kernel's parameters, or None if the debug information does not describe it."""
+    """Reads the names and types of a kernel's parameters from a cubin's debug information.
+
+    `sizes` has each parameter's size in bytes. Returns None if the kernel isn't described there.
+    """
     try:
         function = _function(cubin, stable_symbol(symbol))
         found = [] if function is None else list(_children(function, "formal_parameter"))
@@ -57,11 +60,11 @@ def read_parameters(cubin: bytes, symbol: str, sizes: tuple[int, ...]) -> list[P
 
 
 def read_members(binary: Path, symbol: str, places: Sequence[tuple[int, int]]) -> list[Member]:
-    """Lists a kernel's parameters from debug information, each followed by its members.
+    """Lists a kernel's parameters and the fields inside them, such as `p`, `p.rows`, `p.cols`.
 
-    `places` has each parameter's offset and size. `binary` is a cubin or a host binary. A host
-    binary works because nvcc gives each kernel a host stub of the same name. The list is empty if
-    the debug information does not describe the kernel.
+    They are read from the debug information of `binary`, and the list is empty if the kernel isn't
+    described there. `binary` may be a cubin or a host binary, since nvcc gives each kernel a host
+    stub with the same parameters. `places` has each parameter's (offset, size).
     """
     try:
         with binary.open("rb") as file:
@@ -195,9 +198,10 @@ def _value(parameter: Parameter, kind: Entry, members: list[Number]) -> Paramete
 
 
 def _members(declared: Entry, offset: int) -> Iterator[Number]:
-    """Yields the offset and type of every scalar in a type. Raises for a pointer or a handle.
+    """Flattens the type `declared`, yielding the offset and type of every scalar in it.
 
-    A long array is cut short once it has given more than MOST_MEMBERS scalars.
+    Offsets start at `offset`. An array is cut short after about MOST_MEMBERS scalars. Raises
+    _HoldsError if the type contains a pointer or a handle.
     """
     layers = list(_layers(declared))
     if handle := next((_HANDLES[name] for name in map(_name, layers) if name in _HANDLES), None):

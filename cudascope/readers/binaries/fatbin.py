@@ -49,9 +49,9 @@ class Image(Struct, frozen=True):
 
     @property
     def code(self) -> Code:
-        """The image's kind and architecture, in the form that the launch rules take.
+        """Returns the image's kind and architecture, as the `Code` record that launch rules check.
 
-        The kind of Tile IR is given as "unknown".
+        `Code` has no kind for Tile IR, which is therefore reported as "unknown".
         """
         return Code("unknown" if self.kind == "tile" else self.kind, self.arch)
 
@@ -145,9 +145,10 @@ def _entries(body: Span) -> Iterator[Image]:
 
 
 def _members(whole: _Entry, header: Span, stored: Span, unit: object) -> Iterator[Image]:
-    """Yields the images that `nvcc --concat` packed into the single entry `whole`.
+    """Yields the images that `nvcc --concat` packed together into one fatbin entry, `whole`.
 
-    Their headers are stored one after another, following the header of `whole`.
+    `header` holds that entry's header, followed by a header for each image. `stored` is the entry's
+    data, and `unit` identifies the fatbin.
     """
     count, _ = header.unpack(_PAIR, _ENTRY.size, _AN_ENTRY)
     position = _ENTRY.size + _PAIR.size

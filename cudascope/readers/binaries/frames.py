@@ -64,11 +64,11 @@ class UnwindTable:
     def stack_of_one_call(self, section: int) -> int:
         """Returns a lower bound on a kernel's stack: its frame plus its largest callee's frame.
 
-        Returns 0 if no callee has a frame. Only callees in the kernel's code section count, which
-        is where an optimised build puts them.
+        Only callees in the kernel's own code `section` count, which is where an optimised build
+        puts them. Returns 0 if none of them has a frame.
 
-        If the cubin records a smaller stack than this, ptxas could not size the stack, as with
-        recursion, and silently left out the callees' frames.
+        Use the bound to check the stack size that the cubin records. When ptxas can't size a stack,
+        as with recursion, it silently leaves out the callees' frames.
         """
         if not self._callees_have_frames:  # as in nearly every cubin of a large library
             return 0

@@ -25,7 +25,7 @@ class Instructions:
         self._old = arch_number < _VOLTA
 
     def local_bytes(self, *offsets: int) -> tuple[int, int]:
-        """Returns how many bytes of local memory the instructions at `offsets` (store, load)."""
+        """Returns (bytes stored, bytes loaded) in local memory by the instructions at `offsets`."""
         code, stored, loaded = self._code, 0, 0
         store, load = (_OLD_STORE, _OLD_LOAD) if self._old else (_STORE, _LOAD)
         for offset in offsets:
@@ -52,7 +52,7 @@ class Instructions:
                     yield offset, range(first, first + words)
 
     def has_local_accesses(self, start: int, count: int) -> bool:
-        """Whether at least `count` instructions from `start` on access local memory."""
+        """Whether the code from offset `start` on has `count` or more local loads and stores."""
         step, at, operations = (8, 7, b"\xef") if self._old else (16, 0, b"\x87\x83")
         if len(self._code) - start < count * step:
             return False

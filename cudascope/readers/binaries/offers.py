@@ -114,10 +114,10 @@ def _cubin(image: Image) -> Contents | None:
 
 
 def _ptx(image: Image, assembled: Contents | None) -> Contents | None:
-    """Returns the kernels and CUDA version of a PTX image, or None if it can't be read.
+    """Returns the kernel symbols and CUDA version of a PTX image, or None if it can't be read.
 
-    `assembled` describes the cubin for the same target, if there is one. That cubin has the same
-    kernels, so the PTX need not be unpacked.
+    `assembled` is the `Contents` of the fatbin's cubin for the same architecture, if there is one.
+    The symbols are then copied from there, which saves decompressing the PTX.
     """
     if assembled and image.ptx_version:
         return Contents(assembled.symbols, cuda_of_ptx(image.ptx_version))

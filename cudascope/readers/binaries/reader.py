@@ -45,9 +45,10 @@ def read_binary(path: Path, progress: Progress | None = None) -> Report:
 
 
 def tie_callees(report: Report, unlinked: Sequence[Unit]) -> Report:
-    """Fills in each unlinked kernel's callees, by following calls between the unlinked cubins.
+    """Returns `report` with each kernel's callees filled in, including those in other cubins.
 
-    It adds a note for each function that may spill and whose callers are unknown.
+    `unlinked` has the call graphs of the -rdc cubins. A device function that may spill but has no
+    known caller is reported in a diagnostic instead.
     """
     if not unlinked:
         return report
@@ -124,7 +125,7 @@ def only_lto(path: Path) -> Diagnostic:
 
 
 class _Rows:
-    """Keeps one row per kernel, though several translation units may hold a copy."""
+    """Collects a binary's kernels, dropping identical copies from different translation units."""
 
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []

@@ -40,9 +40,10 @@ def saved_report(path: Path, read: Callable[[], BinaryReport]) -> BinaryReport:
 
 
 def _encode(found: BinaryReport) -> bytes:
-    """Serialises a report, storing each Kernel field as a column of its distinct values.
+    """Serialises a report for the cache, with one column for each field of `Kernel`.
 
-    That is compact, because most fields have few values.
+    A column holds the field's distinct values, and an index into them for each kernel. That is
+    compact, because most fields have few distinct values.
     """
     report, columns = found.report, []
     for field in Kernel.__struct_fields__:

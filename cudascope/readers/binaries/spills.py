@@ -65,7 +65,11 @@ class SectionSpills:
         return saved + stored, saved + loaded
 
     def of_parts(self, parts: Sequence[Part], callers_frame: int | None) -> list[Callee]:
-        """Returns a Callee, with frame, spills and recursion, for each user function in `parts`."""
+        """Returns a Callee for each function in `parts`, except ptxas's own helper routines.
+
+        Each has the function's frame size, its spills, and whether it is recursive. `callers_frame`
+        is the frame size of the section's first function.
+        """
         frames = {part: self.frame(part.code) for part in parts if part.symbol}
         # A function with no frame spills into its caller's.
         has_room = callers_frame != 0 or any(frames.values())
@@ -87,12 +91,12 @@ class SectionSpills:
         """Returns how many bytes a function stores to preserve its caller's registers.
 
         Stores that ptxas marked as spills are not counted. Returns None if the function has no
-        unwind record, or if the store of a saved register can't be found. Stores are found by
-        register number, because from sm_100 on the unwind table's offsets can be outdated.
+        unwind record, or if the record lists a register whose store can't be found.
         """
         if (unwound := self._frames.get(function.start)) is None:
             return None
         waiting, size = unwound.saved_registers(), 0
+        # Match by register number: from sm_100 on, the unwind table's offsets can be outdated.
         for offset, registers in self._code.stack_stores(function) if waiting else ():
             if not waiting.isdisjoint(registers):
                 waiting.difference_update(registers)

@@ -1,6 +1,6 @@
-"""Lists each kernel once, though a build copies it from an object to an archive to a program.
+"""Removes duplicate kernels, since a build copies each into an object, an archive and a program.
 
-Copies with equal figures become one row, taken from the file of the latest build step. If the
+Copies with equal figures become one row, which names the file from the latest build step. If the
 figures differ, the files' modification times show which copy is out of date.
 """
 
@@ -25,9 +25,9 @@ class BinaryFile(Struct, frozen=True, eq=False):
 
     @property
     def step(self) -> tuple[bool, Stage]:
-        """A key that sorts files in build order: unlinked first, and then by `stage`.
+        """Returns a key that sorts files in build order: inputs before the files built from them.
 
-        A file can only have been built from files with a lower key.
+        Files with no device-linked kernel come first. Ties go by `stage`: object, archive, program.
         """
         return any(kernel.linked for kernel in self.kernels), self.stage
 
@@ -46,7 +46,7 @@ class _Copy(Struct, frozen=True, eq=False):
 
     @property
     def step(self) -> tuple[bool, Stage]:
-        """Returns a key that sorts copies in build order: unlinked first, and then by stage."""
+        """Returns a key that sorts copies in build order, as `BinaryFile.step` does for files."""
         return self.kernel.linked, self.binary.stage
 
 
@@ -71,11 +71,11 @@ def current_rows(binaries: list[BinaryFile]) -> tuple[Kernel, ...]:
 
 
 def _current(copies: list[_Copy]) -> list[_Copy]:
-    """Picks which copies of one kernel to list.
+    """Returns the copies of one kernel that are worth listing, without duplicates or stale code.
 
-    Copies in programs are kept, and so are those in objects or archives that have not been linked
-    into a program yet. A copy is dropped as stale if its file is older than the object it was built
-    from, unless its figures still match some object file.
+    The copy in a program normally stands for the copies in its objects and archives. But if a.o was
+    recompiled with new figures and the program has not been relinked, a.o's copy replaces the
+    program's. The program's copy also stays if it still matches some other object file.
     """
     kept = [copy for copy in copies if copy.binary.stage is Stage.PROGRAM]
     parts = [copy for copy in copies if copy.binary.stage is not Stage.PROGRAM]
@@ -94,10 +94,13 @@ def _current(copies: list[_Copy]) -> list[_Copy]:
 
 
 def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Copy | None:
-    """Guesses which of the `kept` copies was built from the copy `part`, or returns None.
+    """Guesses which copy in `kept` was built from `part`, such as a program's from an object's.
 
-    No binary records what it was linked from. The candidates are the copies from later build steps.
-    Those whose figures match no object file are preferred, and then the one with the closest path.
+    It has to guess, because a binary doesn't record its inputs. Returns None if no copy comes from
+    a later build step than `part`.
+
+    `in_objects` has the kernel's figures in each object file. A copy with those figures already has
+    a likely source, so other copies are preferred. Ties go to the closest path.
     """
     return max(
         (copy for copy in kept if copy.step > part.step),

@@ -45,10 +45,10 @@ class BinaryFinder:
         self.watched: watch.Stamps = {}  # a change to these may change `binaries`
 
     def scan(self, *, only_changed: bool = False) -> None:
-        """Searches the roots, and updates `binaries` and `watched`.
+        """Searches the roots for binaries, and updates `self.binaries` and `self.watched`.
 
-        A root that is a file always counts as a binary. So does any file that was a binary in the
-        last scan. With `only_changed`, a folder is listed again only if an entry was added or
+        A file's contents are not checked if it is itself a root, or was a binary in the last scan.
+        With `only_changed`, a folder's earlier listing is reused unless an entry was added or
         removed.
         """
         folders: dict[Path, _Folder] = {}
@@ -96,9 +96,9 @@ class BinaryFinder:
         return found
 
     def _list(self, path: Path, stamp: watch.Stamp) -> _Folder:
-        """Sorts one folder's entries into subfolders, possible binaries and data files.
+        """Lists a folder, sorting its entries into subfolders, possible binaries and other files.
 
-        A known data file is opened again only if `stat` shows that it has changed.
+        A file already known not to be a binary is reopened only if it has changed.
         """
         folder, known = _Folder(stamp), self._folders.get(path, _Folder(None)).data
         entries = list_folder(path, is_root=path in self.roots)
@@ -129,7 +129,7 @@ class BinaryFinder:
 
 
 def binaries_among(files: Iterable[Path]) -> list[Path]:
-    """Returns the files that are binaries, except those made only to test the compiler."""
+    """Returns the files that are binaries, except a build system's compiler checks (CMakeTmp)."""
     return sorted(
         file
         for file in files

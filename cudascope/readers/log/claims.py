@@ -9,10 +9,11 @@ Owner = TypeVar("Owner")
 
 
 class Claims(Generic[Owner]):
-    """Matches lines of figures to the functions that a log has named earlier.
+    """Pairs each line such as "Used 32 registers" with the function that it describes.
 
-    If several functions are waiting for their line, a line could belong to any of them. Those
-    functions get figures only if all the lines turn out to be equal.
+    Call `expect` when the log names a function, and `settle` when a line of figures arrives. A
+    parallel build may name several functions before any of their lines, so the pairing is
+    ambiguous. Those functions then get figures only if all their lines are equal.
     """
 
     def __init__(self) -> None:
@@ -27,19 +28,20 @@ class Claims(Generic[Owner]):
         self.waiting += 1
 
     def withdraw(self, owner: Owner) -> None:
-        """Stops waiting for the figures of the function `owner`, because the log lacks them.
+        """Stops expecting a line of figures for the function `owner`, because the log skipped it.
 
-        That keeps later lines from being matched to it. Does nothing unless `owner` is the only
-        function waiting.
+        Otherwise the next function's line would be paired with `owner`. The call has no effect
+        while several functions are waiting.
         """
         if self.waiting == 1 and self._agreed and len(self._owners) == 1 and owner in self._owners:
             self._reset()
 
     def settle(self, figures: object) -> list[Owner]:
-        """Takes one line's figures, and returns the functions that they certainly belong to.
+        """Records one line of figures, and returns the functions that can now be given them.
 
-        Returns an empty list until every waiting function's line has come, and also if those lines
-        differ.
+        Usually that is the one function that was waiting. If several are waiting, it returns []
+        until the last of their lines arrives. It then returns them all if the lines were equal, and
+        [] if not.
         """
         self._agreed &= self._figures is None or self._figures == figures
         self._figures = figures

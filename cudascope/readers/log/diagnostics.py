@@ -102,9 +102,10 @@ class DiagnosticList:
             self._open = line
 
     def add_trail(self, line: str) -> None:
-        """Reads a line of context, such as "required from" or "In file included from".
+        """Reads a compiler's context line, such as "required from" or "In file included from".
 
-        If it names a line of the user's code, that is attached to the message that it belongs to.
+        If the line points into the user's code, that location is added to the related error or
+        warning.
         """
         if (place := self._trails.read(line[:MAX_MESSAGE_LENGTH])) and self._open:
             last = self._kept[self._open]
@@ -112,7 +113,10 @@ class DiagnosticList:
             self._kept[self._open] = replace(last, reached_from=trail)
 
     def listed(self, unfinished: Diagnostic | None) -> list[Diagnostic]:
-        """Returns the messages so far, plus `unfinished`, a message that may have more lines."""
+        """Returns the messages collected so far, with a final note if any were over the limit.
+
+        `unfinished` is the message that the parser is still reading, if any. It is listed too.
+        """
         diagnostics = list(self._kept.values())
         if unfinished is not None and unfinished.message not in self._kept:
             diagnostics.append(unfinished)
@@ -123,9 +127,9 @@ class DiagnosticList:
         return diagnostics
 
     def _admits(self, message: str, level: str) -> bool:
-        """Whether to keep a message. Repeats are refused, as are messages over a severity's quota.
+        """Whether to keep a message: it must be new, and its severity must be under the limit.
 
-        Those over the quota are counted, so that the report can say how many were left out.
+        Messages over the limit are counted, so that the report can say how many were left out.
         """
         if message in self._kept:
             return False

@@ -46,9 +46,9 @@ class LinkerReader:
     def _linked_arch(self, rows: dict[str | None, int]) -> str | None:
         """Guesses a linked kernel's architecture, when the linker's log doesn't name it.
 
-        `rows` maps each architecture that the kernel was already logged for to its row. The guess
-        is the only architecture that is not linked yet, or else the only one logged. Failing both,
-        it is the reader's default.
+        `rows` has the kernel's earlier entries in the log, as {architecture: index in the table}.
+        If there is only one entry, or only one unlinked entry, its architecture is returned.
+        Otherwise the result is the default architecture that this reader was given.
         """
         unlinked = [arch for arch, row in rows.items() if not self._table.kernels[row].linked]
         candidates = unlinked or list(rows)

@@ -79,10 +79,10 @@ class LogParser:
 
     @property
     def may_need_a_link(self) -> bool:
-        """Whether the log suggests -rdc code, whose figures the device link may still change.
+        """Whether the log seems to come from an -rdc build, where the link may change the figures.
 
-        The signs are an nvcc command with -rdc, or device functions that ptxas compiled separately.
-        -G also compiles them separately, so this may be true without -rdc.
+        It is True if the log shows an nvcc command with -rdc, or if ptxas compiled device functions
+        separately. A -G build also compiles them separately, and so gives a false positive.
         """
         return self._echoes_rdc or self._ptxas.has_separate_functions
 

@@ -25,10 +25,12 @@ class _Function(Struct, eq=False):
 class PtxasReader:
     """Builds kernels from the lines of `ptxas -v`, with a method for each kind of line.
 
-    For each kernel, ptxas prints an announcement ("Compiling entry function"), then its properties,
-    frame, usage ("Used N registers") and compile time. The properties and frames of its callees
-    follow. Under -G and -rdc, device functions appear anywhere between the kernels instead, and
-    recent versions give each a compile time.
+    For each kernel, ptxas prints these lines in order: "Compiling entry function", "Function
+    properties for", "N bytes stack frame", "Used N registers" and "Compile time". The second and
+    third are then repeated for each of the kernel's callees.
+
+    Under -G and -rdc, device functions appear anywhere between the kernels instead, and recent
+    versions of ptxas give each its own "Compile time" line.
     """
 
     def __init__(self, table: LoggedKernels, arch: str | None) -> None:
@@ -64,13 +66,13 @@ class PtxasReader:
         return kernels
 
     def begin_unit(self) -> None:
-        """Notes that another run of ptxas, or the linker, has started to report."""
+        """Resets the per-compile state, because output from a new ptxas or linker run begins."""
         self.end_callees()
         self._place_functions(self._assumed_arch)
         self._unit_arch, self._functions_stand_apart = None, False
 
     def end_callees(self) -> None:
-        """Gives the last kernel the callees that were listed after it."""
+        """Attaches the device functions listed since the last kernel to it, as its callees."""
         self._file_latest()
         if self._callees and self._caller is not None:
             kernels = self._table.kernels
@@ -143,10 +145,11 @@ class PtxasReader:
             self._file_latest()
 
     def _start_announced(self) -> list[int]:
-        """Marks the kernels named by "Compiling entry" lines as waiting for "Used N registers".
+        """Starts expecting a "Used N registers" line for each newly announced kernel.
 
-        Returns their rows. A kernel's "Function properties" line normally marks it, but some logs
-        lack those lines.
+        Returns those kernels' indices in the table. "Compiling entry" announces a kernel, and the
+        "Function properties" line after it normally does this step. Some logs lack that second
+        line.
         """
         rows = [row for rows in self._announced.values() for row in rows]
         self._announced = {}
@@ -155,10 +158,10 @@ class PtxasReader:
         return rows
 
     def _unannounced_entry(self) -> int:
-        """Adds a kernel for a "Used N registers" line that had no "Compiling entry" line.
+        """Adds a kernel whose "Compiling entry" line is missing, and returns its table index.
 
-        Returns the new row. Only kernels get such a line, so the function that the log named last
-        is taken to be the kernel.
+        It is called at an unexpected "Used N registers" line. ptxas prints that line only for
+        kernels, so the function that the log named last must be a kernel.
         """
         function, self._latest = self._latest or _Function(None, []), None
         self._frames.withdraw(function)
@@ -168,10 +171,10 @@ class PtxasReader:
         return self._table.put(Kernel(function.symbol, self._assumed_arch, log=log, **frame))
 
     def _file_latest(self) -> None:
-        """Records the most recently named function as a device function, and not a kernel.
+        """Records the function that the log named last as a device function.
 
-        Call this once it is clear that the function has no "Used N registers" line, which only
-        kernels get.
+        Call this only once the log has moved on with no "Used N registers" line for the function,
+        since that line would show it to be a kernel.
         """
         function, self._latest = self._latest, None
         if function is None or function.symbol is None:

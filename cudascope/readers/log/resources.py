@@ -1,7 +1,7 @@
-"""Recognises the lines in which ptxas and the linkers report a function's resources.
+"""Recognises the lines in which ptxas and the linkers report registers, stack and memory.
 
-Each line is passed to the reader for the tool that printed it. In this package, a "statement" is
-one such line, which a terminal may have wrapped over several.
+Each such line is passed to `PtxasReader` or `LinkerReader`. This package calls the line a
+"statement", because wrapping may have split it over several lines of the log.
 """
 
 import re
@@ -32,11 +32,11 @@ class ResourceReader:
         self._linker = linker
 
     def read(self, header: str, text: str, final: bool) -> tuple[str, str] | None:
-        """Parses one resource line of ptxas or a linker, and passes it to that tool's reader.
+        """Parses a line such as "ptxas info : Used 32 registers", and records its figures.
 
-        Returns None once the line is handled. If the line is incomplete, returns `header` and
-        `text`, and the caller appends the next line and calls again. With `final`, no more text
-        will come, so an incomplete line is parsed as far as it goes.
+        `header` is the "ptxas info :" part, and `text` is the rest. Returns None when done. If the
+        line looks cut short, it returns (header, text), so that the caller can append the next line
+        and try again. Pass `final` when no more text will come, to parse whatever is there.
         """
         line = header + text
         if text[:1].isdigit():

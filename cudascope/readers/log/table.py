@@ -15,7 +15,7 @@ _MOST_SYMBOLS_AHEAD = 50_000  # of one run of ptxas, which warns first and repor
 
 
 def quote(line: str, symbol: str) -> str:
-    """Prepares a tool's line for `Kernel.log`, by shortening `symbol` in it if that is long."""
+    """Returns a log line with a very long `symbol` abbreviated, for storing in `Kernel.log`."""
     if len(symbol) > _LONGEST_QUOTED_SYMBOL:
         return line.replace(symbol, symbol[: _LONGEST_QUOTED_SYMBOL // 2] + "...")
     return line
@@ -43,10 +43,9 @@ class LoggedKernels:
         return row
 
     def with_replaced(self, latest: list[Kernel]) -> Iterator[Kernel]:
-        """Yields the kernels in `latest`, each preceded by its earlier versions in the log.
+        """Yields the kernels in `latest`, plus any earlier reports of them with other figures.
 
-        An earlier version is yielded only if its figures differ. `latest` has one kernel for each
-        entry of `self.kernels`, in the same order.
+        `latest` is an updated copy of `self.kernels`, in the same order.
         """
         for row, kernel in enumerate(latest):
             replaced = self._replaced.get(row)
@@ -59,10 +58,10 @@ class LoggedKernels:
 
 
 class SymbolsAhead:
-    """A set of kernel symbols that ptxas named in warnings, before printing the kernels' figures.
+    """Remembers the kernels that ptxas warned about, since their figures come later in the log.
 
-    Without -v the figures never come. So, to bound memory, the oldest symbols that still have no
-    figures are dropped.
+    A log made without -v has only the warnings. To bound memory for such a log, the oldest symbols
+    are dropped unless their figures have arrived.
     """
 
     def __init__(self, table: LoggedKernels) -> None:
@@ -91,11 +90,11 @@ def figures_of(kernel: Kernel) -> tuple[object, ...]:
 
 
 def rows_for(reports: list[Kernel]) -> list[Kernel]:
-    """Merges a log's entries for one symbol and architecture, keeping each distinct set of figures.
+    """Returns the rows to show for a kernel that a log reports several times for one architecture.
 
-    Differing entries are all kept, since a log doesn't say whether they are kernels of several
-    files or one kernel that was recompiled. Their order, which varies under `make -j`, has no
-    effect.
+    There is one row for each distinct set of figures, because the log doesn't say whether they come
+    from different files or from a recompile. The order of `reports` doesn't affect the figures,
+    since it varies under `make -j`.
     """
     if compiles := [each for each in reports if not each.linked and not _lacks_only_spills(each)]:
         # The linker reports no spills, so a linked kernel takes those of the worst compile.

@@ -28,7 +28,8 @@ _AFTER = (
 class Trails:
     """Collects the lines of the user's code that led to a compiler's error or warning.
 
-    They are the template instantiations, macro uses and #includes that the compiler lists with it.
+    Compilers print these locations around the message, as template instantiations, macro expansions
+    and #includes.
     """
 
     def __init__(self) -> None:
@@ -36,10 +37,11 @@ class Trails:
         self._included: list[Place] = []
 
     def read(self, line: str) -> Place | None:
-        """Reads a line of context, such as "required from" or "in expansion of".
+        """Parses a compiler's context line, such as "required from" or "in expansion of".
 
-        If the line follows its message and points into the user's code, returns that file and line.
-        Context that precedes its message is saved for `take`.
+        Some kinds of context follow their error. For those it returns the location, if that is in
+        the user's code. Other kinds precede their error, so it saves the location for `take` and
+        returns None.
         """
         if not any(word in line for word in TRAIL_KEYWORDS):
             return None
@@ -55,10 +57,11 @@ class Trails:
         return _users_place(found) if found else None
 
     def take(self, file: str | None) -> tuple[Place, ...]:
-        """Returns and clears the saved lines of the user's code that led to a message about `file`.
+        """Returns the locations that `read` saved for the next error, and forgets them.
 
-        The innermost comes first. An #include is returned only if there is no other line, and
-        `file` is not the user's.
+        They are the template instantiations in the user's code, innermost first. `file` is the file
+        that the error is in. For an error in a library header with no instantiations, the result is
+        the user's #include line.
         """
         required, included = self._required, self._included
         self._required, self._included = [], []

@@ -27,9 +27,10 @@ _WORD = re.compile(
 
 
 class Unwrapper:
-    """Rejoins wrapped lines as a log streams in.
+    """Rejoins wrapped lines of ptxas, nvlink and cuobjdump output as a log streams in.
 
-    A tool's last line is held back for as long as the next piece of the log may continue it.
+    `take` accepts a chunk of the log and returns the repaired text. It holds back a final line that
+    the next chunk may continue. `release` returns whatever is held.
     """
 
     def __init__(self) -> None:
@@ -56,9 +57,9 @@ def _end_of(text: str, statement: int) -> int:
 
 
 def _mended(text: str) -> str:
-    """Rejoins every line of ptxas, nvlink or cuobjdump that is wrapped in `text`.
+    """Returns `text` with every wrapped line of ptxas, nvlink or cuobjdump output rejoined.
 
-    The search is slow, so it covers only the stretch from the tools' first line to their last.
+    The regex is slow, so any text before or after those tools' output is not searched.
     """
     start, end = 0, len(text)
     if firsts := [at for at in map(text.find, _STARTS) if at >= 0]:

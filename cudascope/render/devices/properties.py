@@ -38,7 +38,7 @@ def launch_limits(gpu: Gpu) -> list[Property]:
 
 
 def main_limits(gpu: Gpu) -> Text:
-    """Draws the limits that most often refuse a block, in two lines."""
+    """Draws two lines with the GPU's limits per block: threads, registers and shared memory."""
     arch = gpu.arch
     shared, most = format_size(arch.shared_per_block), format_size(arch.shared_opt_in)
     return Text.assemble(
@@ -128,7 +128,7 @@ def render_node(statuses: Sequence[GpuStatus], width: int) -> RenderableType:
 
 
 def render_properties(gpus: Sequence[Gpu], *, everything: bool) -> Iterator[RenderableType]:
-    """Yields each GPU's title and property table. Identical GPUs share one."""
+    """Yields a title and a property table for each GPU. Identical GPUs are listed together."""
     alike: dict[tuple[str, tuple[Property, ...]], list[Gpu]] = {}
     for gpu in gpus:
         properties = launch_limits(gpu) + (attributes(gpu) if everything else [])

@@ -56,8 +56,8 @@ def _figure(value: int | None, width: int = 6, alarm: str = "") -> Cell:
 def stack_is_open(kernel: Kernel) -> bool:
     """Whether the kernel's total stack size is unknown, as with recursion.
 
-    A build log doesn't say this directly. For a kernel read from a log, it is true if the kernel
-    has no cumulative stack size but one of its callees has a stack frame.
+    A build log doesn't state this, so for a log it is inferred: a callee has a stack frame, yet
+    ptxas printed no cumulative stack size.
     """
     if kernel.unbounded_stack is not None:
         return kernel.unbounded_stack
@@ -100,7 +100,7 @@ def _largest_block(row: Row) -> Cell:
 
 
 def _use_column(key: str, title: str, width: int, text_of: Callable[[Use], str]) -> Column:
-    """Makes a table column that shows how the user's program used each kernel.
+    """Makes a table column about the program's launches of each kernel, such as their count.
 
     `text_of` turns the record of a kernel's launches into the cell's text.
     """

@@ -35,10 +35,10 @@ def stack_warning(kernel: Kernel) -> Text | None:
 
 
 def render_summary(row: Row, *, tall: bool = False, is_explained: bool = False) -> Text:
-    """Returns a kernel's summary for under the kernel table, the most important line first.
+    """Returns the summary that is shown under the kernel table, most important line first.
 
-    With `tall`, occupancy is drawn as a chart instead of a sparkline. Set `is_explained` if another
-    pane already says why the launch fails. The verdict and its cause are then left out.
+    With `tall`, occupancy is drawn as a chart instead of a sparkline. `is_explained` leaves out the
+    verdict and its cause, for when another pane already shows them.
     """
     cause = Text(row.verdict.findings[0].summary) if row.verdict.findings else None
     warning = _stale_warning(row.kernel) or (None if cause else stack_warning(row.kernel))
@@ -54,7 +54,7 @@ def _fill_lines(row: Row) -> list[Text]:
 
 
 def _by_block_size(row: Row, *, tall: bool) -> list[Text]:
-    curve = row.gpu and _fits_the_charts(row) and by_block_size(row.kernel, row.gpu.arch, row.shape)
+    curve = row.gpu and _shows_charts(row) and by_block_size(row.kernel, row.gpu.arch, row.shape)
     if not curve:
         return []
     if tall:
@@ -65,11 +65,11 @@ def _by_block_size(row: Row, *, tall: bool) -> list[Text]:
     return [Text.assemble((first, "dim"), sparkline(curve.fractions, curve.here), (last, "dim"))]
 
 
-def _fits_the_charts(row: Row) -> bool:
+def _shows_charts(row: Row) -> bool:
     """Whether to draw the occupancy charts.
 
-    Returns False if the driver accepted a launch that the kernel's figures say can't fit, since the
-    charts would contradict the driver.
+    They are hidden if the kernel really launched although its computed occupancy is zero, since
+    they would show that launch as impossible.
     """
     return not row.verdict.launchable or row.verdict.occupancy is not None
 
@@ -110,7 +110,7 @@ def render_detail(row: Row, diagnostics: Sequence[Diagnostic] = ()) -> Renderabl
 
 
 def _charts(row: Row) -> Iterator[Text]:
-    if row.gpu is None or not _fits_the_charts(row):
+    if row.gpu is None or not _shows_charts(row):
         return
     launch = row.kernel, row.gpu.arch, row.shape
     if curve := by_block_size(*launch):

@@ -41,7 +41,11 @@ def fit_title(title: str, width: int) -> str:
 
 
 def fit_label(kernel: Kernel, width: int) -> str:
-    """Returns the kernel's title if it has one, or else its name, shortened to `width`."""
+    """Returns the kernel's label for a table, shortened to `width`.
+
+    That is its name, except that a library's kernel may have a title such as "for_each at
+    main.cu:48".
+    """
     return fit_title(kernel.title, width) if kernel.title else fit_name(kernel.symbol, width)
 
 

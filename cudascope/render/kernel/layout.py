@@ -44,7 +44,8 @@ _CHANGE_WIDTH = 6
 class Layout:
     """Chooses the columns that fit a width, and draws the heading and the rows.
 
-    `changed` names the figures that need room for a ▲▼ mark. Their columns are dropped last.
+    `changed` names the figures, such as "registers", that have changed in some row. Their columns
+    get room for a ▲ or ▼ mark, and are the last to be dropped.
     """
 
     def __init__(
@@ -84,10 +85,10 @@ class Layout:
             self.columns = [column for column in self.columns if column.key != key]
 
     def make_room_for_titles(self, longest_name: int) -> None:
-        """Drops minor columns to make room for unabbreviated column titles and the longest name.
+        """Drops minor columns to make room for full column titles and the longest kernel name.
 
-        It drops the constant, barriers and limiter columns, in that order, until everything fits.
-        If dropping all three would not be enough, it drops none.
+        It drops "constant", "barriers" and "limiter", in that order, until everything fits. If
+        dropping all three would not be enough, it drops none.
         """
         for count in range(len(_LESSER) + 1):
             kept = [each for each in self.columns if each.key not in _LESSER[:count]]
@@ -99,7 +100,7 @@ class Layout:
                 return
 
     def spell_out_titles(self, longest_name: int) -> None:
-        """Replaces short column titles with full titles, while the longest name still fits."""
+        """Expands abbreviated column titles, as long as the longest kernel name still fits."""
         columns = {column.key: column for column in self.columns}
         for key, title in _FULL_TITLES.items():
             if (column := columns.get(key)) and column.figure not in self._changed:
@@ -152,7 +153,8 @@ class Layout:
 def remark(kernel: Kernel, *, is_new: bool) -> Cell:
     """Returns the note after a kernel's name: "stale", "from PTX", "new", "in FILE" or "".
 
-    "in FILE" marks a kernel whose file is in the build's folder but may not be part of the build.
+    "in FILE" means that the binary was only found by searching the build's folder, so the build may
+    not have made it.
     """
     if kernel.stale:
         return " stale", "yellow"

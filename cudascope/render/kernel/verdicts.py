@@ -104,7 +104,7 @@ def caveats(row: Row) -> list[str]:
             f"That driver supports at least CUDA {format_version(row.conditions.driver)}, and this "
             "code needs a later one. Give --driver the CUDA version that nvidia-smi shows."
         )
-    if row.verdict.launchable is None and _only_the_driver_tells(row):
+    if row.verdict.launchable is None and _needs_driver_version(row):
         said.append(
             f"It loads only with a driver for CUDA {format_version(ORIN_JOINS_FAMILY)} or later; "
             "name yours with check --driver."
@@ -127,8 +127,8 @@ def caveats(row: Row) -> list[str]:
     return said
 
 
-def _only_the_driver_tells(row: Row) -> bool:
-    """Whether the kernel loads only on some driver versions, and the version is unknown."""
+def _needs_driver_version(row: Row) -> bool:
+    """Whether the verdict depends on the driver's version, and that version is unknown."""
     binary, driver = row.conditions.binary, row.conditions.driver
     return bool(row.gpu and binary and not driver and open_to_driver(binary, row.gpu.arch))
 
@@ -157,9 +157,10 @@ def _cooperative_note(row: Row) -> str | None:
 
 
 def code_note(row: Row) -> str | None:
-    """Says which cubin or PTX this GPU would load for the kernel, or how to build one.
+    """Returns a note on which cubin or PTX this GPU would load for the kernel, or None.
 
-    Returns None if there is nothing to say.
+    If the figures are for another architecture, the note may instead say how to compile for this
+    GPU.
     """
     binary = row.conditions.binary
     if row.gpu is None:

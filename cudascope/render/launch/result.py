@@ -193,10 +193,10 @@ def describe_change(now: Timing, then: Timing, what: str) -> Text:
 
 
 def _replay_lines(result: LaunchResult, before: LaunchResult | None) -> list[Text]:
-    """Returns lines that give a replay's time, and compare it with earlier times.
+    """Returns lines with a replay's time, compared with the captured launch's and with `before`'s.
 
-    The earlier times are those of the unedited capture and of `before`, the replay before the last
-    edit. A warning follows if the edited kernel has started to spill.
+    `before` is the replay from before the last edit. A warning follows if the edited kernel spills
+    and the captured one did not.
     """
     timing, replay, launch = result.timing, result.replay, result.prediction.launch
     if not (timing and replay):

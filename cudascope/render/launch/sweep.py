@@ -33,8 +33,8 @@ def describe_variant(variant: Variant) -> str:
 def render_sweep(result: Sweep, how_to_give_numbers: str) -> RenderableType:
     """Draws a sweep's advice on which variant to use, and its table of times.
 
-    If the values of scalar arguments were only assumed, it gives no advice. Instead it shows the
-    text `how_to_give_numbers`, which tells the user how to supply the real values.
+    If cudascope had to guess the scalar arguments, the times may mislead. So the advice is replaced
+    by `how_to_give_numbers`, a hint on how to supply the real values.
     """
     reference, best = result.reference, result.best
     if (replay := result.first.replay) and not replay.faithful:
@@ -107,9 +107,9 @@ def _cells(row: Measured) -> list[Text | str]:
 
 
 def why_not_ranked(row: Measured) -> str | None:
-    """Says why a sweep can't recommend this variant, such as that it does not compile.
+    """Returns why a sweep can't recommend this variant, as in "it does not compile".
 
-    Returns None if the variant ran and its output matches the reference launch's.
+    Returns None if the variant ran and gave the same output as the sweep's reference launch.
     """
     if row.agrees:
         return None

@@ -77,7 +77,7 @@ def _who(result: RunResult, record: ProcessRecord) -> str:
 
 
 def _counts(result: RunResult, record: ProcessRecord) -> list[RenderableType]:
-    """Returns a line with a process's launch count, and each limit that was set or ran out."""
+    """Returns a line with a process's launch count, and the limits that were set or ran out."""
     if not record.gpu:
         return []
     causes = {each.cause for each in result.findings}
@@ -107,7 +107,7 @@ def _last_lines(result: RunResult) -> list[Text]:
 def render_running(process: ProcessRecord, who: str = "") -> RenderableType:
     """Names the kernels that were running when the process faulted or was stopped.
 
-    If neither happened, it names the kernels that were running when last polled.
+    For any other process, it names the kernels that were running at the last check.
     """
     return Group(*map(indented, _running(process, who, _SUSPECTS_LISTED)))
 
@@ -179,9 +179,9 @@ def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
 
 
 def _lines(seen: SeenLaunch, process: ProcessRecord) -> list[RenderableType]:
-    """Draws the line that launched a kernel, the kernel's arguments, and the line that faulted.
+    """Draws the source line of a launch, its arguments, and the line in the kernel that faulted.
 
-    If a source line is unknown, it tells the user how to get it, such as by building with -g.
+    For a line that is unknown, it draws a hint instead, such as to build with -g.
     """
     lines = _origin_lines(seen.origin, "queued at" if seen.transfer else "launched at")
     is_own = not frameworks_of(seen.host, seen.origin)

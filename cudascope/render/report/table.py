@@ -47,7 +47,7 @@ Paint = Callable[[Text], str]
 def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
     """Yields the table's lines, ready to print. `paint` converts a Text to a printable string.
 
-    Rich is too slow for 130,000 lines, so rows with equal figures share one call of `paint`.
+    Rich is too slow to render 130,000 rows, so each distinct set of figures is painted only once.
     """
     rows, name_of = review.rows, cache(short_name)
     if not rows:
@@ -110,10 +110,10 @@ def _describe_uses(uses: list[Use]) -> str:
 
 
 def describe_judging(review: Review) -> str:
-    """Returns the note under the table, which says how the rows were checked.
+    """Returns the note under the table, as in "Checked for block size 256 on H100."
 
-    It names the block size and the GPU, and counts the kernels that would fail. For the kernels
-    that a program launched, it explains the table's marks instead.
+    It also counts the kernels that would fail. In a table of a program's real launches, the note is
+    a legend for the table's marks instead.
     """
     if review.rows and review.rows[0].kernel.use:
         return _describe_uses([row.kernel.use for row in review.rows if row.kernel.use])

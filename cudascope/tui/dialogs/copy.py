@@ -64,7 +64,7 @@ class Copy(Dialog):
 
 
 def offer_exports(app: App[Any], limits: Limits, program: Program | None) -> None:
-    """Asks in which form to copy the limits, and copies them."""
+    """Lets the user pick a format for the limits, such as C++, and copies them in that format."""
 
     def copy(form: str) -> None:
         app.push_screen(Copy(export(limits, form, program), f"cudascope-limits.{FORMS[form][1]}"))

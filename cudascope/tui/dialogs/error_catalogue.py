@@ -15,9 +15,9 @@ from cudascope.tui.widgets.rows import Rows
 
 
 class _SearchBox(Input):
-    """A search box that passes pasted text of several words to `explain`.
+    """A search box that treats a paste of more than one word as a log, and passes it to `explain`.
 
-    A plain Input would keep only the first line of a pasted log.
+    A plain Input would keep only the log's first line.
     """
 
     def __init__(self, explain: Callable[[str], None]) -> None:

@@ -1,7 +1,7 @@
 """The two dialogs that measure a kernel on the GPU.
 
-One times the kernel with other block sizes and launch bounds. The other finds an argument's largest
-passing value.
+One times the kernel with other block sizes and launch bounds. The other finds the largest value of
+an integer argument at which the kernel still succeeds.
 """
 
 from collections.abc import Callable, Sequence
@@ -39,10 +39,10 @@ Tried = tuple[Sweep | str | None, WhatIf | None]
 
 
 class WhatIfDialog(Task[Tried]):
-    """Shows how a kernel does with other register caps and block sizes.
+    """Compares variants of a kernel with different register caps and block sizes.
 
-    The y key copies a variant's code. The a key asks for the real values of any arguments that were
-    assumed, and times the variants again.
+    The y key copies a variant's code. If some arguments were given default values, the a key asks
+    for their real values and times the variants again.
     """
 
     def __init__(
@@ -86,11 +86,12 @@ def try_variants(
     compile_only: Callable[[Callable[[int, int], None]], WhatIf],
     show: Show,
 ) -> Tried:
-    """Times the kernel with other block sizes and launch bounds, on the launch and GPU given.
+    """Times a kernel with other block sizes and launch bounds, or failing that, only compiles them.
 
-    If `on_gpu` is None or the timing fails, it calls `compile_only` to get just the variants'
-    registers and spills. Returns a pair: the timings or an error message, and the result of
-    `compile_only`. Either may be None.
+    `on_gpu` is the launch to time and the GPU to use. If it is None or the timing fails,
+    `compile_only` supplies just the variants' registers and spills. `show` displays progress.
+
+    Returns (timings or an error message, result of `compile_only`), with None for a skipped step.
     """
 
     def progress(doing: str, done: int, total: int) -> None:
@@ -145,7 +146,7 @@ def lines_to_copy(tried: Tried) -> list[tuple[str, str]]:
 
 
 def open_largest(pane: Pane, launch: Launch, gpu: Gpu) -> None:
-    """Asks which integer argument to vary, then finds that argument's largest passing value."""
+    """Asks for an integer argument, then finds its largest value at which the launch succeeds."""
 
     def ask(ready: Prediction) -> None:
         choices = [

@@ -1,4 +1,4 @@
-"""Offers this folder's builds and files beside the examples. It is also the start screen."""
+"""The dialog for choosing a build, a file or an example to open. It is also the start screen."""
 
 import shutil
 from collections.abc import Callable, Sequence

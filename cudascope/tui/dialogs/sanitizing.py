@@ -34,7 +34,8 @@ def open_sanitizer(
 ) -> None:
     """Opens a dialog that runs compute-sanitizer by calling `check(tool)`, and shows the report.
 
-    The user can then press a key to run another sanitizer tool, such as racecheck.
+    The user can then press a key to run another sanitizer tool, such as racecheck. `of_a_launch` is
+    True when checking a single launch, and False for a whole program.
     """
 
     def switch(other: Tool, _: SanitizerReport) -> None:

@@ -1,4 +1,4 @@
-"""The dialog that shows a kernel's SASS beside its source, and follows each new build."""
+"""The dialog that shows a kernel's SASS beside its source, and reloads after each build."""
 
 from collections.abc import Callable
 from itertools import chain
@@ -66,10 +66,10 @@ class SassDialog(Dialog):
             self._load(None)
 
     def _load(self, known: Kernel | None) -> None:
-        """Clears the listing, and disassembles the kernel in a thread.
+        """Disassembles the kernel in a thread, and shows the listing when it is ready.
 
-        While a build is running, it only shows a waiting message. `known` is the kernel's current
-        row. If it is None, the kernel is looked up in the newest report.
+        `known` is the kernel's up-to-date record, or None to look it up in the latest build. While
+        a build is running, the dialog only shows a waiting message.
         """
         state, bench, old = self._state, self._pane.bench, self._kernel
         report, sources, request = state.report, state.sources, object()

@@ -13,8 +13,8 @@ _LINES_ABOVE = 3
 class SourceViewer(Viewer):
     """Shows a file, scrolled so that `line` is near the top.
 
-    The lines above the first view are put in a separate widget. That widget's height is the
-    distance to scroll, even when lines wrap.
+    The text is split between two widgets at the point to scroll to. The upper widget's height then
+    gives the scroll distance, even when lines wrap.
     """
 
     def __init__(self, heading: str, text: str, line: int | None) -> None:

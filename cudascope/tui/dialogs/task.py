@@ -17,11 +17,11 @@ Show = Callable[[RenderableType], object]  # the work calls it to show its progr
 
 
 class Task(Viewer, Generic[T]):
-    """A dialog that runs `work` in a thread, and shows its result with `draw`.
+    """A dialog that runs `work` in a thread, and then shows `draw(result)`.
 
-    `keys` lists the key presses that act on the result. Each entry maps key names, such as "E e",
-    to a hint and a function to call with the result. The keys work only if `keys_apply(result)` is
-    true.
+    `keys` adds keys that act on the result, as in `{"E e": ("edits", edit)}`. There, E or e calls
+    `edit(result)`, and "edits" is the hint on the border. These keys are disabled if
+    `keys_apply(result)` is false.
     """
 
     def __init__(

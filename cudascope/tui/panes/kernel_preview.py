@@ -65,7 +65,7 @@ class KernelPreview(Vertical):
         self._summary.show(text if summary else None)
 
     def _is_explained(self, kernel: Kernel) -> bool:
-        """Returns whether pane 4 is visible and already explains why this kernel fails."""
+        """Whether a visible Launch or Program tab already explains why this kernel fails."""
         state, result = self._state, self._state.program_result
         if not state.all_panes_shown:
             return False

@@ -69,8 +69,8 @@ class KernelTable(Vertical):
     def gpu(self) -> Gpu | None:
         """Returns the GPU to check the rows against, or None to use each row's own architecture.
 
-        It is the target GPU, unless the report has several architectures and the table is not
-        showing one that this GPU would load.
+        Normally this is the selected GPU. If several architectures were built, that GPU is used
+        only while the table is filtered to an architecture that it would load.
         """
         gpu, shown = self._state.gpu, self.options.arch
         if gpu is None or len(self.listing.architectures) <= 1:
@@ -79,7 +79,7 @@ class KernelTable(Vertical):
 
     @property
     def _for_target(self) -> list[str | None]:
-        """Returns the architectures in the report that the target GPU would load code from."""
+        """Returns which of the built architectures the driver would load on the selected GPU."""
         if (gpu := self._state.gpu) is None:
             return []
         built = [Kernel(None, arch) for arch in self.listing.architectures]
@@ -91,7 +91,11 @@ class KernelTable(Vertical):
         return report_row(kernel, self.gpu, self._state.shape, self._baseline)
 
     def load(self, update: Update) -> None:
-        """Shows the rows in `update`. When a program first launches kernels, sorts by GPU time."""
+        """Shows the rows in `update`.
+
+        When the first kernels launched by the user's program appear, an unsorted table is sorted by
+        GPU time.
+        """
         launched = (
             [each for each in update.listing.kernels if each.use] if self._state.launched else []
         )
@@ -113,10 +117,10 @@ class KernelTable(Vertical):
             self.show_targets_architecture()
 
     def show_targets_architecture(self) -> None:
-        """Filters the table to the architecture that the target GPU would load.
+        """Filters the table to the architecture that the selected GPU would load.
 
-        It shows all rows unless several architectures were built and exactly one of them suits the
-        GPU.
+        The filter is cleared instead if only one architecture was built, or if there is no single
+        match for the GPU.
         """
         built, own = self.listing.architectures, self._for_target
         self.change_options(arch=own[0] if len(own) == 1 and len(built) > 1 else None)
@@ -203,7 +207,10 @@ class KernelTable(Vertical):
 
 
 def _changed_in(launched: list[Kernel]) -> set[str]:
-    """Returns the names of the figures that need a ▲▼ or "old" mark for any of these kernels."""
+    """Returns the names of the columns that need room for a mark beside these kernels' figures.
+
+    The mark is ▲ or ▼ for a change since the last run, or "old" for a time from older code.
+    """
     changed = {figure for each in launched for figure in growth_since_last_run(each) or ()}
     if any(slowdown_of(each) or (each.use and each.use.is_old) for each in launched):
         changed.add(TIME)

@@ -1,4 +1,4 @@
-"""Opens the dialogs about the selected kernel: what if, spills, other GPUs and the like."""
+"""Opens the dialogs about the selected kernel, such as its spills or its fit on other GPUs."""
 
 import os
 import shlex
@@ -77,9 +77,10 @@ def try_register_caps(pane: Pane, row: Row, captured: Launch | None = None) -> N
 
 
 def _launch_of(state: State, row: Row) -> Launch:
-    """Returns a launch of the row's kernel, at the row's shape and the current limits.
+    """Returns a launch of the row's kernel, with the row's grid and block and the current limits.
 
-    It keeps any arguments that the user set in the Launch pane.
+    Any arguments that the user set in the Launch tab are kept. A captured launch keeps its own grid
+    and block.
     """
     fresh = launch_of_row(row.kernel, state.report.kernels, state.sources)
     launch = state.launches.get(fresh.name, fresh)

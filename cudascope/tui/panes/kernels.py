@@ -1,4 +1,4 @@
-"""The Kernels pane: the live ptxas report."""
+"""The Kernels pane: a table of each kernel's registers, stack and spills, kept up to date."""
 
 from collections.abc import Sequence
 from typing import ClassVar, TypeVar, Unpack
@@ -130,7 +130,7 @@ class KernelsPane(FilterablePane):
         return [editor, *(name for name, is_useful in useful.items() if is_useful), *others]
 
     def report_updated(self, update: Update) -> None:
-        """Loads new rows into the table, and keeps the cursor on the chosen launch's kernel."""
+        """Loads new rows into the table, and keeps the cursor on the kernel in the Launch tab."""
         self.table.load(update)
         self.post_message(self.Loaded())
         self.refresh_bindings()
@@ -173,11 +173,12 @@ class KernelsPane(FilterablePane):
         self.refresh_bindings()
 
     def on_key(self, event: events.Key) -> None:
-        """Handles Enter: makes the selected kernel the chosen launch, which the app then runs.
+        """Handles Enter, which normally opens the selected kernel in the Launch tab and runs it.
 
-        If the user's program launched that kernel, Enter only opens it in the Launch tab, with the
-        program's grid and block. If cudascope has no code for the kernel, Enter runs the whole
-        program instead. A kernel that has a capture is always replayed.
+        A kernel with a capture is replayed. Without a capture, there are two special cases. If
+        cudascope has no code for the kernel, Enter runs the user's whole program. If the program
+        has launched the kernel, Enter opens it with the program's grid and block, but doesn't run
+        it.
         """
         if event.key != "enter" or self.app.focused is not self:
             return
@@ -265,9 +266,9 @@ class KernelsPane(FilterablePane):
 
     @property
     def selected_row(self) -> Row:
-        """Returns the selected kernel's row, with the same verdict as in the table.
+        """Returns the selected kernel with the table's verdict on whether it can launch.
 
-        The record of the program's launches, `kernel.use`, is removed.
+        The returned kernel has `use`, the statistics from the program's run, set to None.
         """
         kernel = self.table.selected
         assert kernel is not None
@@ -317,16 +318,16 @@ class KernelsPane(FilterablePane):
         self._keep_choice_on_cursor()
 
     def _keep_choice_on_cursor(self) -> None:
-        """Makes the row under the cursor the chosen launch.
+        """Makes the Launch tab follow the table's cursor.
 
-        It does nothing if the user chose the current launch another way, such as by picking an
+        It does nothing if the user filled the Launch tab another way, such as by picking an
         example.
         """
         if self.state.chosen in (None, self._row_launch and self._row_launch.name):
             self._choose_row()
 
     def _pick_row(self) -> None:
-        """Makes the selected row the chosen launch, and switches pane 4 to the Launch tab."""
+        """Puts the selected kernel in the Launch tab, and shows that tab."""
         self._choose_row()
         kernel = self.table.selected
         if (
@@ -337,9 +338,9 @@ class KernelsPane(FilterablePane):
             self.state.choose(self.state.chosen)
 
     def _choose_row(self) -> None:
-        """Makes the selected row's kernel the chosen launch.
+        """Puts the selected kernel in the Launch tab.
 
-        If the kernel belongs to a bundled example, it chooses that example's saved launch.
+        For a kernel of a bundled example, it opens that example's saved launch.
         """
         state, kernel = self.state, self.table.selected
         captured = state.capture_for(kernel) if kernel else None
@@ -357,7 +358,7 @@ class KernelsPane(FilterablePane):
         )
 
     def _follow_launch(self) -> None:
-        """Moves the cursor to the row of the chosen example or saved launch."""
+        """Moves the cursor to the kernel of the example or saved launch in the Launch tab."""
         launch = self.state.launch
         if launch and launch.source.bundled and launch.source in self.state.sources:
             self.table.draw(self.table.find(lambda kernel: kernel.origin == launch.source.path))
@@ -387,8 +388,8 @@ class KernelsPane(FilterablePane):
     def _draw_errors(self) -> None:
         """Shows the first build errors above the table.
 
-        With no errors, it warns if kernels are missing from the table, or if the figures ignore
-        launch bounds that were set in the Launch tab.
+        With no errors, that space may hold one of two warnings: some kernels could not be read, or
+        the table doesn't reflect the `__launch_bounds__` set in the Launch tab.
         """
         report = self.state.report
         errors = [each for each in report.diagnostics if each.severity == "error"]

@@ -1,4 +1,4 @@
-"""The Launch pane: edits the chosen launch, runs it, and applies its fixes."""
+"""The Launch tab: edits one kernel launch, runs it, and applies the suggested fixes."""
 
 from __future__ import annotations
 
@@ -193,10 +193,10 @@ class LaunchPane(RunnerPane):
 
     @property
     def waits_for_build(self) -> bool:
-        """Whether the chosen launch must wait for the user's build to finish.
+        """Whether this tab's launch must wait for the user's build to finish.
 
-        A capture's replay need not wait if it uses the captured code, or compiles the kernel's
-        source file itself.
+        A capture's replay waits only if it takes its code from a built binary. It doesn't wait if
+        it uses the captured code, or compiles the kernel's source file itself.
         """
         launch = self.state.launch
         if launch and launch.capture:
@@ -212,10 +212,9 @@ class LaunchPane(RunnerPane):
 
     @property
     def _follows_saves(self) -> bool:
-        """Whether a save should replay the chosen launch.
+        """Whether saving a source file should automatically replay this tab's capture.
 
-        It should if the launch is a capture that the user has already replayed, and the last run
-        was from the Launch tab.
+        It should once the user has replayed that capture, unless the program has been run since.
         """
         launch = self.state.launch
         is_replayed = launch is not None and launch.capture in self._outcome.replayed
@@ -287,7 +286,7 @@ class LaunchPane(RunnerPane):
         self.after_build(partial(self._when_ready, self._tune))
 
     def _when_ready(self, start: Callable[[Launch, Gpu], None]) -> None:
-        """Stops any running launch, and calls `start` with the chosen launch and the local GPU.
+        """Stops any running launch, and calls `start` with this tab's launch and the local GPU.
 
         If there is no launch or no GPU, it tells the user instead. If the limits need much GPU
         memory, it asks the user before it calls `start`.
@@ -391,7 +390,8 @@ class LaunchPane(RunnerPane):
     def _advanced(self, ticket: object, result: LaunchResult) -> None:
         """Shows a partial or final result, and adds a final result to the Output and History tabs.
 
-        It ignores a result whose `ticket` is not that of the running launch.
+        `ticket` identifies the run that sent the result, so that late results from a replaced run
+        can be ignored.
         """
         if ticket is not self._under_way:
             return

@@ -1,4 +1,4 @@
-"""Keeps the chosen launch's parameters and prediction up to date as it is edited."""
+"""Predicts whether the Launch tab's launch will succeed, and predicts again after each edit."""
 
 from __future__ import annotations
 

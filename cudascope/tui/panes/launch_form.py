@@ -39,9 +39,10 @@ class Field(Struct, frozen=True):
 
 
 def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
-    """Returns the form's fields: the shape, the arguments, then the options.
+    """Returns the Launch form's fields: grid and block, then the arguments, then the options.
 
-    The user's own kernel gets argument fields only once `binding` gives its parameters.
+    `binding` pairs the kernel's parameters with their values. While it is None, a user's kernel has
+    no argument fields.
     """
     shape = launch.shape
 
@@ -105,8 +106,8 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
 def is_folded(field: Field) -> bool:
     """Whether the form hides this field until the user opens "more".
 
-    The hidden fields are the kernel's name and any option that is not set. For a capture, so are
-    the compiler flags and all but the first eight arguments.
+    The kernel's name and all unset options are hidden. A capture's form also hides the compiler
+    flags, and any arguments after the eighth.
     """
     is_unset = field.group == "options" and (field.value in _UNSET or field.label == "kernel")
     return is_unset or field.is_minor

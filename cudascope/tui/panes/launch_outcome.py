@@ -36,7 +36,7 @@ class LaunchOutcome:
             self.replayed.setdefault(launch.capture, [])
 
     def note_final(self, result: LaunchResult) -> None:
-        """Stores a timed replay's result, so that a replay after the next edit can be compared."""
+        """Remembers a timed replay of a capture, to compare with the replay after the next edit."""
         ready = result.prediction
         if ready.launch.capture and result.timing:
             others = [
@@ -46,9 +46,9 @@ class LaunchOutcome:
 
     @property
     def result(self) -> LaunchResult | None:
-        """Returns the last result if it is for the chosen launch and GPU, and otherwise None.
+        """Returns the last result, or None if the launch or the GPU has been changed since.
 
-        A change of limits alone doesn't discard the result.
+        Changing only the limits doesn't discard the result.
         """
         chosen, last = self._state.launch, self.last
         if chosen is None or last is None or last.prediction.gpu != self._state.gpu:
@@ -150,8 +150,8 @@ class LaunchOutcome:
     def _key_for(self, fix: Fix) -> str | None:
         """Returns the keyboard key that carries out `fix`, or None if there is no such key.
 
-        The key is f for the first fix that can't change the kernel's output, and F for any other
-        change. It is S for advice to run the sanitizer.
+        The key is "f" for `safe_fix`, "F" for any other fix that edits the launch, and "S" for
+        advice to run the sanitizer.
         """
         if fix not in self.applicable:
             return "S" if (fix.code or "").endswith(" --sanitize") else None
@@ -159,9 +159,10 @@ class LaunchOutcome:
 
     @property
     def _question(self) -> Text | None:
-        """Returns text that asks the user to fill in arguments of unknown type, or None.
+        """Returns a prompt to fill in the arguments whose types are unknown, or None if not needed.
 
-        It replaces the usual error message, which tells command-line users to give --arg.
+        It is shown in place of the usual error, whose advice to pass --arg suits only the command
+        line.
         """
         missing = binding.missing if (binding := self._forecast.binding) else []
         if not missing or any(each.obstacle for each in missing):

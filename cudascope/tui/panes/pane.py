@@ -102,7 +102,7 @@ class Pane(Vertical, can_focus=True):
 
     @property
     def most_lines(self) -> int | None:
-        """Returns how many lines this tab of pane 4 needs, or None if it can use any number."""
+        """Returns the most lines that this tab can fill, or None if it can use any height."""
         return None
 
     @property

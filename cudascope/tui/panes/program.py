@@ -296,8 +296,8 @@ class ProgramPane(RunnerPane):
     def run_for(self, purpose: str | None, work: Work) -> None:
         """Starts `work`, which runs the user's program, in a thread.
 
-        `purpose` describes a special run, such as one to take a capture. Such a run leaves the last
-        ordinary run's result in place.
+        `purpose` is None for an ordinary run. For a special run it is text to display, such as "to
+        capture saxpy", and the result of the last ordinary run is kept.
         """
         self._under_way, ended = True, partial(self._ended, self.state.program)
         self._run_task.submit(work, ended, ended)

@@ -94,10 +94,11 @@ class RunnerPane(Pane):
             self.redraw()
 
     def age_lines(self, version: int | None) -> list[Text]:
-        """Returns a status line if a run is waiting for a build or the result is old, else [].
+        """Returns a line to show above the result, such as "waiting for the build", or [] for none.
 
-        `version` is the `code_version` that the result came from. Pass None if there is no result,
-        or if it is an example's, which never gets old.
+        The line may instead warn that the result is out of date. `version` is the `code_version`
+        that produced the result. Pass None if there is no result, or for an example, whose code
+        never changes.
         """
         if self.waiting:
             return [running_line("waiting for the build")]
@@ -108,7 +109,10 @@ class RunnerPane(Pane):
         return [changed_since("The code has")] if version != self.state.code_version else []
 
     def _follow_build(self, changed: Changed) -> None:
-        """When a build ends, queues a rerun if reruns are on, and starts any queued run."""
+        """When a build ends, starts the run that was waiting for it.
+
+        With auto-rerun on, a successful build queues such a run by itself.
+        """
         state = self.state
         built_well = changed.any_of("built_version") and not state.report.failed
         if built_well and state.reruns and self.can_rerun:

@@ -105,9 +105,9 @@ class Driver(LinuxDriver):
                     self._wait_for_its_effect()
 
     def _may_move_focus(self, key: events.Key) -> bool:
-        """Whether `key` may move the focus, so that the next key must wait for it.
+        """Whether `key` could move the focus. If so, later keys must wait until it is handled.
 
-        Cursor keys and text typed into an input box never do.
+        It is False for cursor keys, and for text typed into an input box.
         """
         with suppress(ScreenStackError):  # the app is ending
             if isinstance(self._app.focused, Input) and (
@@ -130,7 +130,7 @@ class Driver(LinuxDriver):
 
 
 async def _settled(app: App[Any]) -> None:
-    """Waits until the focused widget and its ancestors are idle, and the focus has settled."""
+    """Waits until the app has handled its pending messages, and the focus has stopped moving."""
     before = None
     while (now := app.focused or app.screen) is not before:
         before = now

@@ -91,9 +91,10 @@ def run_in_terminal(app: App[None]) -> int:
 
 
 def _pause_unless_ending() -> bool:
-    """Sleeps briefly, and returns False if the app is ending.
+    """Sleeps briefly, then returns True to keep waiting, or False if the app is exiting.
 
-    Callers poll with it, because Event.wait could miss a signal handled in the same thread.
+    Waiting loops poll with this instead of calling `ending.wait()`, which could miss a signal
+    handler that sets the event in the same thread.
     """
     time.sleep(_POLL_SECONDS)
     return not ending.is_set()
@@ -101,9 +102,10 @@ def _pause_unless_ending() -> bool:
 
 @contextmanager
 def _outside(app: App[None]) -> Iterator[None]:
-    """Suspends the TUI during the `with` body, and gives Ctrl+Z its default effect meanwhile.
+    """Hands the terminal back to ordinary programs for the `with` body, by suspending the TUI.
 
-    The app's own Ctrl+Z handler would not run, because the event loop is blocked.
+    Ctrl+Z gets its default handler meanwhile. The app's own handler needs the event loop, which is
+    blocked.
     """
     with app.suspend():
         ours = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
@@ -127,9 +129,9 @@ def suspend(app: App[None]) -> None:
 
 
 def print_bare(app: App[None], text: str) -> None:
-    """Prints `text` on the ordinary terminal screen, and waits for Enter.
+    """Prints `text` outside the TUI, on the terminal's normal screen, and waits for Enter.
 
-    Unlike in the TUI, the mouse can then select a wrapped line as one line.
+    There the user can copy a long line with the mouse, without getting breaks where it wraps.
     """
     with suppress(SuspendNotSupported), _outside(app), suppress(OSError):
         print(f"\n{harmless(text)}\n\nPress Enter to go back to cudascope.", flush=True)
@@ -146,8 +148,8 @@ def hand_over(
 ) -> bool:
     """Suspends the TUI and runs `command`, such as an editor. Returns True if it exited with 0.
 
-    If Ctrl+Z stops the command, cudascope stops too, until the shell resumes both. That stop
-    happens inside `with while_stopped()`.
+    If Ctrl+Z stops the command, cudascope stops too, until the shell resumes both. `while_stopped`
+    makes a context manager that is held during that stop, for example to release the GPU.
     """
     with suppress(SuspendNotSupported), _outside(app), subprocess.Popen(command) as program:
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # the program decides what Ctrl+Z means
@@ -168,9 +170,9 @@ def _is_stopped(program: subprocess.Popen[bytes]) -> bool:
 
 
 def _stop_with(program: subprocess.Popen[bytes]) -> None:
-    """Stops our process group along with the stopped `program`, and resumes `program` afterwards.
+    """Stops cudascope because Ctrl+Z has stopped `program`, so that the shell gets the terminal.
 
-    It does nothing if the shell has already resumed `program`.
+    Returns once both are running again.
     """
     if _is_stopped(program):
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)

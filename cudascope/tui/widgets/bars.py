@@ -63,7 +63,10 @@ def _build_status(state: State, watching: str) -> Text:
 
 
 def _ago(then: float | None) -> str:
-    """Says how long ago `then` was, in whole minutes or hours, so that the bar seldom changes."""
+    """Returns text such as ", 5 min ago" for the monotonic time `then`, or "" under a minute.
+
+    Seconds are left out, so that the title bar seldom needs redrawing.
+    """
     minutes = 0 if then is None else int(time.monotonic() - then) // 60
     if not minutes:
         return ""
@@ -71,9 +74,9 @@ def _ago(then: float | None) -> str:
 
 
 def _replay_status(state: State) -> Text | None:
-    """Returns the title bar's note that names the capture that Enter would replay.
+    """Returns "captured NAME" or "replaying NAME" for the title bar, or None.
 
-    Returns None unless that capture was taken in this session.
+    The text appears only when Enter would replay a capture that was taken in this session.
     """
     launch = state.launch
     if not (launch and state.has_temporary_capture and state.runner_tab == "launch"):

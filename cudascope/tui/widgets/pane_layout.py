@@ -32,10 +32,11 @@ _BARS = 2  # the title and the hints
 
 
 class PaneLayout(Container):
-    """Lays out the four panes: Device beside Limits, over Kernels, over pane 4.
+    """Lays out four panes: Device and Limits on top, Kernels in the middle, and tabs at the bottom.
 
-    Pane 4 shows one tab: Launch, Program, Output or History.
-    `places` holds the four by name. Its "launch" entry is whichever tab is showing.
+    The bottom pane, numbered 4 on screen, shows one tab at a time: Launch, Program, Output or
+    History. `places` maps names to the four panes, and `places["launch"]` is whichever tab is
+    showing.
     """
 
     class Arranged(Message):
@@ -141,7 +142,7 @@ class PaneLayout(Container):
             self.go(self.tabs[name])
 
     def named(self, name: str) -> Pane:
-        """Returns the pane or tab called `name`. "launch" gives whichever tab pane 4 is showing."""
+        """Returns the pane or tab called `name`. "launch" means the bottom pane's visible tab."""
         return self.places.get(name) or next(pane for pane in self.all_panes if pane.id == name)
 
     def go(self, pane: Pane) -> None:

@@ -50,9 +50,10 @@ _TRACE_LOST = Diagnostic(
 
 
 class BuildFeed:
-    """Runs a build command, and lists the kernels of what it has built.
+    """Runs a build command, and lists the kernels that it built.
 
-    An `attached` build gets the user's input and terminal, and prints to stderr.
+    With `attached`, the build runs in the foreground: it reads the user's stdin, and prints to
+    stderr.
     """
 
     def __init__(self, command: Sequence[str], folder: Path, *, attached: bool = False) -> None:
@@ -200,10 +201,10 @@ class BuildFeed:
         in_build: list[Compile],
         earlier: Products,
     ) -> Products:
-        """Stores the list of files that the build has made in the history, and returns that record.
+        """Saves the list of the build's outputs in the history, and returns the saved record.
 
-        A later run of the build may skip these files as up to date, but the report must still list
-        their kernels.
+        The next run may skip these files as up to date, but the report must still list their
+        kernels.
         """
         temporary = (each for each in in_build if each.is_temporary)
         seen = run.trace.written | run.trace.touched | outputs_of(run.compiles)
@@ -244,7 +245,7 @@ class BuildFeed:
 
 
 def _overlaid(last: Sequence[Kernel], logged: Iterable[Kernel]) -> tuple[Kernel, ...]:
-    """Merges the newer kernels in `logged` into `last`, replacing rows for the same kernel."""
+    """Merges two lists of kernels. A kernel in both normally takes its figures from `logged`."""
     rows, fresh = Baseline(last).by_identity, Baseline(logged).by_identity
     for key, kernels in fresh.items():
         # ptxas's figures leave out linked callees, so they never replace the linker's.

@@ -60,7 +60,10 @@ class _Reading:
         self._throttle.has_news = True
 
     def pause(self) -> None:
-        """Tells the parser to finish its last message. Call it when the pipe has gone quiet."""
+        """Flushes the message that the parser is holding back in case more of its lines follow.
+
+        Call it when the pipe has gone quiet.
+        """
         if self.ends_a_line:
             self._parser.finish()
 

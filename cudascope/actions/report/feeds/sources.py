@@ -83,8 +83,7 @@ class SourceFeed:
         self._parts[source.path] = part
 
     def _other_arch_note(self, source: Source, arch: str) -> tuple[Diagnostic, ...]:
-        """Returns a note if the source was compiled for `arch` instead of the wanted
-        architecture."""
+        """Returns a note if the compiler lacks the wanted architecture, and used `arch` instead."""
         if self.arch is None or plain_arch(arch) == plain_arch(self.arch) or arch in source.flags:
             return ()
         return (
