@@ -85,7 +85,7 @@ def report_of(log: SanitizerLog, tool: Tool) -> SanitizerReport:
 
 
 def read_fault(log: str, symbols: Set[str]) -> SanitizerFault | None:
-    """Returns the first error in a sanitizer log, or None unless its kernel is in `symbols`."""
+    """Returns the first error in a sanitizer log, if its kernel is in `symbols`, or else None."""
     first = next(iter(read_sanitizer_log(log).errors), "").partition("Saved host backtrace")[0]
     named = [word for word in re.findall(r"\w+", first) if word in symbols]
     return SanitizerFault(named[-1], _place_of(first), _access_in(first)) if named else None
@@ -116,9 +116,9 @@ def _place_of(error: str) -> SourceLine | None:
 
 
 class Sanitizer:
-    """One run of compute-sanitizer.
+    """Runs a command under compute-sanitizer, with the given CUDA limits.
 
-    The hook can't be loaded along with it, so a preloaded library sets the limits.
+    The hook can't be loaded together with the sanitizer, so a preloaded library sets the limits.
     """
 
     def __init__(self, bench: Workbench, limits: Limits, tool: Tool = "memcheck") -> None:

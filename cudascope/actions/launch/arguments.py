@@ -29,7 +29,7 @@ _NULL = Spec("u64", None, "0")
 
 
 class Binding(Struct, frozen=True):
-    """A kernel's parameters, with the text of the argument that each one gets."""
+    """A kernel's parameters, each paired with its argument as text, such as "f32[1024]"."""
 
     parameters: tuple[Parameter, ...]
     specs: dict[str, str]  # by name, in the kernel's order; none for a parameter of unknown type
@@ -130,10 +130,10 @@ def _by_name(launch: Launch, parameters: Sequence[Parameter]) -> dict[str, str]:
 
 
 def _typed(parameter: Parameter, text: str) -> Spec | None:
-    """Parses an argument's text, using the parameter's type if the text names none.
+    """Parses an argument's text into a `Spec`: its type, length and value.
 
-    Returns None if neither gives a type. An empty length or value in the result is left for `bind`
-    to fill in.
+    If the text names no type, the parameter's type is used. Returns None if that is unknown too.
+    `bind` later fills in any length or value that is left empty.
     """
     if text in ("null", "nullptr", "NULL") and parameter.size == POINTER_SIZE:
         return _NULL
@@ -160,10 +160,10 @@ def _typed(parameter: Parameter, text: str) -> Spec | None:
 
 
 def _as_captured(name: str, own: Spec, given: Spec) -> Spec:
-    """Applies the user's edit `given` to the captured argument `own`.
+    """Returns the captured argument `own` with the user's edit `given` applied.
 
-    A number can take a new value. A buffer can take only a new element type, and any other edit to
-    it raises.
+    The user may change a number's value, or the element type that a buffer is read as. Any other
+    edit to a buffer raises BadInputError.
     """
     kind = given.type or own.type or ""
     if own.length is None and given.length is None:

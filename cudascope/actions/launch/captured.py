@@ -25,7 +25,7 @@ class ParametersChangedError(BadInputError):
 
 
 def launch_of_capture(path: str) -> Launch:
-    """Returns a capture's launch unedited: the program's code, shape, limits and arguments."""
+    """Reads a capture file, and returns a `Launch` that replays it with no edits."""
     capture = read_capture(Path(path))
     return Launch(
         path,
@@ -97,9 +97,10 @@ def captured_memory(
 
 
 def _variables_in(cubin: bytes, capture: Capture) -> dict[int, str]:
-    """Maps the block index of each captured device variable to its symbol in `cubin`.
+    """Finds each captured device variable in `cubin`. Returns {index in `capture.blocks`: symbol}.
 
-    A private variable's symbol can change between builds, so demangled names are matched too.
+    A static variable's symbol can change between builds, so demangled names are matched too. Raises
+    ParametersChangedError if a variable that the replay needs is gone or has changed size.
     """
     from cudascope.readers.binaries.variables import variables_of
 

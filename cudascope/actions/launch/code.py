@@ -28,7 +28,7 @@ _TEMPLATE_HINT = "A template needs its arguments, as in --kernel 'blur<float,5>'
 
 
 def only_figures(name: str) -> BadInputError:
-    """Returns the error for a kernel known only from a log, which can't be compiled or run."""
+    """Returns the error to raise for a kernel read from a log, which has no code to run."""
     return BadInputError(
         f"there are only figures for {name}, and no code. "
         "Give its .cu or .ptx file, or the binary that holds it."

@@ -57,7 +57,7 @@ class LaunchResult(Struct, frozen=True):
 
     @property
     def counters(self) -> Counters | None:
-        """Returns the probes' counts from the rerun with the user's limits."""
+        """Returns what the probes counted when the launch was rerun with the user's limits."""
         return self.search.trials[0].counters if self.search else None
 
     @property

@@ -20,11 +20,11 @@ from cudascope.system import watch
 def current_code(
     launch: Launch, rows: Sequence[Kernel], sources: Sequence[Source], program: Program | None
 ) -> Source | None:
-    """Finds the source or binary with the current code of a captured kernel.
+    """Finds the user's source file or binary that has the latest version of a captured kernel.
 
-    It searches a report's `rows`, and then falls back on the .cu file of `program`. A source from a
-    recorded build comes with that build's flags. Returns None if there is no such file, as for a
-    kernel that the program compiles at run time.
+    It looks for the kernel among a report's `rows`. If none matches, it returns the .cu file of
+    `program`. Returns None if there is no such file, as for a kernel that is compiled at run time.
+    A source from a recorded build comes with that build's flags.
     """
     if (capture := capture_of(launch)) is None:
         return None
@@ -41,9 +41,9 @@ def current_code(
 
 
 def kernel_place(launch: Launch) -> Place | None:
-    """Returns the first line of a captured kernel that is in one of the user's source files.
+    """Returns the file and line where a captured kernel's code starts in the user's sources.
 
-    Returns None if there is none, or if the captured code has no line information.
+    Returns None if the captured code has no line information, or none of its source files is found.
     """
     capture = capture_of(launch)
     assert capture is not None and launch.capture is not None

@@ -129,7 +129,7 @@ class Launcher:
         return call
 
     def give_back_memory(self) -> None:
-        """Frees GPU memory by lowering the limits that a trial left above the user's own."""
+        """Frees GPU memory by restoring the user's limits after a rerun with higher ones."""
         asked = self._prediction.launch.limits
         # Lowering a locked limit needs a fresh context, so leave those to the next launch.
         kept = {key: value for key, value in self._held_limits.items() if LIMITS[key].locks}

@@ -54,10 +54,10 @@ def find_launch(name: str, flags: str = "") -> Launch:
 
 
 def with_code(launch: Launch, target: str, flags: str) -> Launch:
-    """Returns the captured `launch`, changed to run the kernel in the source or binary `target`.
+    """Applies --code: returns the captured `launch` with its kernel taken from the file `target`.
 
-    If `target` is another capture, that capture's shape is used too, since a JIT compiler generates
-    a kernel's code for one shape.
+    `target` is a source file, a binary or another capture. Another capture also supplies the grid
+    and block sizes, since JIT compilers generate code for one particular shape.
     """
     if launch.capture is None:
         raise BadInputError("--code is for a capture. To launch another file, name that file")
@@ -68,7 +68,7 @@ def with_code(launch: Launch, target: str, flags: str) -> Launch:
 
 
 def launch_of(source: Source, kernel: str) -> Launch:
-    """Makes a launch of `kernel`, named "KERNEL in FILE" so that the name is unique."""
+    """Makes a launch of `kernel`. The launch is named "KERNEL in FILE", to keep names unique."""
     shown = kernel if len(kernel) <= NAME_WIDTH and kernel[:2] != "_Z" else _shortened(kernel)
     return Launch(f"{shown} in {source.path}" if source.path else shown, source, kernel)
 

@@ -88,10 +88,10 @@ def _code_for(
 
 
 def _loaded(built: Build, kernel: Kernel, gpu: Gpu) -> Binary | None:
-    """Describes the build's cubin as a `Binary`, so that the rules can check that it loads.
+    """Wraps the build's cubin in a `Binary`, so the launch rules can check that `gpu` can load it.
 
-    Returns None if the compiler has no target for this GPU. The cubin is then for another
-    architecture, and serves only to estimate the figures.
+    Returns None, which skips that check, if the compiler doesn't support this GPU. The cubin was
+    then built for another architecture, only to estimate resource use.
     """
     from_embedded_ptx = built.module is not None and is_binary(Path(built.source.path))
     if stands_in(kernel, gpu.arch) or (
@@ -134,10 +134,10 @@ def apply_change(launch: Launch, change: Change) -> Launch:
 
 
 def _with_costs(finding: Finding, bench: Workbench, launch: Launch, gpu: Gpu) -> Finding:
-    """Adds to the summary of the finding's fixes the registers and spills that each would cause.
+    """Returns the finding with each fix's cost in registers and spills added to the fix's summary.
 
-    This applies only to fixes that set launch bounds or a register cap. The kernel is compiled with
-    each such fix to get the figures.
+    Only fixes that set launch bounds or a register cap get a cost. It is measured by compiling the
+    kernel with the fix applied.
     """
 
     def costed(fix: Fix) -> Fix:

@@ -17,7 +17,7 @@ from cudascope.model.problems import BadInputError, ProblemError, UnavailableErr
 
 
 def prepare(bench: Workbench, target: str, options: LaunchOptions, notify: Notify) -> Prediction:
-    """Finds the launch that `target` names, applies the options, and predicts it."""
+    """Finds the launch that `target` names, applies the options, and compiles and checks it."""
     launch = _named(target, options.project, notify, options.code)
     launch = replace(
         launch,
@@ -45,10 +45,10 @@ def prepare(bench: Workbench, target: str, options: LaunchOptions, notify: Notif
 
 
 def launch_to_save(launch: Launch, target: str, given_limits: Limits) -> Launch:
-    """Returns the launch as --save stores it.
+    """Returns the launch with only the limits that --save should store with it.
 
-    Its limits are those already saved for `target`, updated with `given_limits`. The project's
-    limits are left out, so that later changes to them still apply to this launch.
+    Those are the limits already saved for `target`, updated with `given_limits`. The project-wide
+    limits are not copied in, so that later changes to them still apply to this launch.
     """
     if launch.source.bundled:
         raise BadInputError("--save is for your own kernels; an example is already saved")
@@ -82,9 +82,9 @@ def _named(target: str, given: ProjectOptions, notify: Notify, code: str | None)
 
 
 def _predict(bench: Workbench, launch: Launch, given: ShapeOptions, gpu: Gpu | None) -> Prediction:
-    """Applies the user's shape options to the launch, and predicts it.
+    """Applies the user's shape options, such as --block, to the launch, and then calls `predict`.
 
-    If the launch has no shape of its own, the options are applied to `starting_shape`.
+    If the launch has no shape yet, the options are applied on top of `starting_shape`.
     """
     shape = launch.shape
     if shape == Shape() and not launch.capture:

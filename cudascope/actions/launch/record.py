@@ -23,9 +23,9 @@ _NO_PROBES = "A binary has no probes; tune its .cu or .ptx file, or its whole pr
 def record_of(
     ready: Prediction, limits: Limits, outcome: Outcome, counted: Outcome | None = None
 ) -> Run:
-    """Converts a launch's `outcome` into a `Run`.
+    """Converts a launch's `outcome` into a `Run`, the record that diagnosis works on.
 
-    `counted` is the outcome of a rerun with the probes, if there was one, and supplies the counts.
+    If the launch was also rerun with probes, pass that outcome as `counted` to include its counts.
     """
     counted = counted or outcome
     counters, module = counted.counters, ready.build.module

@@ -48,7 +48,7 @@ def replay_of(bench: Workbench, ready: Prediction) -> Replay | None:
 
 
 def require_faithful(bench: Workbench, ready: Prediction) -> None:
-    """Raises if the launch has a capture whose replay doesn't match the program."""
+    """Raises if the launch's capture, replayed unedited, doesn't give the program's result."""
     if (replay := replay_of(bench, ready)) and not replay.faithful:
         raise ProblemError(f"This launch can't be replayed. {replay.reason}")
 

@@ -36,11 +36,13 @@ def run_sanitized(
     may_move: bool,
     arguments: tuple[PassedArgument, ...] = (),
 ) -> SanitizerReport:
-    """Launches the kernel once under compute-sanitizer.
+    """Launches the kernel once under compute-sanitizer, and reports the first error.
 
-    Unlike `sanitize_launch`, it doesn't first check that a capture's replay matches the program.
-    With `may_move`, a capture's memory is put in new allocations if possible, so that the sanitizer
-    can see small overruns. `arguments` says what the program's pointers pointed to.
+    Unlike `sanitize_launch`, it doesn't first check that a capture replays correctly.
+
+    With `may_move`, a capture's buffers get new allocations if possible, instead of their original
+    addresses, so that the sanitizer can detect small overruns. `arguments` describes the original
+    launch's arguments, and is used to say which buffer a bad access was near.
     """
     assert ready.gpu.ordinal is not None
     sanitizer, call = Sanitizer(bench, {}, tool), Launcher(bench, ready).call(False)

@@ -55,9 +55,9 @@ class KernelSubject:
         return self._own_outcome
 
     def first_run(self) -> Run:
-        """Returns the record of the launch with the user's own limits.
+        """Launches with the user's limits, and returns the result as a `Run`.
 
-        If the probes could reveal anything, it reruns the launch with them and adds their counts.
+        If probes could reveal more, it launches again with them and includes their counts.
         """
         asked, plain = self._ready.launch.limits, self.launch_as_built()
         if not self._is_worth_counting(plain):
@@ -116,7 +116,7 @@ class KernelSubject:
 
 
 def _sanitizer_step(launch: Launch) -> Fix | None:
-    """Returns a fix with the command to replay this launch, edits included, with --sanitize.
+    """Returns a `Fix` that suggests replaying this capture, with its edits, under --sanitize.
 
     Returns None if the launch is not from a capture.
     """
@@ -155,9 +155,9 @@ def _short_buffer_warnings(ready: Prediction) -> tuple[str, ...]:
 
 
 def nesting_facts(ready: Prediction, granted: Limits) -> list[str]:
-    """Returns sentences on what limits the depth of nested launches.
+    """Returns sentences that tell the user how deeply child launches can nest.
 
-    The list is empty unless the kernel's child grids launch grids too.
+    The list is empty unless the kernel's child grids launch grids of their own.
     """
     module = ready.build.module
     behaviours = (each.behaviour for each in children_of(ready))

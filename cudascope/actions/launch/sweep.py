@@ -60,11 +60,11 @@ class Sweep(Struct, frozen=True):
 
     @property
     def best(self) -> Measured | None:
-        """Returns the fastest variant with correct output, or None if there is no advice to give.
+        """Returns the variant to recommend: the fastest one with correct output.
 
-        The reference launch wins unless another is faster by more than the timing noise. The result
-        is None if nothing was timed. It is also None if the user left out a number argument, since
-        the real launch may behave differently with the real value.
+        A variant must beat the reference launch by more than the timing noise, or else the
+        reference is returned. Returns None if nothing was timed. It also returns None if a scalar
+        argument got a default value, since the kernel may behave differently with the real one.
         """
         if (reference := self.reference) is None or self.assumed_numbers:
             return None
@@ -128,10 +128,10 @@ def _with_telling_inputs(own: Prediction) -> Prediction:
 
 
 def _without_a_pass(row: Measured) -> Measured:
-    """Returns the row with a matching output ("same" or "rounding") downgraded to "unknown".
+    """Returns the row with its output check changed from "same" or "rounding" to "unknown".
 
-    This is for a sweep in which a number argument got a default value. With a default width of 1,
-    say, even a wrong block size can give matching output.
+    It is used when a scalar argument got a default value, because a match then proves little. With
+    a default width of 1, say, even a wrong block size can give matching output.
     """
     return replace(row, check="unknown") if row.check in ("same", "rounding") else row
 
@@ -143,10 +143,10 @@ def _rank(row: Measured) -> tuple[int, float]:
 
 
 def _checked(variant: Variant, outcome: Outcome, reference: Timing) -> Measured:
-    """Returns a variant's `Measured` row, which says whether its output matches the reference.
+    """Compares a variant's output with the reference's, and returns the variant's `Measured` row.
 
-    Differences between repeated launches of the variant count too, since they reveal a race. The
-    row reports the worst difference.
+    The row reports the worst difference. Differences between the variant's own repeated launches
+    count too, since they reveal a race.
     """
     if outcome.timing is None:
         return Measured(variant, "failed", outcome)

@@ -36,7 +36,10 @@ class Variant(Struct, frozen=True):
 
     @property
     def lines(self) -> list[str]:
-        """Returns the lines to copy into the source: any launch bounds, and any new shape."""
+        """Returns source lines that apply this variant: its launch bounds, grid and block.
+
+        Whatever is the same as in the user's own launch is left out.
+        """
         shape = declare(grid=self.shape.grid, block=self.shape.block) if self.reshaped else None
         return list(filter(None, [self.bounds, shape]))
 
@@ -90,9 +93,9 @@ def _bounds_for(own: Prediction, shape: Shape) -> list[_Bounds]:
 
 
 def _other_shapes(own: Shape) -> list[Shape]:
-    """Lists shapes with other block sizes, but the same total of threads on each axis as `own`.
+    """Lists other grid and block sizes that give as many threads on each axis as `own` does.
 
-    Keeping the totals means that no variant runs past the end of a buffer.
+    With the same number of threads, no variant runs past the end of a buffer.
     """
     totals = [blocks * threads for blocks, threads in zip(own.grid, own.block, strict=True)]
     shapes = []
