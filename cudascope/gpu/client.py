@@ -68,9 +68,11 @@ def run_once_under(
 ) -> tuple[dict[int, int], Outcome | None]:
     """Runs one job in a new worker process, under a tool such as compute-sanitizer.
 
-    `start` is called with the worker's command line, and must run it under the tool. Returns two
-    things: the GPU address of each block of a replayed capture, by index, and the job's outcome.
-    The outcome is None if the worker ended before finishing the job.
+    `start` is called with the worker's command line, and must run it under the tool.
+
+    Returns `(addresses, outcome)`. If the job replays a capture, `addresses` maps the index of each
+    captured memory block to its GPU address. `outcome` is None if the worker ended before finishing
+    the job.
     """
     for tries_left in reversed(range(TRIES_FOR_ADDRESSES)):
         addresses: dict[int, int] = {}

@@ -8,7 +8,7 @@ from cudascope.model.problems import BadInputError
 
 
 class Launching(Struct):
-    """The worker's message that set-up is over, and so the launch's timeout starts now."""
+    """Sent by the worker when set-up is done. The launch's timeout starts then."""
 
     limits: dict[str, LimitReading]
     free_memory: int | None = None
@@ -16,7 +16,7 @@ class Launching(Struct):
 
 
 class KernelEnded(Struct):
-    """The worker's message that the kernel has ended, and so the timeout no longer applies."""
+    """Sent by the worker when the kernel has ended. The timeout no longer applies."""
 
 
 class JobDone(Struct):
@@ -24,7 +24,7 @@ class JobDone(Struct):
 
 
 class Rejected(Struct):
-    """The worker's message that it found the job's input invalid, such as a bad .npy file."""
+    """Sent by the worker when the job's input is invalid, such as a bad .npy file."""
 
     error: BadInputError
 

@@ -29,7 +29,7 @@ _THROTTLES = {
 
 
 def read_usage(gpu: Gpu) -> Usage:
-    """Reads memory use, load and the driver's release. A figure is None if it is not available."""
+    """Reads the GPU's memory use, utilisation and driver version. Unavailable values are None."""
     used = free = busy = None
     if (memory := _ask(gpu, nvml.device_get_memory_info_v2)) is not None:
         used, free = int(memory.used), int(memory.free)
@@ -121,7 +121,7 @@ def _system_memory_available() -> int | None:
 
 
 def driver_facts() -> tuple[str | None, int | None]:
-    """Returns the driver's release, and how many cards are in MIG mode.
+    """Returns the NVIDIA driver's version, and how many cards are in MIG mode.
 
     It asks NVML, so it works even if CUDA sees no GPU.
     """

@@ -96,10 +96,10 @@ def _from_file(buffer: Buffer, path: str, kind: np.dtype[Any]) -> Iterator[Array
 
 
 def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> BufferView:
-    """Returns a preview of a buffer's first elements, and a count of its wrong elements.
+    """Returns a preview of a buffer's first elements, and counts the elements that are wrong.
 
-    Elements are checked against the buffer's `expect` formula. If it has none, nothing is checked,
-    and `contents` may hold just the first elements.
+    An element is wrong if it differs from the buffer's `expect` formula. If there is no formula,
+    nothing is checked, and the caller need only pass the first elements in `contents`.
     """
     head = tuple(map(str, as_numbers(buffer.type, contents[:PREVIEW_LENGTH])))
     if buffer.expect is None:
@@ -121,9 +121,10 @@ def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> Buff
 
 
 def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) -> Difference | None:
-    """Compares a buffer's contents after a launch, `found`, with another launch's, `expected`.
+    """Compares two launches' outputs in one buffer, `found` and `expected`.
 
-    Returns None if they are equal. `initial` is what the buffer held before each launch.
+    Returns how many elements differ and the worst of them, or None if they are equal. `initial` is
+    what the buffer held before each launch.
     """
     if same_bytes(found, expected):
         return None

@@ -58,7 +58,7 @@ def _ranges(blocks: Iterable[Block], unit: int) -> _Ranges:
 
 @cache
 def _map(ranges: _Ranges, device: int, *, on_host: bool) -> None:
-    """Allocates GPU or pinned host memory, and maps it at the reserved `ranges` for good."""
+    """Allocates GPU or pinned host memory, and maps it permanently at the reserved `ranges`."""
     if not on_host:
         _require_room(sum(size for _, size in ranges))
     places = cu.CUmemLocationType

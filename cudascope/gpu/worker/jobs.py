@@ -164,10 +164,10 @@ class _Run:
         return Counters.unpack(ctypes.string_at(self.context.counters, COUNTERS_SIZE))
 
     def _has_run_out(self, end: Any) -> bool:
-        """Waits for the kernel's `end` event, but gives up on a slow kernel that has failed.
+        """Waits for the kernel's `end` event. Returns True if it stopped waiting early.
 
-        Returns True if it gave up. That happens once LOST_CAUSE_SECONDS have passed and the probes
-        have counted a dropped child launch or a failed malloc.
+        It stops early if the kernel is still running after LOST_CAUSE_SECONDS, and the probes have
+        already counted a dropped child launch or a failed malloc.
         """
         started = time.monotonic()
         while cu.cuEventQuery(end)[0] == NOT_READY:

@@ -1,4 +1,7 @@
-"""Uploads a kernel's buffers, and detects and undoes its writes to buffers and device variables."""
+"""Uploads a kernel's buffers, finds what a launch changed, and restores it for the next launch.
+
+A `Region` is one buffer or device variable in GPU memory.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -37,8 +40,8 @@ class Region(Struct, eq=False):
     def contents(self, *likely: Array | None) -> Array:
         """Returns the region's current contents on the GPU.
 
-        If they equal one of the `likely` arrays, that array itself is returned. Comparing piece by
-        piece is several times faster than downloading into a large new array.
+        `likely` are guesses at the contents. If one is right, that same array is returned, because
+        checking a guess in chunks is several times faster than downloading into a large new array.
         """
         equal = [each for each in likely if each is not None]
         for start in range(0, self.buffer.size, _PIECE.nbytes):
@@ -88,7 +91,7 @@ def changed(regions: Sequence[Region], expected: Expected = lambda _: None) -> C
 
 
 def restorer(region: Region, cleanup: ExitStack) -> Callable[[], object]:
-    """Returns a function that queues a restore of the region's initial contents on the GPU."""
+    """Returns a function that asynchronously resets the region to its initial contents."""
     size = region.buffer.size
     if region.before is None:
         return lambda: checked(cu.cuMemsetD8Async(region.address, 0, size, 0))
@@ -138,7 +141,7 @@ def compare(
 
 
 def drift(outputs: Contents) -> tuple[Difference, ...]:
-    """Returns how the regions now differ from `outputs`, their contents after the first launch."""
+    """Compares the regions' current contents with `outputs`, the first launch's results."""
     found = (
         difference(region.buffer, now, first, region.initial)
         for region, first in outputs.items()
