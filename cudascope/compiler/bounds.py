@@ -36,9 +36,9 @@ def with_launch_bounds(
 ) -> BoundedBuild:
     """Compiles one kernel of `base` as if it had `__launch_bounds__(threads, blocks)`.
 
-    The source is recompiled where possible, since the compiler's front end reads the bounds too.
-    Otherwise the PTX is edited. Set `to_launch` if the result will be run, so that the bounds are
-    kept off its child kernels.
+    It recompiles the source where possible, since launch bounds affect the compiler's front end
+    too. Otherwise it edits the PTX. Set `to_launch` if the result will be run: that makes sure that
+    the bounds don't also apply to the kernel's child kernels.
     """
     assert base.module is not None
     # __launch_bounds__ can't be combined with a required block size.

@@ -95,7 +95,8 @@ def choose_compiler(source: Source, nvcc: str | None) -> Compiler:
 def _compiler(nvcc: Path | None, _: watch.Stamp) -> Compiler:
     """Returns a cached compiler for this nvcc, or NVRTC if `nvcc` is None.
 
-    The second argument is unused. It makes the cache miss when nvcc has been replaced.
+    The second argument, nvcc's file stamp, is only part of the cache key. It makes sure that a
+    replaced nvcc gets a new entry.
     """
     if nvcc is not None:
         return Nvcc(nvcc)

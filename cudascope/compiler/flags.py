@@ -124,7 +124,7 @@ class Flags(Struct, frozen=True):
 
     @property
     def for_one_cubin(self) -> "Flags":
-        """These flags without those that choose targets and output files, which cudascope sets."""
+        """Returns these flags without the target and output options, which cudascope sets."""
         return self.without(*_TARGETS, "-o", "-c")
 
     def from_folder(self, folder: Path) -> "Flags":

@@ -19,9 +19,9 @@ from cudascope.readers.binaries.offers import first_to_read, offers, translation
 
 
 def offered_by_binary(path: Path, symbol: str) -> Binary | None:
-    """Lists the code images that a binary has for a kernel, or returns None if it has none.
+    """Lists the cubins and PTX in a binary that contain a kernel. Returns None if none does.
 
-    Use it for a kernel that exists only as PTX, since `read_binary` leaves those out.
+    Unlike `read_binary`, it also finds a kernel that exists only as PTX.
     """
     with naming(path):
         units = translation_units(_readable(path))
@@ -32,8 +32,8 @@ def offered_by_binary(path: Path, symbol: str) -> Binary | None:
 def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary | None:
     """Lists the cubins or PTX that the user's own build of this source would contain.
 
-    That is known in two cases: the source is a PTX file, or `flags` embed only cubins, one of which
-    is for `arch`. Otherwise returns None.
+    Returns None if that can't be known. It is known only if the source is a PTX file, or if `flags`
+    embed cubins and no PTX, including a cubin for `arch`.
     """
     if path.suffix == ".ptx":
         if (target := ptx_target(text)) is None:
@@ -46,7 +46,10 @@ def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary 
 
 
 def ptx_kernels(path: Path) -> dict[Kernel, Module]:
-    """Maps each kernel in a binary's PTX to its parsed module. The kernels have no figures."""
+    """Maps each kernel in a binary's PTX to its parsed PTX module.
+
+    The PTX is not compiled, so the kernels have no register counts or other resource figures.
+    """
     found: dict[Kernel, Module] = {}
     with naming(path):
         for image in (each for each in _readable(path) if each.kind == "ptx"):

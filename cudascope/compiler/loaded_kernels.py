@@ -19,10 +19,11 @@ _LINE_TABLE = b".debug_line\0"
 
 
 class LoadedKernels:
-    """The kernels in the cubins that one process has loaded. Each cubin is read once.
+    """Looks up kernels in the cubins that one process has loaded, reading each cubin once.
 
-    In the methods, `seen` is a kernel as the hook recorded it, with only the driver's figures.
-    `cubins_loaded` is how many cubins the process had loaded at that kernel's first launch.
+    The methods share two parameters. `seen` is a kernel as the hook recorded it, with only the
+    figures that the driver reports. `cubins_loaded` is how many cubins the process had loaded when
+    it first launched that kernel.
     """
 
     def __init__(self) -> None:

@@ -123,8 +123,8 @@ def _library_path() -> str:
     """Returns the LD_LIBRARY_PATH for nvcc: the current one without its empty entries.
 
     An empty entry would load libraries from the working folder, which may not be trusted. If no
-    entry is left, returns /dev/null, because nvcc prepends its own folder and a colon, which would
-    make an empty entry.
+    entry is left, it returns /dev/null instead of "". nvcc prepends "ITS_FOLDER:" to the value, so
+    "" would become an empty entry.
     """
     folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     return ":".join(folders) or os.devnull

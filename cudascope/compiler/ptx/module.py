@@ -108,10 +108,11 @@ class Module:
         return LaunchBounds(math.prod(most) if most else None, exact, cluster, rank and rank[0])
 
     def behaviour(self, kernel: str) -> Behaviour | None:
-        """Says what the kernel and its child grids can do, such as recurse or call malloc.
+        """Returns what the kernel and its child grids can do, such as recurse or call malloc.
 
-        Returns None if that is unknown: they call a function in another file, and the code in this
-        module shows no recursion, indirect call or alloca.
+        Returns None if they call a function in another file, since its behaviour is unknown. The
+        exception is when this module already shows recursion, an indirect call or alloca: the stack
+        is then known to be unbounded, so a result is returned.
         """
         reached = [self.functions[name] for name in {kernel} | self.reach(kernel, children=True)]
         external = [function.symbol for function in reached if function.body is None]

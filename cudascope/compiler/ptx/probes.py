@@ -161,10 +161,10 @@ _DROPPED_COPY = f"setp.eq.u32 %fine, %code, 999;\n@%fine mov.b32 %code, {PENDING
 
 
 def _grow_heap(size: str) -> str:
-    """Returns PTX that adds `size` to the heap bytes in use, and updates the counter of their peak.
+    """Returns PTX that adds `size` to the heap bytes in use, and updates the peak-usage counter.
 
-    That counter is in host memory, which is slow. So it is raised in steps, and may be up to 1/64
-    too high.
+    That counter is in host memory, which is slow to write. To write it less often, each update
+    rounds the peak up by 1/64, so it may be that much too high.
     """
     return f"""{{
 .reg .b64 %now, %peak, %step; .reg .pred %known;
@@ -252,10 +252,10 @@ def _peek(symbol: str) -> str:
 
 
 def _counting(function: Function) -> str | None:
-    """Returns the PTX with which a wrapper counts a call to `function`, such as malloc.
+    """Returns the PTX that counts a call to `function`, such as malloc, inside its wrapper.
 
-    Returns None if such calls are not counted. The PTX finds the call's arguments in
-    %a<index>_<byte offset>, and its result in %result.
+    Returns None if calls to this function are not counted. The PTX expects the call's arguments in
+    the registers %a<index>_<byte offset>, and its result in %result.
     """
     symbol = function.symbol
     if LAUNCH.fullmatch(symbol):
@@ -351,11 +351,13 @@ def _with_stack_marks(module: Module) -> str:
 
 
 def _stack_mark(counter: str, slot: int, adjust: str = "") -> str:
-    """Returns PTX that keeps the largest value of the stack pointer in the counter `counter`.
+    """Returns PTX that records the stack pointer's largest value in the probe counter `counter`.
 
-    `adjust` is PTX that first transforms the pointer, such as inverting it to track the smallest
-    value. The counter is in slow host memory, so a copy in device memory, at index `slot`, is
-    checked first.
+    `adjust` is PTX to run on the pointer first. Inverting its bits, for example, records the
+    smallest value instead.
+
+    The counter is in slow host memory, so the maximum is also kept in a device array, at index
+    `slot`. The counter is written only when that maximum rises.
     """
     # Host memory is slow, so only the thread that sets a new record writes there.
     record = f"[{STACK_MARKS_SYMBOL}+{4 * slot}]"

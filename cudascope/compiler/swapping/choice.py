@@ -45,8 +45,8 @@ def chosen_image(fatbin: bytes, gpu: Architecture) -> Image | None:
 def running_code(fatbins: Sequence[bytes], gpu: Architecture) -> RunningCode:
     """Finds the code of a module that would run on `gpu`, and the PTX or cubins it was made from.
 
-    `fatbins` is the module's own fatbin, followed by any that it was linked from. Raises
-    UnprobedError if those inputs are missing or can't be identified for certain.
+    `fatbins` holds the module's own fatbin first, and then any fatbins that it was linked from.
+    Raises UnprobedError if the PTX or cubins are missing or can't be identified for certain.
     """
     own, *linked_from = map(_images, fatbins)
     loaded = _certain(own, gpu)
@@ -100,10 +100,10 @@ def _source_of(cubin: Image, images: list[Image]) -> Image:
 
 
 def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) -> Image:
-    """Picks the image that the linker took from one source file's `images` to make `cubin`.
+    """Returns which of one source file's `images` the linker used to make `cubin`.
 
-    The cubin may be for an older GPU than `gpu`. Raises UnprobedError if probes can't be added to
-    the image, or if it is unclear which image the linker took.
+    `cubin` may be for an older architecture than `gpu`. Raises UnprobedError if it is unclear which
+    image was used, or if probes can't be added to it.
     """
     target = cubin.arch if cubin else gpu.name
     linked_for = architecture_of(target) or gpu

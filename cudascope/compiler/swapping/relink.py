@@ -176,7 +176,7 @@ def _linked(parts: Sequence[Part], target: str, *given: str) -> bytes:
 
 
 def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, int]:
-    """Returns a register cap for each kernel whose probes use enough registers to lower occupancy.
+    """Returns a register cap for each kernel whose occupancy the probes' registers could lower.
 
     `plain` has the kernels without probes, and `probed` is the cubin with them.
     """

@@ -50,13 +50,13 @@ class Swap(Struct, frozen=True):
 
 
 def swap_for(fatbins: Sequence[bytes], architectures: set[str]) -> Swap | None:
-    """Returns the probed code for a module, or None if the module needs no probes.
+    """Returns a module's code with probes added, or None if it needs none or already has them.
 
-    A module needs probes if it launches child grids or calls malloc, and has no probes yet. Raises
-    UnprobedError if they are needed but can't be added.
+    A module that launches child grids or calls malloc needs probes. If they can't be added, this
+    raises UnprobedError.
 
-    A module that does neither, but recurses, gets probes to measure its stack. If those can't be
-    added, the result is None and no error is raised.
+    A module that only recurses gets probes to measure its stack. Those are optional: if they can't
+    be added, this returns None.
     """
     arch = architecture_of(max(architectures, default=None))
     if arch is None or not fatbins:
