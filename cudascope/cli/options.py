@@ -205,7 +205,7 @@ def save(what: str) -> Callable[[F], F]:
 
 
 def record(kind: type[R], given: Mapping[str, Any], **parts: object) -> R:
-    """Builds a record of type `kind` from the options in `given` that share its fields' names.
+    """Builds a `kind` Struct, filling each field from the option of the same name in `given`.
 
     `parts` supplies the other fields.
     """
@@ -235,7 +235,7 @@ def refuse_trailing_command() -> None:
 
 
 def repeatable_stdin() -> "Path | None":
-    """Returns a path to standard input if it is a file that reruns can read again, or None."""
+    """Returns a path from which reruns can read stdin again, or None if it isn't a regular file."""
     from pathlib import Path  # slow to import
 
     path = Path("/proc/self/fd/0")

@@ -160,7 +160,7 @@ def describe(error: Exception) -> str:
 
 
 class _LossyFile(io.FileIO):
-    """A file whose writes never fail: it drops the data, and keeps the exception in `error`."""
+    """A file that ignores write errors. It drops the data, and stores the exception in `error`."""
 
     error: OSError | None = None
 

@@ -28,9 +28,9 @@ Document = dict[str, object]
 
 
 class KernelDocument(Struct, gc=False):
-    """One kernel in a report's JSON. Its fields are the keys.
+    """One kernel in a report's JSON. The field names are the JSON keys.
 
-    It is a Struct because dicts would take several times as long for a large table.
+    It is a Struct because building dicts would take several times as long for a large table.
     """
 
     symbol: str | None

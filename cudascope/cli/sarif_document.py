@@ -96,10 +96,11 @@ def _rule(kind: str) -> Document:
 def _result(
     violation: Violation, kinds: list[str], root: Path, fallback: str, seen: Counter[str]
 ) -> Document:
-    """Returns one SARIF result. `seen` counts the fingerprints so far, to number any repeats.
+    """Returns the SARIF result for one violation.
 
-    The fingerprint depends on the rule, the kernel, its architecture and its source file in the
-    checkout. So it survives edits that move the kernel or change its figures.
+    Its fingerprint is a hash of the rule, the kernel, its architecture and its source file, so it
+    stays the same when an edit changes the kernel's line number or figures. `seen` counts each
+    fingerprint's uses so far, so that duplicates can be numbered.
     """
     kernel, kind = violation.kernel, _kind(violation.rule)
     place = kernel.build.defined_at or Place(kernel.origin or fallback)

@@ -13,13 +13,13 @@ from cudascope.system.foreground import Ending, noting_endings, run_in_foregroun
 def wrap(
     watch: Callable[[], int], program: Program, streams: Attached, *, keep: bool, as_json: bool
 ) -> int:
-    """Calls `watch` to run and judge the program, and returns the exit code for `run`.
+    """Calls `watch`, which runs and diagnoses the program, and returns the exit code for `run`.
 
-    That is normally the code from `watch`. If a signal killed the program and --timeout did not
-    send it, the result is minus that signal's number.
+    That is normally the code that `watch` returns. If signal n killed the program, other than
+    through --timeout, the result is -n.
 
-    With `keep` (--keep-exit-code), the result is always the program's own code. A program that
-    cudascope can't watch is then run without the hook.
+    With `keep` (--keep-exit-code), the result is always the program's own exit code. In that mode,
+    if cudascope can't watch the program, it runs the program without the hook.
     """
     with noting_endings() as endings:
         try:
