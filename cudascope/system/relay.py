@@ -1,6 +1,7 @@
 """Copies a command's output to stderr unchanged, and lets cudascope read it on the way.
 
-Every recorded compile waits for this module to load, so it imports only modules built into Python.
+It is imported for every nvcc call in a recorded build, so it must load quickly. That is why it
+imports only modules built into Python.
 """
 
 import os

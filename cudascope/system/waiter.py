@@ -1,4 +1,4 @@
-"""Records how a program ends when it runs under a tool that replaces its exit code."""
+"""Records a program's exit code when it runs under a tool that would hide that code."""
 
 import sys
 from collections.abc import Sequence

@@ -91,15 +91,17 @@ def wait_at_most(
 ) -> set[Path]:
     """Waits for any of the files in `before` to change, and returns the files that did.
 
-    `before` maps each file to its earlier stamp. The result is empty after `seconds`, or if `wake`
+    `before` maps each file to its earlier stamp. Returns an empty set after `seconds`, or if `wake`
     is set.
 
-    It listens to inotify, and also polls, since some file systems send no events. The most recently
-    saved files are polled most often. The `likely` files are polled on their own schedule, so that
-    a slow scan of all the files doesn't delay them.
+    New files count as changes too, if either of these holds:
 
-    A new file also ends the wait, in two cases. Either it appears in `folders` and `matters(name,
-    is_folder)` is true, or a periodic call of `search` returns it.
+    - One appears in `folders`, and `matters(name, is_folder)` is true.
+    - `search`, which is called periodically, returns it.
+
+    It uses inotify, and also polls, since some file systems send no events. The most recently saved
+    files are polled most often. `likely` names the files most likely to change. They are polled
+    separately, so that a slow scan of all the files doesn't delay them.
     """
     end = time.monotonic() + seconds
     newest = sorted(before, key=lambda path: before[path] or _OUTDATED)[-_NEWEST_FILES:]
@@ -146,7 +148,10 @@ def settle(paths: Collection[Path], wake: threading.Event) -> None:
 
 
 def _poll(look: Callable[[], set[Path]]) -> tuple[set[Path], float]:
-    """Calls `look` once. Returns the changed files, and the seconds until the next poll."""
+    """Calls `look` to find changed files. Returns them, and the seconds until the next poll.
+
+    The longer `look` took, the longer the wait.
+    """
     started, cpu = time.perf_counter(), time.thread_time()
     different = look()
     busy, waited = time.thread_time() - cpu, time.perf_counter() - started
