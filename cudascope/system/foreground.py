@@ -60,10 +60,10 @@ def note_ending(ending: Ending) -> None:
 
 
 class _Witness:
-    """An idle process in our process group, used to tell if a signal went to the whole group.
+    """Detects whether a signal was sent to our whole process group, or only to cudascope.
 
-    A signal sent to the group has already reached the user's program, so it must not be forwarded
-    too.
+    It keeps an idle process in the group, and checks which signals that process receives. A signal
+    sent to the group has already reached the user's program, so it must not be forwarded.
     """
 
     def __init__(self) -> None:
@@ -97,11 +97,12 @@ def run_in_foreground(
     stdout_to_stderr: bool,
     timeout: float | None = None,
     on_signal: Callable[[int], None] = lambda _: None,
+    on_start: Callable[[], None] = lambda: None,
 ) -> int | None:
     """Runs a program. Returns its exit code, -n for signal n, or None after the timeout.
 
     Signals sent to cudascope are passed on to the program. `on_signal` is called with each signal's
-    number, and with 0 at the timeout.
+    number, and with 0 at the timeout. `on_start` is called once the program has started.
     """
     prctl, received = ctypes.CDLL(None).prctl, list[int]()
     at_start = inherited()
@@ -141,6 +142,7 @@ def run_in_foreground(
             raise BadInputError(f"can't run {command[0]}: {error.strerror}") from None
         witness = _Witness()
         cleanup.callback(witness.close)
+        on_start()
         deadline = None if timeout is None else time.monotonic() + timeout
         while not _has_ended(child, _POLL_SECONDS) or received:
             if received:

@@ -1,9 +1,12 @@
-"""Runs a few compiles at once."""
+"""Overlaps slow work: a few compiles at once, or imports while a program runs."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from contextvars import copy_context
+from importlib import import_module
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -30,3 +33,14 @@ def in_parallel(
         return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def import_in_background(modules: Sequence[str]) -> None:
+    """Starts a thread that imports `modules`, so that a later import of them is instant."""
+
+    def import_all() -> None:
+        with suppress(Exception):  # the later import raises it again, where it can be reported
+            for name in modules:
+                import_module(name)
+
+    threading.Thread(target=import_all).start()

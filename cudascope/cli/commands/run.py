@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from cudascope.actions.report.once import TableReport, TableRequest
     from cudascope.model.launches.origin import Tool
 
+# Together these take about half a second to import, which the program's own run can hide.
+_REPORT_MODULES = "cudascope.gpu.devices", "cuda.bindings.runtime", "cudascope.render.program.run"
+_TABLE_MODULES = "cudascope.actions.program.kernels", "cudascope.cli.report_output"
+_CAPTURE_MODULES = ("cudascope.gpu.hook.saving",)
+_LOCATE_MODULES = "cuda.pathfinder", "cudascope.actions.program.locate", *_CAPTURE_MODULES
 _FOR_THE_TABLE = ("filter", "sort", "group", "baseline", "save_baseline", "fail_on")
 
 
@@ -116,7 +121,13 @@ def _run(
         if program.source is None and not shutil.which(program.command[0]):
             raise BadInputError(f"can't run {program.command[0]}, so it was not saved")
         output.save_and_tell(program=program, limits=limits, flags=project.flags)
-    streams = Attached(as_json, timeout, _say_what_is_running, _say_what_faulted)
+    needed_next = (
+        *(_CAPTURE_MODULES if wanted else ()),
+        *_REPORT_MODULES,
+        *(_TABLE_MODULES if kernels else ()),
+        *(_LOCATE_MODULES if locate else ()),
+    )
+    streams = Attached(as_json, timeout, _say_what_is_running, _say_what_faulted, needed_next)
 
     def watch() -> int:
         with Workbench(nvcc) as bench:

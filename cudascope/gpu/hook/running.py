@@ -31,6 +31,7 @@ from cudascope.model.problems import (
 from cudascope.model.sizes import MIB
 from cudascope.system import processes
 from cudascope.system.foreground import run_in_foreground
+from cudascope.system.parallel import import_in_background
 
 if TYPE_CHECKING:
     from cudascope.gpu.hook.capturing import Capturing
@@ -53,6 +54,7 @@ class Attached(Struct, frozen=True):
     on_interrupt: OnProcesses | None = None
     # Called from another thread if the program is still running _EXIT_SECONDS after a fault.
     on_outliving_a_fault: OnProcesses | None = None
+    modules_needed_next: tuple[str, ...] = ()  # imported while the program runs, to save time
 
 
 class Captured(Struct, frozen=True):
@@ -156,6 +158,7 @@ def _attached(
         stdout_to_stderr=how.stdout_to_stderr,
         timeout=how.timeout,
         on_signal=on_signal,
+        on_start=lambda: import_in_background(how.modules_needed_next),
     )
     if code is None:
         _end_gpu_processes(records)
