@@ -3,8 +3,15 @@
 from rich.text import Text
 
 
+def duration(milliseconds: float) -> str:
+    """Formats a measured time with enough digits to compare two close variants."""
+    if milliseconds >= 1:
+        return f"{milliseconds:,.2f} ms"
+    return f"{milliseconds * 1000:.{2 if milliseconds < 0.01 else 1}f} us"
+
+
 def short_time(milliseconds: float) -> str:
-    """Formats a time with about three digits and a unit, in at most seven characters."""
+    """Formats a time for a narrow column: about three digits and a unit, in seven characters."""
     ms = milliseconds
     amount, unit = (ms * 1000, "us") if ms < 1 else (ms, "ms") if ms < 1000 else (ms / 1000, "s")
     return f"{amount:.1f} {unit}" if amount < 99.95 else f"{amount:.0f} {unit}"

@@ -22,7 +22,7 @@ from cudascope.model.launches.launch import Launch
 from cudascope.model.launches.limits import LIMITS, Limits, describe_limits
 from cudascope.model.launches.program import join_command
 from cudascope.model.launches.run import Run
-from cudascope.model.launches.shape import Shape
+from cudascope.model.launches.shape import Shape, format_dim3
 from cudascope.model.launches.trial import Search
 from cudascope.model.sizes import format_size
 
@@ -127,8 +127,8 @@ def _sanitizer_step(launch: Launch) -> Fix | None:
         "--code": source.path != launch.capture and source.path,
         "--nvcc-flags": source.flags,
         "--launch-bounds": launch.launch_bounds,
-        "--grid": shape.grid != own.shape.grid and ",".join(map(str, shape.grid)),
-        "--block": shape.block != own.shape.block and ",".join(map(str, shape.block)),
+        "--grid": shape.grid != own.shape.grid and format_dim3(shape.grid),
+        "--block": shape.block != own.shape.block and format_dim3(shape.block),
         "--dynamic-shared": shape.dynamic_shared != own.shape.dynamic_shared
         and str(shape.dynamic_shared),
         **{LIMITS[key].flag: n for key, n in launch.limits.items() if n != own.limits.get(key)},

@@ -19,7 +19,7 @@ from cudascope.render.findings import KeyFor, indented, render_findings
 from cudascope.render.kernel.launched import fill_line
 from cudascope.render.kernel.verdicts import describe_verdict
 from cudascope.render.launch.capture import describe_numbers
-from cudascope.render.times import speed_words
+from cudascope.render.times import duration, speed_words
 from cudascope.render.words import counted
 
 if TYPE_CHECKING:
@@ -104,12 +104,6 @@ def error_lines(entry: ErrorEntry, where: str, *, brief: bool = False) -> Text:
 def why_no_context(code: int) -> str:
     why = _NO_CONTEXT.get(code, f"creating a context failed with {cuda_error(code).label}")
     return f"Nothing ran: {why}. See nvidia-smi, then try again."
-
-
-def duration(milliseconds: float) -> str:
-    if milliseconds >= 1:
-        return f"{milliseconds:,.2f} ms"
-    return f"{milliseconds * 1000:.{2 if milliseconds < 0.01 else 1}f} us"
 
 
 def failure(outcome: Outcome) -> str:

@@ -11,7 +11,8 @@ from cudascope.model.kernels.changes import spilled
 from cudascope.model.launches.arguments import Spec
 from cudascope.model.launches.shape import format_dim3
 from cudascope.render.kernel.columns import UNKNOWN
-from cudascope.render.launch.result import duration, failure, render_result, sharing_warning
+from cudascope.render.launch.result import failure, render_result, sharing_warning
+from cudascope.render.times import duration
 
 _MARKS = {
     "reference": ("✓ reference", "green"),

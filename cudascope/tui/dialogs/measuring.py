@@ -24,8 +24,9 @@ from cudascope.model.problems import BadInputError, stop_if_cancelled
 from cudascope.render.charts import bar
 from cudascope.render.kernel.what_if import render_what_if
 from cudascope.render.launch.largest import render_largest, value_line
-from cudascope.render.launch.result import duration, render_setup
+from cudascope.render.launch.result import render_setup
 from cudascope.render.launch.sweep import describe_variant, render_sweep
+from cudascope.render.times import duration
 from cudascope.tui.dialogs.copy import offer_exports
 from cudascope.tui.dialogs.picker import Picker
 from cudascope.tui.dialogs.prompt import Prompt

@@ -104,7 +104,7 @@ class HistoryPane(Pane):
     def redraw(self) -> None:
         if self.state.tab != "history":
             return
-        runs, version = self.state.history, self.state.code_version
+        runs = self.state.history
         names = min(_WIDEST_NAME, max([3, *(len(run.name) for run in runs)]))
         outcomes = max([7, *(len(run.outcome) + 2 for run in runs)])
 
@@ -113,7 +113,7 @@ class HistoryPane(Pane):
             name = Text(run.name)
             name.truncate(names, overflow="ellipsis", pad=True)
             outcome = f"{'✓' if run.ok else '✗'} {run.outcome}".ljust(outcomes)
-            is_old = run.code_version not in (None, version)
+            is_old = self.state.is_old(run.code_version)
             return Text.assemble(
                 ("▸" if run is self._marked else " ", "bold yellow"),
                 (f"{run.ended:%H:%M:%S}  ", "dim"),

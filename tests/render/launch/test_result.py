@@ -1,5 +1,6 @@
 from cudascope.model.launches.job import Output
-from cudascope.render.launch.result import duration, render_output, sharing_warning
+from cudascope.render.launch.result import render_output, sharing_warning
+from cudascope.render.times import duration
 
 
 def test_a_duration_keeps_about_three_digits():
