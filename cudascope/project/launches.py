@@ -112,7 +112,10 @@ def _as_text(values: dict[str, _Value]) -> dict[str, str]:
 
 
 def _with_files(arguments: dict[str, str], moved: Callable[[str], str]) -> dict[str, str]:
-    """Returns the arguments, with the function `moved` applied to the path of each .npy file."""
+    """Returns the kernel arguments with each .npy path replaced by `moved(path)`.
+
+    Paths that start with ~ are left as they are.
+    """
     specs = {name: Spec.parse(text) for name, text in arguments.items()}
     return arguments | {
         name: str(replace(spec, value=moved(spec.value)))

@@ -96,10 +96,10 @@ def source_lines(file: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def is_toolkit_header(file: str) -> bool:
-    """Whether a file is one of CUDA's own headers.
+    """Whether a file is one of the CUDA toolkit's headers, going by its path.
 
-    A project may have a cuda/include folder too. If the folder exists here and has no
-    cuda_runtime.h, it is taken to be the project's.
+    A project may have a cuda/include folder of its own. So a folder that exists on this machine
+    counts only if it holds cuda_runtime.h or is under an nvidia/ folder.
     """
     found = _TOOLKIT_INCLUDE.match(file)
     if found is None:

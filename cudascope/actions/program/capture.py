@@ -35,7 +35,10 @@ class Taken(Struct, frozen=True):
 
 
 def wanted_launch(text: str, path: str) -> Wanted:
-    """Parses KERNEL[@N]. Raises if it is malformed, or a capture can't be written to `path`."""
+    """Parses the KERNEL[@N] of `--capture` into a request to save that launch at `path`.
+
+    Raises if the text is malformed, or a capture can't be written to `path`.
+    """
     kernel, _, count = text.strip().rpartition("@") if "@" in text else (text.strip(), "", "1")
     if not kernel or not re.fullmatch(r"[1-9][0-9]{0,17}", count):
         raise BadInputError(f"--capture {text}: write KERNEL, or KERNEL@N with N from 1")
@@ -88,7 +91,10 @@ def run_capturing(
 def take_capture(
     bench: Workbench, program: Program, limits: Limits, streams: Captured, wanted: Wanted
 ) -> Capture:
-    """Runs the program only as far as the wanted launch, and captures it. Raises if it can't."""
+    """Runs the program until the wanted launch is captured, and returns the capture.
+
+    Raises ProblemError if nothing was captured.
+    """
     _, taken = run_capturing(bench, program, limits, streams, replace(wanted, stop=True))
     if taken.capture is None:
         raise ProblemError(taken.why_none)

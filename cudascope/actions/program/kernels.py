@@ -29,7 +29,7 @@ class _Seen(Struct):
 def launched_kernels(
     processes: Sequence[ProcessRecord], built: Sequence[Kernel] = ()
 ) -> tuple[Kernel, ...]:
-    """Returns the kernels that `processes` launched, with their counts and times in `use`.
+    """Returns the kernels that `processes` launched, with launch counts and times in `Kernel.use`.
 
     A kernel gets one entry for each GPU model, summed over the processes. If the program is a .cu
     file, `built` holds its kernels as compiled without the probes.
@@ -66,7 +66,10 @@ def launched_kernels(
 
 
 def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
-    """Returns the `launched` kernels, each with `use.before` set to its match in `earlier`."""
+    """Links each `launched` kernel to the same kernel in an `earlier` run, for comparison.
+
+    Returns copies of the kernels, with the earlier one, or None, in `use.before`.
+    """
     baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
     olds = [baseline.counterpart(kernel) for kernel in launched]
     unchanged = {
@@ -83,9 +86,9 @@ def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tupl
 
 
 def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
-    """Returns a run's kernels, for the next run to compare its times with.
+    """Returns the kernels to use as the timing baseline for the next run.
 
-    A kernel that this run didn't time is replaced by its record from the previous run, if any.
+    They are this run's kernels, except that an untimed one falls back on its previous record.
     """
     return [
         each.use.before if each.use and each.use.before and not each.use.launch_ms else each
@@ -94,7 +97,7 @@ def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
 
 
 def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
-    """Returns how a launched kernel's figures have changed since the program's previous run.
+    """Returns the change in a kernel's registers and other figures since the previous run.
 
     Returns None if the figures come from a build, since those are compared with the previous build.
     """
@@ -152,11 +155,11 @@ def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
 
 
 def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[Kernel]:
-    """Returns the `launched` kernels marked as out of date, because the code has been rebuilt.
+    """Returns the last run's `launched` kernels marked as stale, after a rebuild gave new `rows`.
 
-    Their launch counts and errors are cleared, but their shapes and times are kept. If a kernel's
-    registers or shared memory differ in the new `rows`, its old figures are cleared too, so that it
-    still matches its row.
+    Each keeps its typical shape and its times, and loses its launch counts and error. If the
+    rebuild changed its registers or shared memory, those are cleared too, so that `with_launched`
+    still pairs it with its row.
     """
     built: dict[str, list[Kernel]] = defaultdict(list)
     for row in rows:

@@ -15,7 +15,11 @@ def find_program(
     given: ProjectOptions,
     notify: Notify,
 ) -> tuple[Program, ProjectOptions]:
-    """Returns the program, and `given` with the saved flags and limits added."""
+    """Returns the program to run and its options.
+
+    The program is `file` or `command`, or else the one saved in cudascope.toml. The options are
+    `given`, plus the flags and limits saved there.
+    """
     saved = load_settings()
     if file is None and not command:
         if saved.program is None:

@@ -40,7 +40,7 @@ class RunResult(Struct, frozen=True):
         return self.processes[0].record.culprit if self.processes else None
 
     def failure_of(self, kernel: Kernel) -> Literal["fault", "stop"] | None:
-        """Says how `kernel` ended the run: "fault", or "stop" if the run was stopped while it ran.
+        """Returns "fault" if `kernel` faulted, or "stop" if the run was stopped while it ran.
 
         Returns None if the kernel is not to blame, or never ran.
         """
@@ -85,10 +85,10 @@ def run_program(
     kernels: bool = False,
     wanted: "Wanted | None" = None,
 ) -> RunResult:
-    """Runs the program once and judges the run.
+    """Runs the program once, and returns the run with its findings.
 
-    With `kernels`, each process also lists what it launched, with figures and GPU times. With
-    `wanted`, that launch is captured on the way.
+    If `kernels` is set, the result also lists the kernels launched, with figures and GPU times. If
+    `wanted` is given, that launch is captured during the run.
     """
     if wanted:
         from cudascope.actions.program.capture import run_capturing  # most runs capture nothing

@@ -38,7 +38,7 @@ class Passed(Struct, frozen=True):
 
 
 def read_passed(path: Path) -> dict[int, Passed]:
-    """Reads the hook's file of arguments for unfinished launches, keyed by launch number."""
+    """Reads the arguments that the hook saved for each unfinished launch, by launch number."""
     found = {}
     for line in path.read_text().split("\n")[:-1] if path.exists() else ():
         with suppress(TypeError, ValueError):  # they were overwritten, or the line was cut
@@ -72,8 +72,8 @@ def with_values(
 ) -> tuple[PassedArgument, ...]:
     """Decodes the value of each parameter or struct member in `members` from the launch's bytes.
 
-    A pointer also gets a description of the memory that it points to. If that memory was freed,
-    `line_of` turns the number of the host stack that freed it into the user's source line.
+    A pointer also gets a description of the memory that it points to, including where that memory
+    was freed, if it was. `line_of` returns the user's source line for a host stack's id.
     """
     arguments = []
     for member in members:

@@ -1,4 +1,4 @@
-"""Picks the launch to capture, from those that a running program's hook offers."""
+"""Picks the launch to capture, as the hook pauses a running program at each candidate."""
 
 import mmap
 import os
@@ -44,9 +44,9 @@ class Wanted(Struct, frozen=True, kw_only=True):
 class Capturing:
     """Captures the launch that the user asked for, during one run of a program.
 
-    If a kernel's name matches the user's text only in part, its launch is saved to a draft file.
-    The draft becomes the capture at the end of the run, unless a kernel with the exact name was
-    launched.
+    An exact match for the kernel's name beats a partial one, but may come later in the run. So a
+    partial match is saved to a draft file, which becomes the capture only if no exact match
+    follows.
     """
 
     def __init__(self, wanted: Wanted, program: str) -> None:
@@ -116,10 +116,10 @@ class Capturing:
                 held.go_on(wanted.from_launch)
 
     def _note_launch(self, symbol: str, match: int, count: int) -> bool:
-        """Notes a launch that the hook offers, and returns whether its kernel is still a candidate.
+        """Records a paused launch, and returns whether its kernel is still a candidate for capture.
 
-        `match` says how well the kernel's name matches the wanted one. `count` is how many launches
-        with such a match the process has made.
+        `match` is _NO_MATCH, _PART or _WHOLE, for how well the kernel's name matches the requested
+        one. `count` is the process's number of launches so far with that `match`.
         """
         with self._lock:
             self._kernels[symbol] = None
@@ -131,10 +131,10 @@ class Capturing:
             return True
 
     def _take_turn(self, match: int) -> bool:
-        """Claims the right to save a capture, which only one of the program's processes may hold.
+        """Tries to become the one process that is saving a capture, and returns whether it did.
 
-        Returns False if another process is saving, or a launch whose name matches at least as well
-        has already been tried.
+        It fails if another process is saving, or if a capture has already been attempted for an
+        equal or better name match.
         """
         with self._lock:
             if self._is_saving or match <= self._tried_match:

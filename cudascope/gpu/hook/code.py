@@ -1,4 +1,7 @@
-"""Describes the kernels that a process ran, with their figures from before probes were added."""
+"""Looks up the registers, spills and other figures of the kernels that a process ran.
+
+The figures are those of the original code, without the probes.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,7 +34,7 @@ class ProcessCode:
         self._cubins = LoadedKernels()
 
     def as_loaded(self, loaded: LoadedKernel, log: Log) -> Kernel:
-        """Returns the kernel with the driver's figures, without reading any cubin."""
+        """Returns the kernel with only the figures that the driver reports. It reads no cubin."""
         figures, device = loaded.figures, log.devices.get(loaded.device)
         if figures.registers < 0 or device is None:
             return Kernel(loaded.symbol)
@@ -64,9 +67,9 @@ class ProcessCode:
         return self._read(log).described(kernel, loaded.cubins_before, Path(log.executable))
 
     def as_refused(self, loaded: LoadedKernel, log: Log) -> Kernel:
-        """Describes a kernel whose launch was refused.
+        """Returns the kernel with the driver's figures, for explaining a refused launch.
 
-        It has the driver's figures, plus those that only the compiler reports, such as spills.
+        Figures that the driver does not report, such as spills, come from the compiler.
         """
         compiled = self.as_compiled(loaded, log)
         names = ("arch", "spill_stores", "spill_loads", "callees", "barriers", "constant")
@@ -112,9 +115,10 @@ class ProcessCode:
 
 
 def as_launched(loaded: LoadedKernel, shape: Shape, log: Log) -> tuple[Shape, Conditions]:
-    """Returns a launch's shape and conditions, given the program's cudaFuncSetAttribute calls.
+    """Applies the attributes that the program set with cudaFuncSetAttribute to a launch.
 
-    Those calls can raise the limit on dynamic shared memory, and allow non-portable cluster sizes.
+    Returns `shape` with its opt-in to extra shared memory filled in, and `Conditions` with the
+    kernel's dynamic shared memory limit and whether it allows non-portable cluster sizes.
     """
     figures, device = loaded.figures, log.devices.get(loaded.device)
     if figures.registers < 0 or device is None:

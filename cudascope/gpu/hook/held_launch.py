@@ -64,7 +64,7 @@ class HeldLaunches:
         self._send(RequestKind.PASS, offer_from)
 
     def describe(self) -> Description:
-        """Returns the paused launch's shape and arguments, and the current limits and memory.
+        """Returns the paused launch's shape and arguments, and the CUDA limits and allocations.
 
         The hook first waits for the program's earlier GPU work to finish.
         """

@@ -15,7 +15,7 @@ WINDOW_BYTES = 8 << 20  # how much memory a capture copies at a time
 
 
 class WorkKind(IntEnum):
-    """The kinds of operation in a stream. The C names have a suffix: KERNEL is KERNEL_WORK."""
+    """The kinds of operation in a CUDA stream. In C, KERNEL is named KERNEL_WORK, and so on."""
 
     NO = 0  # the driver refused it
     KERNEL = 1
@@ -30,7 +30,7 @@ class WorkKind(IntEnum):
 class RequestKind(IntEnum):
     """The requests that Python can send to a hook that has paused at a launch (c/captures.c).
 
-    The C names have a suffix: PASS is PASS_REQUEST.
+    In C, PASS is named PASS_REQUEST, and so on.
     """
 
     NO = 0
@@ -56,7 +56,10 @@ class Shape(Structure):
 
 
 class Work(Structure):
-    """One operation in a stream. Kernels, graphs and stacks are numbered from 1; 0 means none."""
+    """One operation in a CUDA stream, such as a launch or a copy.
+
+    Its ids for a kernel, a graph and a host stack start at 1, and 0 means none.
+    """
 
     _fields_ = (
         ("number", c_uint64),  # a launch's number; for other work, the launches so far

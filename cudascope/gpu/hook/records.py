@@ -79,6 +79,7 @@ class Records:
         """Takes a snapshot of each process's unfinished GPU work, as the program is told to stop.
 
         Reading it later would be too late, since that work may finish before the process exits.
+        Unless `is_final`, a snapshot with no unfinished work does not replace an earlier one.
         """
         for path in self.folder.glob("*.totals"):
             totals = Totals.read(path)
@@ -183,18 +184,15 @@ class _Process(Struct, frozen=True):
         return next(reversed(self.log.devices), 0)
 
     def _gpu_if_several(self, device: int) -> tuple[Gpu | None, int | None]:
-        """Returns the GPU numbered `device`, and that number, if the process used several GPUs.
-
-        Otherwise returns (None, None).
-        """
+        """Returns (GPU, device index) for `device`, or (None, None) if the process used one GPU."""
         if len(self.log.devices) < 2 or device not in self.log.devices:
             return None, None
         return self.log.devices[device].gpu, device
 
     def _origin(self, stack: int, symbol: str | None = None) -> tuple[HostStack, Origin]:
-        """Returns the host stack numbered `stack`, and its source lines.
+        """Returns the host stack with the id `stack`, and its source lines.
 
-        Both are empty in a quick read, when `self.explained` is false.
+        Both are empty for `Records.so_far`, which skips this slow lookup.
         """
         host = self.log.stacks[stack] if self.explained else HostStack()
         return host, origin_of(host, symbol) if self.explained else Origin()
@@ -346,6 +344,9 @@ class _Process(Struct, frozen=True):
 
 
 def _lacks_stack_probe(built: Build) -> bool:
-    """Whether a kernel's stack is unbounded, but its PTX is too old for the stack probe."""
+    """Whether stack depth needs measuring, but the build's PTX version is too old for that.
+
+    It needs measuring if the compiler could not bound some kernel's stack size.
+    """
     needed = any(kernel.unbounded_stack for kernel in built.report.kernels)
     return needed and built.module is not None and not can_measure_stack(built.module)

@@ -152,8 +152,8 @@ class Saver:
     def _limits(self, asked: Limits) -> Limits:
         """Returns the CUDA limits to store in the capture, with their current values.
 
-        They are those that the user or the program set, and the stack limit if it is not the
-        default.
+        A limit is stored if the user (`asked`) or the program set it. The stack limit is also
+        stored whenever it differs from the default.
         """
         now, were_set = self._seen.limits, {*asked, *self._log.own_limits}
         if now.get("stack") != LIMITS["stack"].usual_default:

@@ -76,11 +76,11 @@ class Stacks:
         return tuple(takewhile(lambda at: not _named(at[0], ("python", "libpython")), outside))
 
     def _python(self, number: int) -> tuple[tuple[SourceLine, ...], int]:
-        """Returns a Python stack's frames, and the number of a related stack, or 0 for none.
+        """Returns a Python stack's frames, and the id of a stack on another thread, or 0 for none.
 
-        The related stacks help to find who called `backward()`. For PyTorch's autograd thread, it
-        is the stack of the last Python thread to use CUDA. That stack in turn refers to the stack
-        of the thread that used CUDA before it.
+        PyTorch runs `backward()` on its autograd thread, whose frames don't show the caller. So
+        that thread's stack links to the last Python thread that used CUDA, which in turn links to
+        the one before it. The caller is looked for in those two.
         """
         (caller, *places), _ = self._lines.get(("python", str(number)), (["0"], ()))
         frames = (self._frame(*each.split(":")) for each in places)
