@@ -27,11 +27,13 @@ class Saves:
         self._digests: Mapping[Path, int | None] = {}
         self._last: tuple[Trace, int, Set[Path]] | None = None
         self._pending: set[Path] = set()
+        self._is_due = False  # a build was announced, so it must start
         self._unexplained: set[Path] = set()
 
     def note_start(self) -> None:
         """Marks the pending saves as seen, since the build that starts now will cover them."""
         self._stamps.update(watch.stamps(self._pending))
+        self._is_due = False
 
     def note_build(
         self, trace: Trace, started_ns: int, digests: Mapping[Path, int | None], outdated: Set[Path]
@@ -43,12 +45,18 @@ class Saves:
         """
         self._last, self._digests = (trace, started_ns, outdated), digests
 
+    def came_during_build(self) -> bool:
+        """Whether the user saved a file while the last build ran. If so, `wait` returns at once."""
+        self._find_pending()
+        written = self._history.written() if self._pending else {}
+        self._is_due = any(str(path) not in written for path in self._pending)
+        return self._is_due
+
     def wait(self, wake: threading.Event) -> None:
         """Blocks until the user saves a file that the build depends on, or `wake` is set."""
-        if self._last:
-            self._pending, self._last = self._saved_during(*self._last), None
+        self._find_pending()
         while not wake.is_set():
-            if self._not_by_builds(self._pending, wake):
+            if self._is_due or self._not_by_builds(self._pending, wake):
                 return
             self._pending = set(filter(self._has_new_contents, self._changes(math.inf, wake)))
             end = time.monotonic() + _LONGEST_BURST
@@ -58,6 +66,10 @@ class Saves:
                 self._pending |= more
         # The build that was asked for covers any save that has not been noticed yet.
         self._stamps.update(watch.stamps(self._stamps))
+
+    def _find_pending(self) -> None:
+        if self._last:
+            self._pending, self._last = self._saved_during(*self._last), None
 
     def _changes(self, seconds: float, wake: threading.Event) -> set[Path]:
         """Waits up to `seconds`, and returns the watched files that changed and any new sources."""

@@ -146,9 +146,10 @@ class ReportUpdates:
         """Puts an update in the state and shows it, unless a newer one is on its way."""
         if update is self._newest and not self._closed:
             new_builds, self._delivered = update.builds - self._delivered.builds, update
+            snapshot = update.snapshot
             self._state.note_report(
-                update.snapshot,
-                building=update.snapshot.activity in _BUILD_ACTIVITIES,
+                snapshot,
+                building=snapshot.activity in _BUILD_ACTIVITIES or snapshot.rebuild_follows,
                 new_builds=new_builds,
                 seconds=self._build_seconds,
             )

@@ -43,7 +43,7 @@ class State:
     sources: list[Source] = field(default_factory=list)
     report: Snapshot = field(default_factory=Snapshot)
     finished_reports: int = 0  # goes up whenever a build or a reading ends with a new report
-    building: bool = False  # a compiler or the user's build command is running
+    building: bool = False  # a compiler or the user's build command is running, or about to
     code_version: int = 0  # goes up when a build of the user's code starts, or the code is edited
     built_version: int = 0  # catches up with `code_version` when that build ends, well or not
     build_seconds: float | None = None  # how long the last build took

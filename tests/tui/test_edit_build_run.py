@@ -3,11 +3,13 @@
 import shlex
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from cudascope.actions.settings import load_settings
+from cudascope.builds.saves import Saves
 from cudascope.model.launches.program import Program, as_typed, typed_command
 from cudascope.tui import editor
 from tests.replay.program import command
@@ -68,6 +70,27 @@ async def test_tuning_and_the_sanitizer_wait_for_the_build(
         gate.mkdir()
         await user.sees(dialog)
         assert not user.app.state.history
+
+
+@drives
+async def test_a_queued_run_skips_a_build_that_a_save_has_outdated(
+    bench, replayed_gpu, replayed_hook, tmp_path_factory, monkeypatch
+):
+    wait = Saves.wait  # slowed, as on NFS, so that the screen sees the gap between the two builds
+    monkeypatch.setattr(Saves, "wait", lambda *given: (time.sleep(0.3), wait(*given)))
+    outside = tmp_path_factory.mktemp("outside")
+    gate, built, runs = outside / "gate", outside / "built", outside / "runs"
+    Path("main.cu").write_text("first")
+    build = 'cat main.cu > "$1"; until [ -e "$0" ]; do sleep 0.02; done'
+    async with opened(bench, command=("sh", "-c", build, str(gate), str(built))) as user:
+        await user.until(lambda: built.exists() and built.read_text() == "first")
+        Path("main.cu").write_text("second")
+        await types(user, "P", f"cat {built} >> {runs}")
+        await user.press("enter")
+        await user.sees("waiting for the build", "launch")
+        gate.mkdir()
+        await user.sees("Exit code 0", "launch")
+        assert runs.read_text() == "second" and not user.reads("Old result")
 
 
 @drives

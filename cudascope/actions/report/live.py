@@ -93,7 +93,8 @@ class LiveReport:
                     publish(snapshot)
             except (ProblemError, OSError) as problem:
                 error = Diagnostic("error", str(problem))
-                publish(replace(follower.latest, diagnostics=(error,), failed=True, activity=None))
+                ended = replace(follower.latest, activity=None, rebuild_follows=False)
+                publish(replace(ended, diagnostics=(error,), failed=True))
             except Exception as error:
                 if not self._closed:
                     self._crashed(error)

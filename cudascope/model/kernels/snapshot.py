@@ -14,6 +14,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     progress: float | None = None  # from 0 to 1, where the end is known
     output: str = ""  # the end of what a build printed
     continues: bool = False  # it adds to the last snapshot, and is not a new build
+    rebuild_follows: bool = False  # a file was saved during this build, so its output is outdated
     may_be_partial: bool = False  # a kernel with no row may exist, and just not have been compiled
 
 
@@ -27,6 +28,7 @@ def merge(snapshots: list[Snapshot]) -> Snapshot:
         tools=tuple(dict.fromkeys(tool for each in snapshots for tool in each.tools)),
         failed=any(each.failed for each in snapshots),
         may_be_partial=any(each.may_be_partial for each in snapshots),
+        rebuild_follows=any(each.rebuild_follows for each in snapshots),
         activity=busy.activity,
         progress=busy.progress,
         output="".join(each.output for each in snapshots),

@@ -93,6 +93,7 @@ class BuildFeed:
             failed=exit_code != 0,
             output=run.tail.text,
             may_be_partial=bool(self._only_logged),
+            rebuild_follows=not self._attached and self._saves.came_during_build(),
         )
 
     def wait(self, wake: threading.Event) -> None:
