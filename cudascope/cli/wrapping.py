@@ -13,13 +13,13 @@ from cudascope.system.foreground import Ending, noting_endings, run_in_foregroun
 def wrap(
     watch: Callable[[], int], program: Program, streams: Attached, *, keep: bool, as_json: bool
 ) -> int:
-    """Calls `watch`, which runs and diagnoses the program, and returns the exit code for `run`.
+    """Calls `watch` to run and diagnose the program, and returns the exit code for `run`.
 
-    That is normally the code that `watch` returns. If signal n killed the program, other than
-    through --timeout, the result is -n.
+    It normally returns `watch`'s result. It returns the program's own status instead if `keep`
+    (--keep-exit-code) is set, or if a signal killed the program. As in `subprocess`, -n means
+    signal n. A kill by --timeout doesn't count as a signal.
 
-    With `keep` (--keep-exit-code), the result is always the program's own exit code. In that mode,
-    if cudascope can't watch the program, it runs the program without the hook.
+    With `keep`, a program that can't be watched is run without the hook, unless it is a .cu file.
     """
     with noting_endings() as endings:
         try:

@@ -37,10 +37,10 @@ class Stacks:
 
     @cached_property
     def _lines(self) -> dict[tuple[str, str], tuple[list[str], list[Segment]]]:
-        """The parsed lines of the stacks file, keyed by their first two fields: kind and id.
+        """Parses the stacks file into {(kind, id): (remaining fields, segments)}.
 
-        Each value has the line's other fields, and the address ranges of the binaries that were
-        loaded when the line was written.
+        A key looks like ("native", "3") or ("python", "7"). The segments say where each binary was
+        loaded when that entry was written, so that an address can be traced to its binary.
         """
         found, segments, last_kind = {}, list[Segment](), ""
         text = self._path.read_text("utf-8", "surrogateescape") if self._path.exists() else ""

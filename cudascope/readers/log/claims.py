@@ -28,10 +28,10 @@ class Claims(Generic[Owner]):
         self.waiting += 1
 
     def withdraw(self, owner: Owner) -> None:
-        """Stops expecting a line of figures for the function `owner`, because the log skipped it.
+        """Cancels `expect(owner)`, for a function whose stack-frame line is missing from the log.
 
-        Otherwise the next function's line would be paired with `owner`. The call has no effect
-        while several functions are waiting.
+        This stops the next function's line from being paired with `owner`. It does nothing unless
+        `owner` is the only function still waiting for its line.
         """
         if self.waiting == 1 and self._agreed and len(self._owners) == 1 and owner in self._owners:
             self._reset()
