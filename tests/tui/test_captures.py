@@ -154,3 +154,27 @@ async def test_a_save_during_a_build_does_not_wait_for_it(bench, replayed_gpu, t
         await user.until(lambda: state.code_version > version)
         assert state.building
         gate.touch()
+
+
+@pytest.mark.nvcc
+@drives
+async def test_parameters_changed_during_a_build_ask_for_a_new_capture(
+    bench, replayed_gpu, tmp_path_factory
+):
+    gate = tmp_path_factory.mktemp("outside") / "gate"
+    gate.touch()
+    shutil.copy(PROGRAMS / "small_capture.cu", ".")
+    build = 'nvcc -arch=sm_90 -cubin small_capture.cu && until [ -e "$0" ]; do sleep 0.02; done'
+    async with opened(bench, STORED, command=("sh", "-c", build, str(gate))) as user:
+        state, pane = user.app.state, user.app.panes["launch"]
+        await user.until(lambda: state.launch and state.launch.source.path.endswith(".cu"))
+        await user.built()
+        await user.until(lambda: pane._forecast.prediction)
+        gate.unlink()
+        await user.press("R")
+        await user.until(lambda: state.building)
+        edit("small_capture.cu", "float by", "double by")
+        await user.press("4", "enter")
+        await user.sees("The parameters of scale have changed")
+        assert pane.has_stale_capture and not user.reads("Enter replays it")
+        gate.touch()

@@ -428,6 +428,8 @@ class LaunchPane(RunnerPane):
         self.state.update(last_run=None)
         self.resume()
         self.redraw()
+        if chosen == self.state.launch:
+            self._forecast.note_launch_problem(problem)
 
     def redraw(self) -> None:
         chosen = self.state.launch

@@ -69,6 +69,15 @@ class Forecast:
                 self._failed,
             )
 
+    def note_launch_problem(self, problem: ProblemError) -> None:
+        """Marks the capture as outdated if its replay found that the kernel's parameters changed.
+
+        A replay can find that first, since a prediction is renewed only when a build ends.
+        """
+        if isinstance(problem, ParametersChangedError):
+            self._failed(problem)
+            self.refresh()  # replaces any prediction of older code that is under way
+
     def _signature_read(self, chosen: Launch, parameters: tuple[Parameter, ...]) -> None:
         """Stores the kernel's parameters, and starts predicting the launch.
 
