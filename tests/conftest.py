@@ -106,6 +106,8 @@ def _shared_compiles(request, monkeypatch, compile_store):
     if not request.node.get_closest_marker("compiles_anew"):
         shared_compiles.share_cuda_compiles(monkeypatch, compile_store)
         monkeypatch.setenv("SHARED_COMPILES", str(compile_store.folder))  # for replay/machine.py
+        if not request.node.get_closest_marker("gpu"):
+            shared_compiles.share_disassemblies(monkeypatch, compile_store)
 
 
 @pytest.fixture

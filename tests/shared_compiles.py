@@ -1,6 +1,7 @@
 """Runs each distinct compile once in a test run, and hands its result to the other tests.
 
-The real compiler makes every result. A test marked `compiles_anew` shares no compile of CUDA code.
+The real compiler makes every result. A test marked `compiles_anew` shares no compile of CUDA code,
+and no disassembly.
 """
 
 import fcntl
@@ -10,6 +11,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+from cudascope.compiler import disassembly
 from cudascope.compiler.includes import included_files
 from cudascope.compiler.nvcc import Nvcc
 from cudascope.compiler.nvrtc import Nvrtc
@@ -84,6 +86,16 @@ def share_cuda_compiles(monkeypatch, store):
 
     share(Nvrtc)
     share(Nvcc)
+
+
+def share_disassemblies(monkeypatch, store):
+    real = disassembly._disassemble
+
+    def disassemble_once(cubin, indices):
+        inputs = (contents(cubin), indices, shutil.which("nvdisasm"))
+        return store.once(inputs, lambda: real(cubin, indices))
+
+    monkeypatch.setattr(disassembly, "_disassemble", disassemble_once)
 
 
 def share_c_libraries(monkeypatch, store):

@@ -17,8 +17,16 @@ from tests.diagnosis.pasted.texts import (
     noise,
 )
 
-NOISE = noise(4000)
+NOISE = noise(MOST_COUNTED + 100)
 alone_and_buried = pytest.mark.parametrize("around", ["", NOISE], ids=["alone", "buried"])
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Puts what follows NOISE in a later piece of the text, as in a log four times as long."""
+    piece = 16 * MARGIN
+    assert len(NOISE) > piece
+    monkeypatch.setattr("cudascope.actions.explain._PIECE", piece)
 
 
 def codes(text):
@@ -30,6 +38,7 @@ def roles(text):
 
 
 @alone_and_buried
+@pytest.mark.usefixtures("small_pieces")
 @pytest.mark.parametrize("form", WITH_A_CODE)
 def test_each_form_gives_its_code_and_no_other(form, around):
     text, code = WITH_A_CODE[form]
@@ -37,6 +46,7 @@ def test_each_form_gives_its_code_and_no_other(form, around):
 
 
 @alone_and_buried
+@pytest.mark.usefixtures("small_pieces")
 @pytest.mark.parametrize("form", WITH_A_CAUSE)
 def test_each_form_with_no_code_gives_its_cause(form, around):
     text, cause, words = WITH_A_CAUSE[form]
@@ -47,10 +57,18 @@ def test_each_form_with_no_code_gives_its_cause(form, around):
 
 
 @alone_and_buried
+@pytest.mark.usefixtures("small_pieces")
 @pytest.mark.parametrize("text", WITH_NONE)
 def test_other_software_gives_none(text, around):
     with pytest.raises(NoneFoundError, match="none found"):
         explain(f"{around}{text}\n{around}")
+
+
+def test_an_error_is_found_between_pieces_of_the_usual_size():
+    around = noise(4000)
+    assert codes(f"{around}CUDA error: misaligned address\n{around}") == [716]
+    with pytest.raises(NoneFoundError, match="none found"):
+        explain(around * 2)
 
 
 @pytest.mark.parametrize("text", ONLY_A_GUESS)
