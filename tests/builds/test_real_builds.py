@@ -16,6 +16,9 @@ pytestmark = pytest.mark.nvcc
 
 TILE, WIDE, CALLER = "_Z4tilePf", "_Z4widePfi", "_Z6callerPfi"
 
+# Half precision and NVTX are a third of what CUB includes, and the kernel uses neither.
+LEAN_CUB = "#define CCCL_DISABLE_FP16_SUPPORT\n#define CCCL_DISABLE_NVTX\n#define NVTX_DISABLE\n"
+
 
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path, monkeypatch):
@@ -47,7 +50,8 @@ def without(rows, *symbols):
 
 
 @needs("make")
-def test_parallel_make_with_two_architectures_and_cub(tmp_path):
+def test_parallel_make_with_two_architectures_and_cub(tmp_path, monkeypatch):
+    monkeypatch.setattr(projects, "CUB_KERNEL", LEAN_CUB + projects.CUB_KERNEL)
     serial = serial_kernels(tmp_path / "serial", cub=True)
     assert any(kernel.spill_stores for kernel in serial)
     assert any(kernel.callees for kernel in serial)
