@@ -61,6 +61,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.xdist_group("gpu"))
+    # These are short and never wait, so as the last tests they keep every core busy to the end.
+    items.sort(key=lambda item: item.nodeid.startswith("tests/diagnosis/"))
 
 
 def pytest_runtest_setup(item):
