@@ -61,6 +61,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.xdist_group("gpu"))
+    # These are short and never wait, so as the last tests they keep every core busy to the end.
+    items.sort(key=lambda item: item.nodeid.startswith("tests/diagnosis/"))
 
 
 def pytest_runtest_setup(item):
@@ -106,6 +108,8 @@ def _shared_compiles(request, monkeypatch, compile_store):
     if not request.node.get_closest_marker("compiles_anew"):
         shared_compiles.share_cuda_compiles(monkeypatch, compile_store)
         monkeypatch.setenv("SHARED_COMPILES", str(compile_store.folder))  # for replay/machine.py
+        if not request.node.get_closest_marker("gpu"):
+            shared_compiles.share_disassemblies(monkeypatch, compile_store)
 
 
 @pytest.fixture
