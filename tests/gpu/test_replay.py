@@ -165,7 +165,9 @@ def test_a_profile_of_a_replay_has_throughputs_and_the_hottest_line(cli, capture
     if not shutil.which("ncu"):
         pytest.skip("needs Nsight Compute")
     profile = replayed(cli, capture("twice", "--", program, "plain"), "--profile")["profile"]
-    assert profile["memory"] > profile["compute"] > 0 and 0 < profile["occupancy"] <= 1
+    # Whether memory or compute is busier depends on the card's bandwidth.
+    assert 0 < profile["dram"] <= profile["memory"] < 1 and 0 < profile["compute"] < 1
+    assert 0 < profile["occupancy"] <= 1
     assert profile["stall"]["reason"] == "long_scoreboard" and Path(profile["report"]).exists()
     assert text_at(profile["hottest"][0]["source"]) == "the doubling"
 
