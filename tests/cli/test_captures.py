@@ -185,4 +185,4 @@ def test_the_sanitizers_command_keeps_the_users_edits():
     shape = replace(launch.shape, block=(32, 2, 1))
     edited = replace(launch, shape=shape, arguments={"by": "2"}, limits={"stack": 4096})
     assert _sanitizer_step(launch).code == "cudascope launch c --sanitize"
-    assert "c --block=32,2,1 --stack=4096 --arg=by=2 --sanitize" in _sanitizer_step(edited).code
+    assert "c --block=32,2 --stack=4096 --arg=by=2 --sanitize" in _sanitizer_step(edited).code

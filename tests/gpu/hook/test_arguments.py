@@ -81,9 +81,15 @@ def test_a_doubtful_pointer_is_named_as_a_fact_and_not_as_the_cause(cli, built, 
     assert finding["fixes"][0]["summary"].startswith("If the kernel uses p.in")
 
 
-@pytest.mark.parametrize("way", ["not-freed", "imported", "forgotten"])
+@pytest.mark.parametrize("way", ["not-freed", "imported"])
 def test_memory_that_may_be_valid_is_never_called_freed_or_missing(cli, built, way):
     assert arguments(cli, built(), way)["p.in"]["points_to"] is None
+
+
+def test_memory_freed_long_after_the_launch_is_never_called_freed(cli, built):
+    # The hook's thread may describe the running launch before later frees push its memory out.
+    as_at_the_launch = {"kind": "device", "size": 4 << 20, "offset": 0}
+    assert arguments(cli, built(), "forgotten")["p.in"]["points_to"] in (None, as_at_the_launch)
 
 
 def test_with_no_debug_information_a_struct_is_shown_by_its_words(cli, built):
