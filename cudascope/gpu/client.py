@@ -36,7 +36,6 @@ class _Process:
                 stdout=subprocess.DEVNULL,
                 stderr=self._stderr,
                 start_new_session=True,  # Ctrl+C is the parent's to handle
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy starts a thread per core
             )
         self.pid = self._child.pid
         self.reserved: object = None  # `Job.addresses` of the capture that it was started for

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from cudascope.gpu.worker import buffers
+from cudascope.gpu import buffers
 from cudascope.model.launches.arguments import Buffer, resolve
 from cudascope.model.launches.shape import Shape
 from cudascope.model.problems import BadInputError

@@ -65,7 +65,7 @@ def contents_of(path: str, arguments: Sequence[Argument] = ()) -> Contents:
 def _summary(path: str, capture: Capture, part: Part) -> BufferSummary:
     import numpy as np  # slow to import
 
-    from cudascope.gpu.worker.buffers import as_numbers
+    from cudascope.gpu.buffers import as_numbers
 
     file, block, kind = Span.of_file(Path(path)), capture.blocks[part.block], part.type or "u8"
     changed = nans = infinities = 0

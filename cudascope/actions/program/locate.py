@@ -17,7 +17,7 @@ from cudascope.actions.program.sanitize import first_fault
 from cudascope.actions.sanitizer import find_sanitizer
 from cudascope.actions.workbench import Workbench
 from cudascope.model.codes import ASSERTION
-from cudascope.model.hardware.gpu import Gpu, Machine
+from cudascope.model.hardware.gpu import Gpu
 from cudascope.model.launches.capture import Capture
 from cudascope.model.launches.origin import SourceLine
 from cudascope.model.launches.run import ProcessRecord, Run, SeenLaunch
@@ -88,14 +88,13 @@ def _by_replay(
     with scratch_folder() as scratch, ThreadPoolExecutor(1) as background:
         if (wanted := culprit_launch(leader, scratch / "culprit")) is None:
             return []
-        machine = background.submit(survey_machine)  # it starts CUDA, which the rerun's time hides
+        background.submit(survey_machine)  # starts CUDA during the rerun, and caches the GPUs
         try:
             capture = take_capture(bench, first.program, first.run.asked, streams, wanted)
             # With memory missing, the replay could fault for another reason than the program did.
             if not capture.code or capture.left_out:
                 return []
-            gpu = _gpu_like(capture, machine.result())
-            ready = predict(bench, launch_of_capture(str(wanted.path)), gpu)
+            ready = predict(bench, launch_of_capture(str(wanted.path)), _gpu_like(capture))
             report = run_sanitized(
                 bench, ready, "memcheck", may_move=False, arguments=seen.arguments or ()
             )
@@ -106,10 +105,9 @@ def _by_replay(
     return [replace(seen, source=source, access=report.access)] if source or report.access else []
 
 
-def _gpu_like(capture: Capture, machine: Machine) -> Gpu:
-    return next((each for each in machine.gpus if each.name == capture.gpu), None) or local_gpu(
-        None
-    )
+def _gpu_like(capture: Capture) -> Gpu:
+    same_model = [each for each in survey_machine().gpus if each.name == capture.gpu]
+    return same_model[0] if same_model else local_gpu(None)
 
 
 def _is_a_bad_access(process: ProcessRecord) -> bool:

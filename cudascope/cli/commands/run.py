@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from cudascope.model.launches.origin import Tool
 
 # Together these take about half a second to import, which the program's own run can hide.
-_REPORT_MODULES = "cudascope.gpu.devices", "cuda.bindings.runtime", "cudascope.render.program.run"
+_REPORT_MODULES = "cudascope.gpu.devices", "cuda.bindings.runtime"
+_TEXT_MODULES = ("cudascope.render.program.run",)
 _TABLE_MODULES = "cudascope.actions.program.kernels", "cudascope.cli.report_output"
 _CAPTURE_MODULES = ("cudascope.gpu.hook.saving",)
 _LOCATE_MODULES = "cuda.pathfinder", "cudascope.actions.program.locate", *_CAPTURE_MODULES
@@ -124,6 +125,7 @@ def _run(
     needed_next = (
         *(_CAPTURE_MODULES if wanted else ()),
         *_REPORT_MODULES,
+        *(() if as_json else _TEXT_MODULES),
         *(_TABLE_MODULES if kernels else ()),
         *(_LOCATE_MODULES if locate else ()),
     )

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from cudascope.gpu.buffers import Array
 from cudascope.gpu.driver import checked, cu
 from cudascope.gpu.messages import AddressesTakenError
-from cudascope.gpu.worker.buffers import Array
 from cudascope.gpu.worker.memory import Region, allocate
 from cudascope.model.kernels.parameters import POINTER_SIZE
 from cudascope.model.launches.arguments import CAPTURED, TYPES, Buffer

@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from cudascope.gpu.buffers import PREVIEW_LENGTH, view
 from cudascope.gpu.driver import DriverError, checked, cu
 from cudascope.gpu.messages import KernelEnded, Launching, Reply
 from cudascope.gpu.worker import memory
-from cudascope.gpu.worker.buffers import PREVIEW_LENGTH, view
 from cudascope.gpu.worker.captured import Replayed, reserve_addresses
 from cudascope.gpu.worker.context import Context
 from cudascope.gpu.worker.printed import Printed

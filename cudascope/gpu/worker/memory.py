@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from cudascope.gpu.buffers import Array, difference, initial_contents, same_bytes
 from cudascope.gpu.driver import checked, cu
-from cudascope.gpu.worker.buffers import Array, difference, initial_contents, same_bytes
 from cudascope.model.codes import NOT_FOUND
 from cudascope.model.launches.arguments import TYPES, Buffer
 from cudascope.model.launches.job import Difference

@@ -4,13 +4,10 @@ The script's argument is a file that holds the pickled job. Each reply is pickle
 that file.
 """
 
-import os
 import pickle
 import sys
 from functools import partial
 from pathlib import Path
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or importing NumPy starts a thread per core
 
 from cudascope.gpu.driver import cu
 from cudascope.gpu.messages import Reply

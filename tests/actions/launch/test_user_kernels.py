@@ -14,8 +14,8 @@ from cudascope.actions.launch.lookup import find_launch
 from cudascope.actions.launch.predict import parameters_for, predict
 from cudascope.compiler import signatures
 from cudascope.compiler.nvrtc import Nvrtc
+from cudascope.gpu.buffers import initial_contents, view
 from cudascope.gpu.client import Worker
-from cudascope.gpu.worker.buffers import initial_contents, view
 from cudascope.model.hardware.catalogue import find_gpu
 from cudascope.model.kernels.names import short_name
 from cudascope.model.launches.arguments import Buffer
