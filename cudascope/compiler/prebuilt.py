@@ -87,9 +87,11 @@ def compile_embedded(
     image: Image, symbol: str, source: Source, arch: str, compiler: Compiler
 ) -> Build:
     """Compiles one kernel from a PTX image of the binary `source`, as the driver would."""
-    ptx, flags = image.read().decode("utf-8", "replace"), Flags()
-    if image.register_cap:
-        flags = flags.setting("-maxrregcount", str(image.register_cap))
+    ptx = image.read().decode("utf-8", "replace")
+    # The register cap stays a flag of nvcc's own, which a fix or a what-if can then replace.
+    flags = Flags.of(
+        word if "maxrregcount" in word else f"-Xptxas={word}" for word in image.options_for_code
+    )
     flags = flags.setting("-rdc", "true") if LAUNCH.search(ptx) else only_kernel(flags, symbol)
     return compile_ptx(ptx, source, arch, compiler, flags)
 

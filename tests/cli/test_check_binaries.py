@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from cudascope.compiler.nvrtc import Nvrtc
+from cudascope.readers.binaries.fatbin import Image
+from cudascope.readers.binaries.span import Span
 from tests.readers.made_binaries import PROGRAM, PTX, compiled, entry, fatbin, host_elf
 
 SOURCE = """
@@ -187,3 +189,23 @@ def test_a_kernel_that_must_have_a_cluster(cli, tmp_path, target):
 def test_typed_figures_for_a_specific_target_may_have_more_static_shared_memory(cli):
     asking = ["check", "--registers", 32, "--shared", "64k", "--gpu"]
     assert [cli(*asking, gpu).code for gpu in ("sm_90", "sm_90a")] == [1, 0]
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize("flags", ["-Xptxas -O0", "-maxrregcount=32", "-Xptxas -maxntid=1024,-v"])
+def test_embedded_ptx_is_compiled_with_the_builds_ptxas_options(cli, tmp_path, flags):
+    def registers(code, *flags):
+        command = ["nvcc", "-fatbin", "-arch=compute_90", f"-code={code}", *flags, "k.cu"]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+        checked = cli("check", tmp_path / "k.fatbin", "--kernel", "k", "--gpu", "h100", "--json")
+        return checked.json["registers"]
+
+    (tmp_path / "k.cu").write_text(HEAVY)
+    wanted = registers("sm_90", *flags.split())
+    assert registers("compute_90", *flags.split()) == wanted != registers("sm_90")
+
+
+def test_a_binary_cannot_make_ptxas_touch_files():
+    stored = "-o /tmp/x -O2 --options-file=more -dlcm=cg --fmad false -O1;ls"
+    image = Image("ptx", "sm_90", Span.of_bytes(b""), ptxas_options=stored)
+    assert image.options_for_code == ["-O=2", "-dlcm=cg", "--fmad=false"]

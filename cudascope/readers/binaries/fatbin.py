@@ -31,7 +31,12 @@ _KINDS: dict[int, ImageKind] = {1: "ptx", 2: "cubin", 8: "lto", 0x80: "tile"}
 _PACKINGS: dict[int, Packing] = {0x2000: "lz4", 0x8000: "zstd"}
 _ARCH_LETTERS = {0x100000: "a", 0x200000: "f"}
 _PADDING_STEP = 4096
-_REGISTER_CAP = r"-maxrregcount[= ]+([0-9]{1,3})"
+# Any other option in an untrusted binary might make ptxas read or write a file.
+_OPTION_FOR_CODE = re.compile(
+    r"(?<!\S)(?:(--?(?:O|opt-level|maxrregcount|maxntid|minnctapersm|register-usage-level|fmad"
+    r"|dlcm|def-load-cache|dscm|def-store-cache))[= ]*(\w+)"
+    r"|(-g|--device-debug|--dont-merge-basicblocks|--return-at-end))(?!\S)"
+)
 
 
 class Image(Struct, frozen=True):
@@ -56,9 +61,10 @@ class Image(Struct, frozen=True):
         return Code("unknown" if self.kind == "tile" else self.kind, self.arch)
 
     @property
-    def register_cap(self) -> int | None:
-        found = re.search(_REGISTER_CAP, self.ptxas_options)
-        return int(found[1]) if found else None
+    def options_for_code(self) -> list[str]:
+        """Returns the `ptxas_options` that change the compiled code, each as a single word."""
+        found = _OPTION_FOR_CODE.findall(self.ptxas_options)
+        return [switch or f"{name}={value}" for name, value, switch in found]
 
     def read(self) -> bytes:
         """Returns the image's bytes. Cubins and PTX are decompressed; other kinds are not."""
