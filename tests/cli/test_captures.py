@@ -92,6 +92,7 @@ def test_only_an_edited_number_changes_the_arguments(bench):
     ("words", "why"),
     [
         (["c", "--arg", "image.in=zeros"], "a capture's memory can't be changed"),
+        (["c", "--arg", "image.in=f32[3]"], "a captured buffer keeps its length"),
         (["c", "--arg", "by=f32[4]:zeros"], "a capture's memory can't be changed"),
         (["c", "--arg", "height=1"], "it takes image.in, image.out, image.width, by"),
         (["c", "--nvcc-flags=-G"], "give its source with --code"),

@@ -66,7 +66,7 @@ async def test_the_block_size_and_the_selection_are_shared(bench):
         await user.press("b")
         await user.enters("32,32")
         await user.sees("✗ window_sums", "kernels")
-        assert user.reads("block 32,32", "launch")
+        assert user.reads("block 32x32", "launch")
         await user.press("2", "down", "down")
         await user.sees("A recursive device function", "launch")
         assert user.reads("uses recursion, so you must set its stack size", "kernels")

@@ -176,12 +176,16 @@ def _as_captured(name: str, own: Spec, given: Spec) -> Spec:
     length, left = divmod(int(own.length) * size_of(own.type or ""), size_of(kind))
     if left:
         raise BadInputError(f"argument {name}: its bytes are not a whole number of {kind}")
+    if given.length not in (None, "", own.length, str(length)):
+        raise BadInputError(
+            f"argument {name}: a captured buffer keeps its length, {length:,}. Write {kind}[]"
+        )
     return Spec(kind, str(length), CAPTURED)
 
 
 def _stored_in(path: str, parameter: Parameter) -> tuple[str, int]:
     """Returns the element type and length of the array in a .npy file."""
-    from cudascope.gpu.worker.buffers import open_npy  # NumPy is slow to import
+    from cudascope.gpu.buffers import open_npy  # NumPy is slow to import
 
     name, element = parameter.name, parameter.per_element
     stored = open_npy(os.path.expanduser(path), name)  # noqa: PTH111

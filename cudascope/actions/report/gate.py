@@ -17,7 +17,7 @@ from cudascope.model.hardware.compatibility import Fit, fit
 from cudascope.model.kernels.changes import CALLEE_SPILLS, growth, incomparable, spilled
 from cudascope.model.kernels.kernel import Kernel, hiding_note
 from cudascope.model.kernels.snapshot import Snapshot
-from cudascope.model.launches.shape import format_dim3
+from cudascope.model.launches.shape import describe_dim3
 from cudascope.model.problems import BadInputError
 
 _RULE = re.compile(
@@ -242,7 +242,7 @@ def _occupancy(_rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
         return _Unknown(f"the {lacking} lacks registers, shared memory or an architecture")
     if now.fraction >= was.fraction:
         return _unknown_until_linked(row)
-    block = format_dim3(row.shape.block)
+    block = describe_dim3(row.shape.block)
     return f"has {now.fraction:.0%} occupancy at block {block}, down from {was.fraction:.0%}"
 
 
@@ -276,7 +276,7 @@ def _launch(_rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
     how = "no longer launches" if row.old else "does not launch"
     most = f"; its largest block is {verdict.max_threads:,} threads" if verdict.max_threads else ""
     error = f": {error_label(verdict.code)}" if verdict.code else ""  # none if ptxas refuses it
-    return f"{how} at block {format_dim3(row.shape.block)}{error}{most}"
+    return f"{how} at block {describe_dim3(row.shape.block)}{error}{most}"
 
 
 _RULINGS: dict[str, Callable[[FailOn, Row, TableAssessor], _Ruling]] = {

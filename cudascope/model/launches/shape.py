@@ -62,16 +62,22 @@ def parse_dim3(text: str) -> Dim3:
 
 
 def format_dim3(dim: Dim3) -> str:
+    """Formats a size as it is typed or stored, such as 10,960. Trailing ones are left out."""
     shown = 3 if dim[2] != 1 else 2 if dim[1] != 1 else 1
     return ",".join(map(str, dim[:shown]))
 
 
+def describe_dim3(dim: Dim3) -> str:
+    """Formats a size for reading, as 10x960, since 10,960 would look like one number."""
+    return format_dim3(dim).replace(",", "x")
+
+
 def describe_shape(shape: Shape) -> str:
-    parts = [f"grid {format_dim3(shape.grid)}", f"block {format_dim3(shape.block)}"]
+    parts = [f"grid {describe_dim3(shape.grid)}", f"block {describe_dim3(shape.block)}"]
     if shape.dynamic_shared:
         parts.append(f"shared {format_size(shape.dynamic_shared)}")
     if shape.cluster:
-        parts.append(f"cluster {format_dim3(shape.cluster)}")
+        parts.append(f"cluster {describe_dim3(shape.cluster)}")
     if shape.opt_in:
         parts.append("opt-in")
     if shape.cooperative:

@@ -8,7 +8,7 @@ from cudascope.model.hardware.fill import Fill
 from cudascope.model.kernels.kernel import Kernel, Use
 from cudascope.model.kernels.names import fit_name
 from cudascope.model.kernels.speed import slowdown_of, timed_before
-from cudascope.model.launches.shape import describe_shape, format_dim3
+from cudascope.model.launches.shape import describe_dim3, describe_shape
 from cudascope.model.sizes import ceil_div
 from cudascope.render.times import change_words, short_time
 from cudascope.render.words import counted, percent
@@ -79,7 +79,7 @@ def format_block(use: Use) -> str:
     if use.shape is None:
         return "?"
     others = any(shape.block != use.shape.block for shape, _ in use.shapes)
-    return format_dim3(use.shape.block) + ("+" if others else "")
+    return describe_dim3(use.shape.block) + ("+" if others else "")
 
 
 def format_grid(use: Use) -> str:
@@ -89,7 +89,7 @@ def format_grid(use: Use) -> str:
     if not (use.code or any(use.shape.grid)):
         return "many"
     others = any(shape.grid != use.shape.grid for shape, _ in use.shapes)
-    return format_dim3(use.shape.grid) + ("+" if others else "")
+    return describe_dim3(use.shape.grid) + ("+" if others else "")
 
 
 def use_lines(use: Use) -> Iterator[Text]:
@@ -100,7 +100,7 @@ def use_lines(use: Use) -> Iterator[Text]:
         share = "" if use.share is None else f", {percent(use.share)} of all kernels' time"
         yield Text(f"{total}, GPU time {format_gpu_time(use)}{share}")
     for shape, launches in use.shapes:
-        said = describe_shape(shape).replace("grid 0,0,0", "other grids")
+        said = describe_shape(shape).replace("grid 0x0x0", "other grids")
         yield Text(f"{launches:>12,}  {said}")
     if rest := use.launches - sum(launches for _, launches in use.shapes):
         yield Text(f"{rest:>12,}  other shapes")

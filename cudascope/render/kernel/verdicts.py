@@ -24,7 +24,7 @@ from cudascope.model.hardware.gpu import plain_arch
 from cudascope.model.hardware.occupancy import Occupancy
 from cudascope.model.hardware.versions import format_version
 from cudascope.model.launches.limits import LIMITS
-from cudascope.model.launches.shape import format_dim3
+from cudascope.model.launches.shape import describe_dim3
 from cudascope.model.sizes import exact_size, format_size
 from cudascope.render.findings import render_findings
 from cudascope.render.kernel.columns import verdict_mark
@@ -77,7 +77,7 @@ def verdict_line(row: Row) -> Text:
     said, use = describe_verdict(row.verdict), row.kernel.use
     if use and use.shape and row.gpu is use.gpu and not use.is_old:  # a real launch
         said = said.replace("would launch", "launched").replace("would fail", "failed")
-    block = f" Block {format_dim3(row.shape.block)}{on} {said}."
+    block = f" Block {describe_dim3(row.shape.block)}{on} {said}."
     return Text.assemble(verdict_mark(row.verdict.launchable), block)
 
 
@@ -93,7 +93,7 @@ def caveats(row: Row) -> list[str]:
     elif row.gpu and arch and plain_arch(arch) != row.gpu.arch.name:
         said.append(f"The figures were compiled for {arch}, not {row.gpu.arch.name}.")
     if row.gpu and (own := Case(row.kernel, row.gpu, row.shape, "").block) != row.shape.block:
-        said.append(f"A block of 1 stands for the kernel's own {format_dim3(own)} threads.")
+        said.append(f"A block of 1 stands for the kernel's own {describe_dim3(own)} threads.")
     if row.verdict.launchable is not False and "launch-bounds" in row.verdict.unchecked:
         said.append(UNKNOWN_BOUNDS + ("" if row.kernel.symbol else " Give --launch-bounds."))
     if row.verdict.launchable and "driver-version" in row.verdict.unchecked:

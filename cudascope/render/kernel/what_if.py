@@ -7,7 +7,7 @@ from rich.text import Text
 from cudascope.actions.kernel.verdict import Row
 from cudascope.actions.kernel.what_if import WhatIf
 from cudascope.model.kernels.changes import spilled
-from cudascope.model.launches.shape import format_dim3
+from cudascope.model.launches.shape import describe_dim3
 from cudascope.render.kernel.columns import UNKNOWN, kernel_title, verdict_mark
 from cudascope.render.kernel.verdicts import caveats
 
@@ -26,7 +26,7 @@ def render_what_if(result: WhatIf) -> RenderableType:
         table.add_row(line, *(_figures(each.row) if each.row else [Text("fails", "red")]))
 
     on = f" on {current.gpu.name}" if current.gpu else ""
-    block = format_dim3(current.shape.block)
+    block = describe_dim3(current.shape.block)
     notes = [
         f"Checked for block size {block}{on}. Spills are in bytes. Compiled by {result.compiler}."
     ]

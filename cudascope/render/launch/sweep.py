@@ -9,7 +9,7 @@ from cudascope.actions.launch.variants import Variant
 from cudascope.diagnosis.errors.codes import cuda_error
 from cudascope.model.kernels.changes import spilled
 from cudascope.model.launches.arguments import Spec
-from cudascope.model.launches.shape import format_dim3
+from cudascope.model.launches.shape import describe_dim3
 from cudascope.render.kernel.columns import UNKNOWN
 from cudascope.render.launch.result import failure, render_result, sharing_warning
 from cudascope.render.times import duration
@@ -27,7 +27,7 @@ _REASONS_SHOWN = 3
 
 
 def describe_variant(variant: Variant) -> str:
-    block = f"block {format_dim3(variant.shape.block)}"
+    block = f"block {describe_dim3(variant.shape.block)}"
     return f"{block} with {variant.bounds}" if variant.bounds else block
 
 
@@ -97,7 +97,7 @@ def _cells(row: Measured) -> list[Text | str]:
     occupancy = ready.verdict.occupancy if ready and variant.launches else None
     spread = timing and timing.median_ms and (timing.high_ms - timing.low_ms) / timing.median_ms
     return [
-        format_dim3(variant.shape.block),
+        describe_dim3(variant.shape.block),
         Text((variant.bounds or "as it is").removeprefix("__launch_bounds__")),
         str((ready and ready.kernel.registers) or UNKNOWN),
         Text(f"{spills[0]:,}", "yellow" if spills[0] else "") if spills else UNKNOWN,

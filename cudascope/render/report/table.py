@@ -18,7 +18,7 @@ from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Use
 from cudascope.model.kernels.lookalikes import fit_names
 from cudascope.model.kernels.names import short_name
-from cudascope.model.launches.shape import format_dim3
+from cudascope.model.launches.shape import describe_dim3
 from cudascope.render.kernel.columns import (
     kernel_title,
     render_diagnostics,
@@ -120,7 +120,7 @@ def describe_judging(review: Review) -> str:
     target = review.named_gpu.name if review.named_gpu else "each kernel's own architecture"
     blocks = {row.shape.block for row in review.rows}
     if len(blocks) == 1:
-        judged = f"Checked for block size {format_dim3(blocks.pop())} on {target}."
+        judged = f"Checked for block size {describe_dim3(blocks.pop())} on {target}."
     else:
         judged = f"Checked on {target}, for block size 256 or the nearest that a kernel allows."
     refusals = Counter(row.verdict.code for row in review.rows)

@@ -19,7 +19,7 @@ from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Place
 from cudascope.model.kernels.names import template_name
 from cudascope.model.launches.launch import Launch
-from cudascope.model.launches.shape import format_dim3, parse_dim3, with_given_block
+from cudascope.model.launches.shape import describe_dim3, parse_dim3, with_given_block
 from cudascope.render.kernel.columns import render_diagnostics
 from cudascope.render.kernel.detail import render_detail
 from cudascope.render.words import counted
@@ -215,15 +215,9 @@ class KernelsPane(FilterablePane):
             if block is None:
                 self._keep_choice_on_cursor()
 
-        now = format_dim3(self.state.shape.block)
-        self.app.push_screen(
-            Prompt(
-                "Block size",
-                now,
-                accept,
-                "X or X,Y,Z; auto picks a size for each kernel",
-            )
-        )
+        now = describe_dim3(self.state.shape.block)
+        hint = "such as 256 or 16x16; auto picks a size for each kernel"
+        self.app.push_screen(Prompt("Block size", now, accept, hint))
 
     def action_move(self, rows: int, pages: int = 0) -> None:
         self.table.rows.move(rows, pages)
@@ -416,7 +410,7 @@ class KernelsPane(FilterablePane):
         notes = 0 if self.state.hides_examples else len(self.state.report.diagnostics)
         shown, total = len(table.selection.kernels), len(table.listing.kernels)
         built = table.listing.architectures
-        block = "auto" if self.state.block_is_open else format_dim3(self.state.shape.block)
+        block = "auto" if self.state.block_is_open else describe_dim3(self.state.shape.block)
         facts = [
             f"{shown:,} of {total:,}" if shown != total else counted(total, "kernel"),
             f"{table.launched_count:,} launched" if 0 < table.launched_count < total else "",

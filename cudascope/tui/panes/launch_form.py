@@ -13,7 +13,7 @@ from cudascope.actions.launch.lookup import check_flags, named_launch
 from cudascope.model.kernels.parameters import Parameter
 from cudascope.model.launches.arguments import CAPTURED, TYPES, Spec, resolve, size_of
 from cudascope.model.launches.launch import DEFAULT_TIMEOUT, LONGEST_TIMEOUT, Launch
-from cudascope.model.launches.shape import format_dim3, parse_dim3
+from cudascope.model.launches.shape import describe_dim3, parse_dim3
 from cudascope.model.problems import BadInputError
 from cudascope.model.sizes import exact_size, format_size, parse_size
 
@@ -53,11 +53,11 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
         on = getattr(shape, name)
         return Field(label, "yes" if on else "no", in_shape(name, lambda _: not on))
 
-    dims = "X, or X,Y,Z"
+    dims = "such as 256, 16x16 or 8x8x4"
     return [
-        Field("grid", format_dim3(shape.grid), in_shape("grid", parse_dim3), dims, group="shape"),
+        Field("grid", describe_dim3(shape.grid), in_shape("grid", parse_dim3), dims, group="shape"),
         Field(
-            "block", format_dim3(shape.block), in_shape("block", parse_dim3), dims, group="shape"
+            "block", describe_dim3(shape.block), in_shape("block", parse_dim3), dims, group="shape"
         ),
         *(replace(each, group="arguments") for each in _arguments(launch, binding)),
         Field(
@@ -70,7 +70,7 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
         switch("cooperative", "cooperative"),
         Field(
             "cluster",
-            format_dim3(shape.cluster) if shape.cluster else _NONE,
+            describe_dim3(shape.cluster) if shape.cluster else _NONE,
             in_shape("cluster", _optional(parse_dim3)),
             f"{dims}; {_NONE} for none",
         ),

@@ -1,6 +1,6 @@
 import pytest
 
-from cudascope.model.launches.shape import Shape, format_dim3, parse_dim3
+from cudascope.model.launches.shape import Shape, describe_dim3, format_dim3, parse_dim3
 from cudascope.model.problems import BadInputError
 
 
@@ -30,6 +30,11 @@ def test_what_is_not_a_dim3_is_refused(text):
 @pytest.mark.parametrize("text", ["256", "32,8", "1,1,64", "1,0"])
 def test_format_dim3_drops_only_trailing_ones(text):
     assert format_dim3(parse_dim3(text)) == text
+
+
+def test_a_size_on_screen_is_not_mistaken_for_one_number_and_can_be_typed():
+    assert describe_dim3((10, 960, 1)) == "10x960"
+    assert parse_dim3("10x960") == (10, 960, 1)
 
 
 def test_a_shape_counts_over_all_three_axes():
