@@ -44,10 +44,11 @@ def read_usage(gpu: Gpu) -> Usage:
 
 
 def read_status(gpu: Gpu, last: GpuStatus | None = None) -> GpuStatus:
-    """Samples the GPU's memory use and load, and returns the status `last` with that sample added.
+    """Measures the GPU's memory use and load now, and returns its new status.
 
-    Sensors and processes are refreshed only every few samples, or when memory use changes. They are
-    costly to read, and the power figure would force a redraw every time.
+    `last` is the previous status, whose history of samples is carried over. Sensors and processes
+    are reread only every few calls, or when memory use changes. They are costly to read, and the
+    power figure would force a redraw every time.
     """
     from cudascope.gpu import usage  # loads NVML, which many commands never need
 
@@ -63,7 +64,10 @@ def read_status(gpu: Gpu, last: GpuStatus | None = None) -> GpuStatus:
 
 
 def compiler_titles(nvcc: str | None) -> list[str]:
-    """Returns the name and version of each compiler in use: the user's, and the examples'."""
+    """Returns the name and version of each compiler in use.
+
+    There may be two: one for the user's files, and one for the bundled examples.
+    """
     from cudascope.compiler.build import choose_compiler  # would slow `check` by a fifth
 
     sources = (Source("", bundled=False), nvcc), (Source("", bundled=True), None)

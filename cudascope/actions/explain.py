@@ -139,7 +139,10 @@ def _explain(pieces: Iterator[str], name: str, given: Given) -> Explanation:
 
 
 def _scan(pieces: Iterable[str]) -> tuple[TextScanner, Report]:
-    """Reads a log once. Returns the scanner with its errors, and the parsed compiler output."""
+    """Reads a log in one pass, looking for both run-time errors and compiler output.
+
+    Returns the scanner, which holds the errors, and a report of the compiler output.
+    """
     scanner, compiler = TextScanner(), LogParser()
     for number, piece in enumerate(pieces):
         scanner.feed(unwrapped(piece))

@@ -34,7 +34,7 @@ def uses_of_program(run: Run) -> LimitUses:
 
 
 def _compiled_stack(kernels: Sequence[Kernel], trial: Trial) -> LimitUse | None:
-    """Returns the stack use by the compiler's figures: the largest stack among `kernels`.
+    """Returns how much stack `kernels` need, going by the largest size that the compiler gave.
 
     Returns None if the compiler could not determine some kernel's stack size, as with recursion.
     """
@@ -74,10 +74,10 @@ def uses_of_launch(result: LaunchResult) -> LimitUses:
 
 
 def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
-    """Returns the greatest stack depth in any trial, along with the first trial's stack limit.
+    """Returns the deepest stack use that any trial measured, and the first trial's stack limit.
 
-    Returns None if no trial measured the depth. Unless `is_exact`, the depth is reported as an
-    upper bound.
+    Returns None if no trial measured the depth. If `is_exact` is false, the depth is reported as
+    "at most" that much.
     """
     measured = [each for each in trials if "stack" in each.enough]
     if not measured:
@@ -92,10 +92,10 @@ def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
 
 
 def _counted_uses(trial: Trial, counters: Counters, hidden: Collection[str]) -> LimitUses:
-    """Returns the use of the pending-launch, heap and printf limits, from the probes' counts.
+    """Returns how much of the pending-launch, heap and printf limits a run used.
 
-    `hidden` names the limits that the probes could not fully observe. Their use is None (unknown),
-    unless they were seen to run out.
+    The figures come from the probes' `counters`. `hidden` names the limits that the probes could
+    not fully observe. Such a limit maps to None, meaning unknown, unless it was seen to run out.
     """
     arrived, printed = trial.lines or (0, 0)
     figures = {

@@ -15,10 +15,11 @@ def apply_limits(bench: Workbench, gpu: Gpu, limits: Limits) -> Outcome:
 
 
 def crowding(gpu: Gpu | None, limits: Limits, held: Limits) -> str | None:
-    """Returns a warning if `limits` would take over half of the free GPU memory, or else None.
+    """Returns a warning if `limits` would need more than half of the free GPU memory, or None.
 
-    `held` are the limits that are already applied or approved, so only the increase over them
-    counts. If `gpu` is None, the first GPU is checked, since that is a program's default.
+    `held` has the limits that are already applied, or that the user has already approved. Only the
+    increase from `held` to `limits` counts. If `gpu` is None, the first GPU is checked, since a
+    program uses that one by default.
     """
     raised = {key: n - held.get(key, 0) for key, n in limits.items() if n > held.get(key, 0)}
     if not raised or (gpu := gpu or next(iter(survey_machine().gpus), None)) is None:

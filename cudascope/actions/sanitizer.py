@@ -85,7 +85,10 @@ def report_of(log: SanitizerLog, tool: Tool) -> SanitizerReport:
 
 
 def read_fault(log: str, symbols: Set[str]) -> SanitizerFault | None:
-    """Returns the first error in a sanitizer log, if its kernel is in `symbols`, or else None."""
+    """Returns the kernel, source line and bad memory access of a sanitizer log's first error.
+
+    Returns None if there is no error, or if its kernel is not one of `symbols`.
+    """
     first = next(iter(read_sanitizer_log(log).errors), "").partition("Saved host backtrace")[0]
     named = [word for word in re.findall(r"\w+", first) if word in symbols]
     return SanitizerFault(named[-1], _place_of(first), _access_in(first)) if named else None
@@ -201,9 +204,10 @@ class _FoundError(Exception):
 
 
 def _granted(readings: str, asked: Limits) -> Limits:
-    """Parses what limits_only.c wrote, and returns the lowest value granted for each limit.
+    """Returns the value that the driver granted for each limit in `asked`.
 
-    A limit that any context refused is left out.
+    `readings` is the text that limits_only.c wrote while the program ran. If contexts were granted
+    different values, the lowest is returned. A limit is left out if any context failed to set it.
     """
     rows = [tuple(map(int, line.split())) for line in readings.splitlines()]
     granted = {}

@@ -54,10 +54,11 @@ def with_saved(
 ) -> ProjectOptions:
     """Returns the options `given`, with missing flags and limits filled in from cudascope.toml.
 
-    Flags are filled in only if the command `compiles` something, and limits only if named in
-    `limit_keys`. It calls `notify` with a message that lists the values taken.
+    Flags are filled in only if `compiles` is true. A limit is filled in only if `limit_keys` names
+    it. `notify` is called with a message that lists the values taken from the file.
 
-    Saved flags can make nvcc run another program. It raises on such flags unless --trust was given.
+    Some flags make nvcc run another program. If the saved flags include one, this raises unless
+    --trust was given.
     """
     used = []
     if compiles and saved.flags and not given.flags:

@@ -74,11 +74,13 @@ def chart(
     height: int = 4,
     cliff: int | None = None,
 ) -> Text:
-    """Draws a bar chart of occupancy `values`, from 0 to 1, against `xs`.
+    """Draws a bar chart of occupancy, with one bar for each of `xs`, such as block sizes.
 
-    The highest value fills the chart's height. A value of 0, a refused launch, is drawn as a cross.
-    `here` and `cliff` are indexes into `xs` to mark under the bars: the kernel's current value, and
-    the nearest value at which occupancy changes.
+    `values` has each bar's occupancy, from 0 to 1, and is scaled so that the tallest bar fills the
+    chart. An occupancy of 0 means a refused launch, and is drawn as a cross.
+
+    Two bars can be marked, by index. `here` is the kernel's current bar, and `cliff` is the nearest
+    bar with a different occupancy.
     """
     wide = 2 if len(xs) <= 32 else 1
     top = max(values) or 1

@@ -41,7 +41,8 @@ def render_explanation(
 ) -> RenderableType:
     """Draws an explanation, cut down to fit one screen unless `in_full` is set.
 
-    `for_all` is the hint that a cut-down version shows on how to see the rest, as in "add --all".
+    A shortened explanation tells the user how to see the rest. `for_all` is the wording for that,
+    such as "add --all".
     """
     return _everything(explanation) if in_full else _OneScreen(list(_parts(explanation, for_all)))
 
@@ -145,10 +146,11 @@ def _likeliest(cause: Finding, explanation: Explanation) -> Iterator[_Part]:
 
 
 def _fixes_to_show(finding: Finding, explanation: Explanation) -> list[Fix]:
-    """Returns the finding's fixes that are worth showing. Fixes that only run an example come last.
+    """Returns the finding's fixes that are worth showing.
 
-    A fix is left out if it edits a kernel whose source the user doesn't have, or if it repeats the
-    command at the end of the answer.
+    A fix is left out if it edits a kernel whose source the user doesn't have. It is also left out
+    if the explanation already ends with the same command. Suggestions to try a bundled example are
+    put last.
     """
     last = explanation.decider.code if explanation.decider else ""
     return [

@@ -30,8 +30,9 @@ def render_findings(
     `key_for(fix)` returns the keyboard key that applies the fix, or None. That key is shown in
     place of the fix's bullet.
 
-    `brief` shortens the evidence, and adds a hint that the i key shows all of it. `is_placed`
-    shortens it further, for when the failing launch and its source line are already on screen.
+    `brief` shortens the evidence, and adds a hint that pressing `i` shows all of it. Set
+    `is_placed` if the failing launch and its source line are already on screen, so that less
+    evidence is needed.
     """
     parts: list[RenderableType] = []
     for finding in findings:
@@ -54,8 +55,9 @@ def render_findings(
 def _brief_evidence(finding: Finding, *, is_placed: bool) -> tuple[str, ...]:
     """Returns the first few lines of a finding's evidence, for the brief view.
 
-    A proved cause with a clear fix needs no evidence, so it gets none. If the failing launch and
-    its source line are already on screen (`is_placed`), any fix counts as clear.
+    A proved cause gets no evidence if its fix is to raise a limit, or can be applied with one key.
+    If the failing launch and its source line are already on screen (`is_placed`), a proved cause
+    with any kind of fix gets no evidence.
     """
     from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
 

@@ -22,7 +22,10 @@ def _factor(slowdown: float) -> float:
 
 
 def speed_mark(slowdown: float | None) -> tuple[str, str]:
-    """Returns the text and style of a mark such as ▲19x for slower, or ▼1.4x for faster."""
+    """Returns the text and style of a mark such as ▲19x for slower, or ▼1.4x for faster.
+
+    `slowdown` is the new time divided by the old time. If it is None, the mark is empty.
+    """
     if slowdown is None:
         return "", ""
     factor = _factor(slowdown)
@@ -33,7 +36,7 @@ def speed_mark(slowdown: float | None) -> tuple[str, str]:
 
 
 def speed_words(slowdown: float) -> Text:
-    """Returns words such as "19x slower" or "1.25x faster"."""
+    """Returns words such as "19x slower" for a `slowdown` of 19, or "1.25x faster" for 0.8."""
     factor = _factor(slowdown)
     times = f"{factor:.{0 if factor >= 10 else 2 if factor < 2 else 1}f}x"
     if slowdown > 1:

@@ -69,7 +69,10 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
 
 
 def require_one_kernel(options: CheckOptions) -> None:
-    """Raises unless the options describe the kernel in exactly one way: a target, or figures."""
+    """Raises unless `check` was given either a file to read or figures such as --registers.
+
+    Giving both is an error too.
+    """
     has_figures = options.figures != TypedFigures()
     if options.target is None:
         described = has_figures or options.shape != ShapeOptions() or options.project.limits
@@ -91,8 +94,8 @@ def check_figures(options: CheckOptions) -> Row:
 def judge_figures(options: CheckOptions, gpu: Gpu | None) -> Row:
     """Judges a launch of the kernel that options such as --registers describe.
 
-    If `gpu` is None, it raises an error that asks for --gpu, unless the launch shape is invalid on
-    every GPU.
+    If `gpu` is None, it can still reject a launch shape that is invalid on every GPU. For any other
+    shape, it raises an error that asks for --gpu.
     """
     kernel, judged_on = options.figures.kernel(), gpu or Gpu("any GPU", ARCHITECTURES["sm_90"])
     row = assess(kernel, judged_on, options.shape_for(kernel), given=options.conditions())

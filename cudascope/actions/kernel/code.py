@@ -43,9 +43,9 @@ def source_of(kernel: Kernel, sources: Sequence[Source]) -> Source | None:
 
 
 def rebuild(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> tuple[Build, Kernel]:
-    """Compiles the kernel from its source, or else from its binary's PTX.
+    """Compiles the kernel from its source file, or from its binary's PTX if it has no source.
 
-    Returns the build, and the kernel with that build's figures.
+    Returns the new build, and the kernel as it was compiled in that build.
     """
     if source := source_of(kernel, sources):
         built = bench.build(source, kernel.arch or bench.architectures(source, None)[0])

@@ -33,7 +33,7 @@ _Home = tuple[str, str]  # a file, and an architecture that it has kernels for
 
 @dataclass
 class _File:
-    """One version of a file's code for one architecture."""
+    """The cubins kept from one version of a source file or binary, for one architecture."""
 
     version: str
     cubin: bytes | None = None  # of a source file
@@ -60,10 +60,11 @@ class KeptBuilds:
         self._builds = []
 
     def note(self, kernels: Sequence[Kernel]) -> bool:
-        """Records a successful build. Returns whether it changed any of the previous build's files.
+        """Records a successful build of `kernels`. Call `copy_binaries` next.
 
-        If the files are all as before, it doesn't count as a new build, so the older build is still
-        there to compare with. Call `copy_binaries` next.
+        Returns True if the build changed any of the previous build's files. If all the files are as
+        they were, it doesn't count as a new build. That way, a rebuild that does nothing can't push
+        out the older code that is kept for comparison.
         """
         last = self._builds[0].files if self._builds else {}
         files = {}
@@ -87,9 +88,9 @@ class KeptBuilds:
                 room -= file.size
 
     def before(self, code: "MachineCode", mix: "Mix") -> "Earlier":
-        """Returns the kernel's instruction mix in the previous build, to compare `code` with.
+        """Returns the instruction mix that the kernel in `code` had in the previous build.
 
-        It also stores `mix`, the instruction mix of `code`, for the next build's comparison.
+        `mix` is its instruction mix now, which is stored for comparing with the next build.
         """
         from cudascope.actions.kernel.sass import Earlier
 

@@ -32,9 +32,9 @@ class Earlier(Struct, frozen=True):
 
 class EarlierBuilds(Protocol):
     def before(self, code: MachineCode, mix: Mix) -> Earlier:
-        """Returns the kernel's instruction mix in the previous build, to compare `code` with.
+        """Returns the instruction mix that the kernel in `code` had in the previous build.
 
-        It also stores `mix`, the instruction mix of `code`, for the next build's comparison.
+        `mix` is its instruction mix now, which is stored for comparing with the next build.
         """
 
 
@@ -56,8 +56,8 @@ def kernel_sass(
 ) -> Sass:
     """Disassembles the kernel and its callees, from the cubin that its figures came from.
 
-    If the cubin has no line information, the source is recompiled to get it. `progress` is called
-    before that with the bare SASS, so that the caller can show it meanwhile.
+    If the cubin has no line information, the source is recompiled to get it. In that case
+    `progress` is first called with the SASS alone, so that the caller can show it while waiting.
     """
     code = machine_code(bench, kernel, sources)
     functions = kernel_functions(code.cubin, code.kernel)

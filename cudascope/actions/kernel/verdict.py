@@ -50,7 +50,10 @@ class Row(Struct, frozen=True, gc=False):
 
 
 def fill_of(verdict: Verdict, shape: Shape, gpu: Gpu | None) -> Fill | None:
-    """Returns how much of the GPU a launch's grid fills. None if refused or unknown."""
+    """Returns how much of the GPU a launch's grid fills.
+
+    Returns None if that is unknown, or if `verdict` says that the launch would be refused.
+    """
     return grid_fill(shape, gpu, verdict.occupancy) if verdict.launchable else None
 
 
@@ -67,9 +70,10 @@ def shape_for(kernel: Kernel, gpu: Gpu | None, shape: Shape) -> Shape:
 
 
 def _conditions_for(kernel: Kernel, gpu: Gpu | None, given: Conditions) -> Conditions:
-    """Returns `given` with the kernel's binary and parameter size added.
+    """Returns the launch conditions `given`, with the kernel's binary and parameter size added.
 
-    For a local GPU it also adds this machine's driver version, unless the user named one.
+    If `gpu` is in this machine, the installed driver's version is added too, unless `given` already
+    has a version.
     """
     is_local = gpu is not None and gpu.ordinal is not None
     return replace(
@@ -119,8 +123,9 @@ def with_whole_clusters(shape: Shape, kernel: Kernel) -> Shape:
 def report_row(kernel: Kernel, gpu: Gpu | None, shape: Shape, earlier: "Baseline | None") -> Row:
     """Judges a kernel for a row of a report.
 
-    If the user's program launched the kernel, that launch's shape is used. Otherwise `shape` is
-    used, with its grid and cluster adjusted to suit the kernel, since the real ones are unknown.
+    If the user's program launched the kernel, the shape of that launch is judged. Otherwise the
+    real grid and cluster size are unknown. So `shape` is judged, after adjusting it to meet any
+    cluster requirement that the kernel has.
     """
     if kernel.use and kernel.use.shape:
         return _launched_row(kernel, kernel.use, kernel.use.shape, gpu, earlier)
@@ -134,8 +139,9 @@ def _launched_row(
 ) -> Row:
     """Judges a launch that the user's program made.
 
-    If the driver was seen to accept or refuse the launch, that overrides the prediction. The
-    exception is when `gpu` is a card from the catalogue, since the program didn't run on that card.
+    If the hook saw the driver accept or refuse the launch, the verdict follows the driver. But if
+    `gpu` is a model that the user named, and not a device in this machine, the launch rules alone
+    decide, since the program didn't run there.
     """
     if not (use.refused or any(shape.grid)):
         shape = with_whole_clusters(replace(shape, grid=(1, 1, 1)), kernel)
@@ -169,12 +175,12 @@ def _accepted(predicted: Verdict, shape: Shape) -> Verdict:
 
 
 class TableAssessor:
-    """Judges the many kernels of a table quickly, by sharing verdicts between equal figures.
+    """Judges the many kernels of a table quickly. Kernels with equal figures share one verdict.
 
-    A shared verdict has no findings, since their text would name one kernel.
+    These verdicts have no findings, since a finding's text names one particular kernel.
 
-    If the user chose `gpu` (`named`), every kernel is judged on it. Otherwise, a kernel that was
-    built for another architecture is judged on a GPU of that architecture.
+    `named` says that the user chose `gpu`, and then every kernel is judged on that GPU. Otherwise,
+    a kernel that was built for another architecture is judged on a GPU of that architecture.
     """
 
     def __init__(
@@ -216,11 +222,11 @@ class TableAssessor:
         return known
 
     def _judge_new(self, kernel: Kernel, other_figures: object) -> _Judged:
-        """Judges a kernel that is not in the cache.
+        """Judges a kernel whose figures are not in the cache yet.
 
-        As a shortcut, a kernel that differs from a launchable one only in shared memory usually
-        reuses that verdict, with the occupancy recomputed. `other_figures` is the key for that
-        lookup: every figure except shared memory.
+        Many kernels differ only in shared memory. If one such kernel has already passed, its
+        verdict can usually be reused, with only the occupancy recomputed. `other_figures` is the
+        key for finding that verdict: all of the kernel's figures except shared memory.
         """
         gpu = self.gpu_of(kernel)
         if not (gpu and rules_ignore_shared(kernel, gpu, self.shape)):

@@ -62,9 +62,9 @@ class Binding(Struct, frozen=True):
 
 
 def bind(launch: Launch, parameters: tuple[Parameter, ...]) -> Binding:
-    """Matches the launch's arguments to the parameters, and assumes values for the rest.
+    """Matches the launch's arguments to the parameters, and fills in defaults for missing ones.
 
-    Numbers are filled in before buffers, whose default length may depend on them.
+    Scalars get their defaults first, because a buffer's default length may depend on a scalar.
     """
     given = _by_name(launch, parameters)
     typed = {p.name: _typed(p, given.get(p.name, "")) for p in parameters}
@@ -160,10 +160,10 @@ def _typed(parameter: Parameter, text: str) -> Spec | None:
 
 
 def _as_captured(name: str, own: Spec, given: Spec) -> Spec:
-    """Returns the captured argument `own` with the user's edit `given` applied.
+    """Applies the user's edit `given` to the captured argument `own`, and returns the result.
 
-    The user may change a number's value, or the element type that a buffer is read as. Any other
-    edit to a buffer raises BadInputError.
+    The user may give a scalar a new value, or have a buffer read as another element type, as in
+    "f32[]". Changing a buffer's contents raises BadInputError.
     """
     kind = given.type or own.type or ""
     if own.length is None and given.length is None:

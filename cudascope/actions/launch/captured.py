@@ -87,7 +87,8 @@ def captured_memory(
 ) -> CapturedMemory:
     """Returns what the worker needs to run `cubin` on the memory of the capture at `path`.
 
-    That includes the user's edits to the arguments, and each captured variable's symbol in `cubin`.
+    That includes the arguments with the user's edits applied, and the symbol that `cubin` uses for
+    each captured device variable.
     """
     capture = read_capture(Path(path))
     types = {each.name: each.type for each in given if isinstance(each, Buffer)}

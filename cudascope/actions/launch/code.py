@@ -49,8 +49,8 @@ def require_built(built: Build) -> Build:
 def find_code(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Build, Kernel]:
     """Returns the build and the kernel that a launch runs, from its source file or its binary.
 
-    With no `gpu`, it compiles for the architecture that the file or its flags name, or else for the
-    oldest that the compiler supports.
+    If `gpu` is None, a source is compiled for the architecture named in its flags or, for PTX, in
+    the file. If none is named, the compiler's oldest architecture is used.
     """
     source, name = launch.source, launch.kernel
     if not source.path:

@@ -93,9 +93,10 @@ Progress = Callable[[LaunchResult], None]
 def launch(
     bench: Workbench, prediction: Prediction, progress: Progress = lambda _: None
 ) -> LaunchResult:
-    """Launches the kernel and diagnoses the result.
+    """Launches the kernel and diagnoses the result, rerunning it if the diagnosis needs that.
 
-    Before each rerun, `progress` gets the result so far, with `activity` naming that rerun.
+    Before each rerun, `progress` is called with the result so far. That result's `activity` field
+    describes the rerun that is about to start.
     """
     replay = replay_of(bench, prediction)
     if replay and not replay.faithful:

@@ -22,9 +22,10 @@ def current_code(
 ) -> Source | None:
     """Finds the user's source file or binary that has the latest version of a captured kernel.
 
-    It looks for the kernel among a report's `rows`. If none matches, it returns the .cu file of
-    `program`. Returns None if there is no such file, as for a kernel that is compiled at run time.
-    A source from a recorded build comes with that build's flags.
+    It looks for the kernel among a report's `rows`, and falls back on the .cu file of `program`.
+    Returns None if neither gives a file, as for a kernel that is compiled at run time.
+
+    If the file was compiled by the user's build command, the result includes that build's flags.
     """
     if (capture := capture_of(launch)) is None:
         return None

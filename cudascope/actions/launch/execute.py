@@ -77,7 +77,10 @@ class Launcher:
     def __call__(
         self, limits: Limits, probed: bool, shape: Shape | None = None, *, compare: bool = False
     ) -> Outcome:
-        """Launches once. With `compare`, a capture's output is compared with the program's."""
+        """Launches the kernel once with `limits`, and with the probes if `probed` is set.
+
+        If `compare` is set and this is a replay, its output is compared with the captured output.
+        """
         ready, call = self._prediction, self.call(probed)
         if compare and call.captured and call.captured.is_comparable:
             call = replace(call, captured=replace(call.captured, compare=True))

@@ -54,10 +54,10 @@ def find_launch(name: str, flags: str = "") -> Launch:
 
 
 def with_code(launch: Launch, target: str, flags: str) -> Launch:
-    """Applies --code: returns the captured `launch` with its kernel taken from the file `target`.
+    """Applies --code: makes the replay `launch` run the kernel's code from the file `target`.
 
-    `target` is a source file, a binary or another capture. Another capture also supplies the grid
-    and block sizes, since JIT compilers generate code for one particular shape.
+    `target` may be a source file, a binary or a second capture. A second capture also supplies its
+    own grid and block sizes, since JIT compilers generate code for one particular shape.
     """
     if launch.capture is None:
         raise BadInputError("--code is for a capture. To launch another file, name that file")
@@ -130,10 +130,11 @@ def rows_of(launch: Launch, rows: Sequence[Kernel]) -> Sequence[Kernel]:
 
 
 def source_to_launch(row: Kernel, sources: Sequence[Source]) -> Source:
-    """Picks the file from which to launch the kernel in a report's `row`.
+    """Returns the file from which to launch the kernel in a report's `row`.
 
-    That is its source, or its binary if it was device-linked. The path is empty if the row has
-    neither, as with a row from a log.
+    That is normally its source file. If the kernel was device-linked, or its source is unknown, it
+    is the binary. A row that was read from a log has neither file, and gets a `Source` with an
+    empty path.
     """
     if own := next((each for each in sources if each.path == row.origin), None):
         return own

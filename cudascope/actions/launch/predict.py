@@ -90,8 +90,8 @@ def _code_for(
 def _loaded(built: Build, kernel: Kernel, gpu: Gpu) -> Binary | None:
     """Wraps the build's cubin in a `Binary`, so the launch rules can check that `gpu` can load it.
 
-    Returns None, which skips that check, if the compiler doesn't support this GPU. The cubin was
-    then built for another architecture, only to estimate resource use.
+    Returns None if the compiler doesn't support `gpu`, and the rules then skip that check. In that
+    case the cubin is for another architecture, and serves only to estimate the kernel's figures.
     """
     from_embedded_ptx = built.module is not None and is_binary(Path(built.source.path))
     if stands_in(kernel, gpu.arch) or (
@@ -119,7 +119,7 @@ def _parameters(launch: Launch, built: Build, kernel: Kernel) -> tuple[Parameter
 
 
 def apply_change(launch: Launch, change: Change) -> Launch:
-    """Returns the launch with a fix's change applied."""
+    """Returns `launch` with the shape, limits, launch bounds or register cap that a fix sets."""
     source = launch.source
     if change.register_cap is not None:
         flags = Flags.parse(source.flags).setting("-maxrregcount", str(change.register_cap))
@@ -134,10 +134,11 @@ def apply_change(launch: Launch, change: Change) -> Launch:
 
 
 def _with_costs(finding: Finding, bench: Workbench, launch: Launch, gpu: Gpu) -> Finding:
-    """Returns the finding with each fix's cost in registers and spills added to the fix's summary.
+    """Returns `finding`, with each fix's summary extended to say what the fix would cost.
 
-    Only fixes that set launch bounds or a register cap get a cost. It is measured by compiling the
-    kernel with the fix applied.
+    An example is "It then uses 64 registers per thread, and spills 24 bytes." The figures come from
+    compiling the kernel with the fix applied. Only fixes that set launch bounds or a register cap
+    get such a sentence.
     """
 
     def costed(fix: Fix) -> Fix:

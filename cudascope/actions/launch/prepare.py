@@ -45,10 +45,11 @@ def prepare(bench: Workbench, target: str, options: LaunchOptions, notify: Notif
 
 
 def launch_to_save(launch: Launch, target: str, given_limits: Limits) -> Launch:
-    """Returns the launch with only the limits that --save should store with it.
+    """Returns `launch` with its limits replaced by the ones that --save should store.
 
-    Those are the limits already saved for `target`, updated with `given_limits`. The project-wide
-    limits are not copied in, so that later changes to them still apply to this launch.
+    It keeps the limits that were saved earlier under the name `target`, and adds `given_limits`
+    from the command line. The project-wide limits in cudascope.toml are not copied in, so that
+    later changes to them still apply to this launch.
     """
     if launch.source.bundled:
         raise BadInputError("--save is for your own kernels; an example is already saved")

@@ -143,7 +143,8 @@ def _sanitizer_step(launch: Launch) -> Fix | None:
 def _short_buffer_warnings(ready: Prediction) -> tuple[str, ...]:
     """Returns a warning that names the buffers that may be too short, or an empty tuple.
 
-    A buffer counts as safe only if it has an `expect` formula and an element for every thread.
+    A buffer is named if it has fewer elements than the launch has threads. It is also named if the
+    launch gives no formula for its expected contents (`Buffer.expect`).
     """
     threads = ready.launch.shape.blocks * ready.launch.shape.block_threads
     given = [each for each in ready.arguments if isinstance(each, Buffer)]

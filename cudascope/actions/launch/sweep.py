@@ -128,10 +128,10 @@ def _with_telling_inputs(own: Prediction) -> Prediction:
 
 
 def _without_a_pass(row: Measured) -> Measured:
-    """Returns the row with its output check changed from "same" or "rounding" to "unknown".
+    """Returns a sweep's `row`, with a passing output check changed to "unknown".
 
-    It is used when a scalar argument got a default value, because a match then proves little. With
-    a default width of 1, say, even a wrong block size can give matching output.
+    The sweep does this when the user left out a scalar argument, because matching the reference's
+    output then proves little. With a default width of 1, say, even a wrong block size can match.
     """
     return replace(row, check="unknown") if row.check in ("same", "rounding") else row
 

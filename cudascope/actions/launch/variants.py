@@ -36,9 +36,10 @@ class Variant(Struct, frozen=True):
 
     @property
     def lines(self) -> list[str]:
-        """Returns source lines that apply this variant: its launch bounds, grid and block.
+        """Returns the lines of CUDA that the user would paste in to adopt this variant.
 
-        Whatever is the same as in the user's own launch is left out.
+        They set the launch bounds, the grid and the block. A line is left out if the user's own
+        launch already has that setting.
         """
         shape = declare(grid=self.shape.grid, block=self.shape.block) if self.reshaped else None
         return list(filter(None, [self.bounds, shape]))
@@ -93,9 +94,10 @@ def _bounds_for(own: Prediction, shape: Shape) -> list[_Bounds]:
 
 
 def _other_shapes(own: Shape) -> list[Shape]:
-    """Lists other grid and block sizes that give as many threads on each axis as `own` does.
+    """Lists other shapes that have the same total number of threads on each axis as `own`.
 
-    With the same number of threads, no variant runs past the end of a buffer.
+    For 4 blocks of 256 threads, one of them is 8 blocks of 128. Since the total is unchanged, no
+    variant runs past the end of a buffer.
     """
     totals = [blocks * threads for blocks, threads in zip(own.grid, own.block, strict=True)]
     shapes = []

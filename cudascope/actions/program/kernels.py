@@ -31,8 +31,9 @@ def launched_kernels(
 ) -> tuple[Kernel, ...]:
     """Returns the kernels that `processes` launched, with launch counts and times in `Kernel.use`.
 
-    A kernel gets one entry for each GPU model, summed over the processes. If the program is a .cu
-    file, `built` holds its kernels as compiled without the probes.
+    The counts and times are summed over all processes, but a kernel that ran on two GPU models is
+    listed twice. If the program is a .cu file, `built` holds its kernels as compiled without the
+    probes.
     """
     seen: dict[tuple[Kernel, str], _Seen] = {}
     known = [*built, *(each.kernel for process in processes for each in process.kernels)]
@@ -66,9 +67,10 @@ def launched_kernels(
 
 
 def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
-    """Links each `launched` kernel to the same kernel in an `earlier` run, for comparison.
+    """Pairs each `launched` kernel with the same kernel in an `earlier` run, for comparison.
 
-    Returns copies of the kernels, with the earlier one, or None, in `use.before`.
+    Returns copies of the `launched` kernels. In each copy, `use.before` is the kernel from the
+    earlier run, or None if that run didn't have it.
     """
     baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
     olds = [baseline.counterpart(kernel) for kernel in launched]
@@ -86,9 +88,10 @@ def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tupl
 
 
 def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
-    """Returns the kernels to use as the timing baseline for the next run.
+    """Returns the kernels whose times the next run should be compared with.
 
-    They are this run's kernels, except that an untimed one falls back on its previous record.
+    These are the `launched` kernels of this run. If this run got no time for a kernel, its record
+    from the run before is returned in its place.
     """
     return [
         each.use.before if each.use and each.use.before and not each.use.launch_ms else each
@@ -99,7 +102,8 @@ def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
 def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
     """Returns the change in a kernel's registers and other figures since the previous run.
 
-    Returns None if the figures come from a build, since those are compared with the previous build.
+    This is for figures that the driver reported during the run. If the kernel's figures came from a
+    build, it returns None, and the caller should compare with the previous build instead.
     """
     use = kernel.use
     if use is None or not (use.from_ptx or (kernel.only_launched and not kernel.log)):
@@ -155,11 +159,13 @@ def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
 
 
 def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[Kernel]:
-    """Returns the last run's `launched` kernels marked as stale, after a rebuild gave new `rows`.
+    """Marks the last run's `launched` kernels as out of date, and returns the marked copies.
 
-    Each keeps its typical shape and its times, and loses its launch counts and error. If the
-    rebuild changed its registers or shared memory, those are cleared too, so that `with_launched`
-    still pairs it with its row.
+    Call it after a rebuild, with the new build's kernels as `rows`. Each copy keeps its typical
+    shape and its times, but not its launch counts or its error code.
+
+    If the rebuild changed a kernel's registers or shared memory, the copy has None for both.
+    Otherwise `with_launched` would take it for a different kernel from the one in `rows`.
     """
     built: dict[str, list[Kernel]] = defaultdict(list)
     for row in rows:

@@ -78,9 +78,10 @@ def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:
 def _by_replay(
     bench: Workbench, first: RunResult, leader: ProcessRecord, streams: Captured
 ) -> list[SeenLaunch]:
-    """Captures the only suspect launch in a rerun, and replays it under compute-sanitizer.
+    """Reruns the program to capture the suspect launch, and replays that under compute-sanitizer.
 
-    Returns that suspect with its bad memory access added, or [] if the replay can't show it.
+    Returns a list that holds the suspect, with its faulting line and bad memory access filled in.
+    Returns [] if there are several suspects, or if the replay doesn't show the fault.
     """
     seen = leader.sole_suspect
     if not (seen and _is_a_bad_access(leader) and find_sanitizer(bench)):
@@ -121,8 +122,9 @@ def _by_sanitizer(
 ) -> list[SeenLaunch]:
     """Reruns the program under compute-sanitizer, which can name the faulting instruction.
 
-    Returns the suspects whose kernel faulted there, each with the bad memory access added. The
-    rerun is skipped for an assert, and for code with no line information.
+    Returns the suspect launches of the kernel that the sanitizer blames, each with the bad memory
+    access added. It returns [] without a rerun if the failure was an assert, or if the code has no
+    line information.
     """
     has_lines = any(each.has_lines for each in leader.suspects)
     if not (_is_a_bad_access(leader) and has_lines and find_sanitizer(bench)):
@@ -139,7 +141,10 @@ def _by_sanitizer(
 def _rerun_one_at_a_time(
     bench: Workbench, first: RunResult, suspects: list[SeenLaunch], streams: Captured
 ) -> Run:
-    """Reruns the program, with the hook waiting for each launch of a suspect's kernel to finish."""
+    """Reruns the program so that a failure can be traced to a single launch.
+
+    Whenever the program launches a suspect's kernel, the hook waits for it to finish.
+    """
     symbols = {each.kernel.symbol for each in suspects if not each.transfer}
     with tempfile.NamedTemporaryFile("w", dir=bench.scratch.name) as listing:
         listing.writelines(f"{symbol}\n" for symbol in symbols)
@@ -206,9 +211,9 @@ def _place(seen: SeenLaunch) -> list[tuple[str, int]]:
 
 
 def _looked_up(seen: SeenLaunch) -> SeenLaunch:
-    """Returns the launch `seen` with the source lines of its host stack filled in.
+    """Returns the launch `seen`, with the source lines of its host call stack looked up.
 
-    They may be missing, because a run with many suspects skips that look-up.
+    The first run may not have done this, because it skips the look-up when there are many suspects.
     """
     return (
         seen

@@ -40,9 +40,10 @@ class RunResult(Struct, frozen=True):
         return self.processes[0].record.culprit if self.processes else None
 
     def failure_of(self, kernel: Kernel) -> Literal["fault", "stop"] | None:
-        """Returns "fault" if `kernel` faulted, or "stop" if the run was stopped while it ran.
+        """Returns how `kernel` failed in this run, or None if it is not to blame or never ran.
 
-        Returns None if the kernel is not to blame, or never ran.
+        The result is "fault" if it faulted, or "stop" if it was still running when the program was
+        stopped.
         """
         seen = self.culprit
         if seen is None or seen.code or seen.kernel.symbol != kernel.symbol:

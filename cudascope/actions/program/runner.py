@@ -41,9 +41,10 @@ def run_once(
 def command_of(
     bench: Workbench, program: Program, *, probes: bool
 ) -> tuple[list[str], Build | None]:
-    """Returns the command that starts the program, building it first if it is a .cu file.
+    """Returns the command that starts the program, and its build if it is a .cu file.
 
-    For a .cu file it also returns the build of the device code without the probes.
+    A .cu file is compiled first. The command runs it with the probes if `probes` is set, but the
+    build that is returned never has them. For any other program, the build is None.
     """
     if program.source is None:
         return list(program.command), None

@@ -27,13 +27,13 @@ def check_can_save(path: str | Path) -> None:
 def save_baseline(
     path: str | Path, snapshot: Snapshot, *, partial: bool = False, compared: Baseline | None = None
 ) -> None:
-    """Writes the snapshot's kernels to a baseline file. Raises if they may be wrong or incomplete.
+    """Writes the snapshot's kernels to a baseline file.
 
-    So it refuses a failed, unfinished or stale build, and a log that lacks kernels that the file
-    already has.
+    It raises if the kernels may be wrong or incomplete, as after a failed, unfinished or stale
+    build. It also raises if the snapshot is from a log and lacks kernels that the file has now.
 
-    `partial` is for an incremental build. Kernels that the snapshot lacks are then carried over
-    from the existing file and from `compared`, the --baseline.
+    Set `partial` for an incremental build. Kernels that the snapshot lacks are then copied from the
+    existing file, and from `compared`, the baseline given with --baseline.
     """
     from cudascope.project.baselines import check_destination, write_baseline  # as in load_baseline
 

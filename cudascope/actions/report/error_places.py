@@ -13,8 +13,8 @@ _LEVEL = re.compile(r"\b[Ee]rror(?: #?[\w-]+)? *: *")
 def error_places(report: Snapshot) -> dict[Place, str]:
     """Maps each source line that caused a build error to its first error message.
 
-    An error inside a CUDA or system header is traced back to the user's own code. The headers'
-    lines are returned only if no error can be traced back.
+    An error inside a CUDA or system header is listed under the line of the user's code that led to
+    it. If no error leads back to the user's code, the lines in the headers are listed instead.
     """
     errors = [each for each in report.diagnostics if each.severity == "error" and each.file]
     for lines_of in (_users_lines, _own_line):
@@ -34,10 +34,11 @@ def _own_line(error: Diagnostic) -> list[Place]:
 
 
 def _users_lines(error: Diagnostic) -> list[Place]:
-    """Returns the innermost and outermost lines of user code in an error's trace.
+    """Returns up to two lines of the user's code that led to a compiler error.
 
-    The outermost is there because the innermost may be in a vendored library such as CUTLASS. If
-    both are in the same file, only the innermost is returned.
+    An error in a template or header is reached through a chain of instantiations or includes. The
+    first result is the user's line that is nearest to the error. That line may be in a vendored
+    library such as CUTLASS, so the chain's outermost line is added if it is in another file.
     """
     lines = [each for each in _own_line(error) if is_users_source(each.file)]
     lines += error.reached_from

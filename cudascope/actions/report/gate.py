@@ -97,8 +97,8 @@ def apply_gate(
 ) -> Gate:
     """Applies each --fail-on rule to each row, and returns the result.
 
-    `gone` lists the kernels that are in the baseline but not in the report. `only_present` is the
-    --partial flag, which says that such gaps are expected.
+    `gone` lists the kernels that are in the baseline but not in the report. `only_present` is true
+    with --partial, which means that the report is expected to lack some of the baseline's kernels.
     """
     violations = []
     unknown: Counter[tuple[str, str]] = Counter()
@@ -131,7 +131,8 @@ def apply_gate(
 def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Hashable:
     """Returns the figure of `kernel` that the rule checks, such as its register count.
 
-    If several kernels share a name, each is paired with its baseline entry by this figure.
+    When several kernels share a name, the gate uses this figure to work out which baseline entry
+    belongs to which kernel.
     """
     if rule.kind == "spills":
         return spilled(kernel)
@@ -144,10 +145,10 @@ def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Has
 
 
 def _against_each(olds: list[Kernel], rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
-    """Applies a rule to `row`, comparing it with each of its possible baseline entries, `olds`.
+    """Applies a --fail-on rule to `row`, once for each baseline entry in `olds`.
 
-    There are several if kernels share a name. If the outcome (pass, fail or unknown) depends on
-    which entry is used, it returns `_Unknown`.
+    `olds` has several entries when the baseline has several kernels with the row's name. If they
+    give different outcomes, such as a pass and a failure, the result is `_Unknown`.
     """
     rows = [replace(row, old=old) for old in olds] or [row]
     rulings = [_RULINGS[rule.kind](rule, each, assessor) for each in rows]

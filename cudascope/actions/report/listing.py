@@ -89,11 +89,11 @@ class KernelListing:
         return _grouped(chosen, view) if view.group else Selection(chosen)
 
     def built_elsewhere(self, arch: str | None, gpu: Gpu | None) -> set[int]:
-        """Finds the kernels that were not built for `arch`, and returns a row number for each.
+        """Returns a row number for each kernel that was not built for `arch`.
 
-        A table that is filtered to `arch` adds these rows, so that no kernel disappears. For a
-        kernel with several rows, it picks the architecture nearest to the GPU's. Returns an empty
-        set if `arch` or `gpu` is None.
+        A table that is filtered to `arch` shows these rows too, so that no kernel disappears. If
+        such a kernel was built for several architectures, the one that best suits `gpu` is chosen.
+        Returns an empty set if `arch` or `gpu` is None.
         """
         if arch is None or gpu is None:
             return set()
@@ -165,7 +165,10 @@ def _ranking(sort: str, gpu: Gpu | None, shape: Shape) -> Callable[[Kernel], Any
 
 
 def _by_time(kernel: Kernel) -> float:
-    """Returns a sort key: refused launches first, then by most GPU time, then never launched."""
+    """Returns a sort key that puts the kernels with the most GPU time first.
+
+    Kernels with a refused launch go above all others, and kernels that were never launched go last.
+    """
     if kernel.use is None:
         return _UNKNOWN_LAST
     return -_UNKNOWN_LAST if kernel.use.refused else -kernel.use.all_launches_ms

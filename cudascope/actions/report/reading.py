@@ -27,8 +27,9 @@ def read_report_and_gpu(
 ) -> tuple[Snapshot, Gpu | None]:
     """Reads the targets, and returns the snapshot and the GPU to judge its kernels on.
 
-    If `named` is None, the local GPU is used only when one is needed: to compile a source, or for a
-    kernel of unknown architecture. Otherwise the GPU is None, which avoids loading the slow driver.
+    That GPU is `named`, if the user named one. If not, this machine's GPU is looked up only to
+    compile a source, or to judge a kernel of unknown architecture. In all other cases the GPU is
+    None, because loading the driver is slow.
     """
     compiles = bool(targets.sources())
     gpu = named or (target_gpu(None, None) if compiles else None)

@@ -56,8 +56,8 @@ def _figure(value: int | None, width: int = 6, alarm: str = "") -> Cell:
 def stack_is_open(kernel: Kernel) -> bool:
     """Whether the kernel's total stack size is unknown, as with recursion.
 
-    A build log doesn't state this, so for a log it is inferred: a callee has a stack frame, yet
-    ptxas printed no cumulative stack size.
+    A build log doesn't say so directly. For a kernel from a log, the size counts as unknown if one
+    of its callees has a stack frame but ptxas printed no cumulative stack size.
     """
     if kernel.unbounded_stack is not None:
         return kernel.unbounded_stack
@@ -100,9 +100,9 @@ def _largest_block(row: Row) -> Cell:
 
 
 def _use_column(key: str, title: str, width: int, text_of: Callable[[Use], str]) -> Column:
-    """Makes a table column about the program's launches of each kernel, such as their count.
+    """Makes a table column that shows one fact about a kernel's launches, such as their count.
 
-    `text_of` turns the record of a kernel's launches into the cell's text.
+    `text_of` is given the kernel's `Use`, the record of its launches, and returns the cell's text.
     """
 
     def cell(row: Row) -> Cell:

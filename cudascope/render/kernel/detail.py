@@ -37,8 +37,8 @@ def stack_warning(kernel: Kernel) -> Text | None:
 def render_summary(row: Row, *, tall: bool = False, is_explained: bool = False) -> Text:
     """Returns the summary that is shown under the kernel table, most important line first.
 
-    With `tall`, occupancy is drawn as a chart instead of a sparkline. `is_explained` leaves out the
-    verdict and its cause, for when another pane already shows them.
+    With `tall`, occupancy is drawn as a chart instead of a sparkline. Set `is_explained` if another
+    pane already shows the verdict and its cause, and they will be left out here.
     """
     cause = Text(row.verdict.findings[0].summary) if row.verdict.findings else None
     warning = _stale_warning(row.kernel) or (None if cause else stack_warning(row.kernel))
@@ -68,8 +68,8 @@ def _by_block_size(row: Row, *, tall: bool) -> list[Text]:
 def _shows_charts(row: Row) -> bool:
     """Whether to draw the occupancy charts.
 
-    They are hidden if the kernel really launched although its computed occupancy is zero, since
-    they would show that launch as impossible.
+    They are hidden when the driver accepted a launch whose computed occupancy is zero. The charts
+    would wrongly show that launch as impossible.
     """
     return not row.verdict.launchable or row.verdict.occupancy is not None
 
@@ -128,7 +128,10 @@ def _charts(row: Row) -> Iterator[Text]:
 
 
 def _now(row: Row, value: str) -> Text:
-    """Returns the legend for a chart's ▲ mark: the current value, and the occupancy there."""
+    """Returns the legend for the ▲ that marks the kernel's place on an occupancy chart.
+
+    For a `value` of "256 threads", that may be "▲ 256 threads: 50%" or "▲ 256 threads: fails".
+    """
     found = row.verdict.occupancy
     outcome = ": fails" if row.verdict.launchable is False else found and f": {found.fraction:.0%}"
     return Text.styled(f"  ▲ {value}{outcome or ''}", "not bold yellow")

@@ -43,8 +43,8 @@ def fit_title(title: str, width: int) -> str:
 def fit_label(kernel: Kernel, width: int) -> str:
     """Returns the kernel's label for a table, shortened to `width`.
 
-    That is its name, except that a library's kernel may have a title such as "for_each at
-    main.cu:48".
+    The label is normally the kernel's name. Some library kernels have a more useful title, such as
+    "for_each at main.cu:48", which is used instead.
     """
     return fit_title(kernel.title, width) if kernel.title else fit_name(kernel.symbol, width)
 

@@ -159,8 +159,8 @@ def _cooperative_note(row: Row) -> str | None:
 def code_note(row: Row) -> str | None:
     """Returns a note on which cubin or PTX this GPU would load for the kernel, or None.
 
-    If the figures are for another architecture, the note may instead say how to compile for this
-    GPU.
+    If the kernel's figures are only an estimate, taken from a compile for another architecture, the
+    note says how to compile for this GPU instead.
     """
     binary = row.conditions.binary
     if row.gpu is None:

@@ -111,7 +111,10 @@ def failure(outcome: Outcome) -> str:
 
 
 def sharing_warning(others: int | None) -> list[Text]:
-    """Returns a warning that `others` processes shared the GPU, or [] if `others` is 0 or None."""
+    """Returns a line that warns that other processes were using the GPU, which can inflate times.
+
+    `others` is the number of those processes. If it is 0 or None, the list is empty.
+    """
     if not others:
         return []
     who = "Another process was" if others == 1 else f"{others:,} other processes were"
@@ -187,10 +190,11 @@ def describe_change(now: Timing, then: Timing, what: str) -> Text:
 
 
 def _replay_lines(result: LaunchResult, before: LaunchResult | None) -> list[Text]:
-    """Returns lines with a replay's time, compared with the captured launch's and with `before`'s.
+    """Returns lines that give a replay's time, and compare it with two earlier times.
 
-    `before` is the replay from before the last edit. A warning follows if the edited kernel spills
-    and the captured one did not.
+    One is the time of the captured launch. The other is that of `before`, the replay that preceded
+    the user's last edit. A warning follows if the edited kernel spills and the captured one did
+    not.
     """
     timing, replay, launch = result.timing, result.replay, result.prediction.launch
     if not (timing and replay):

@@ -34,8 +34,9 @@ def describe_variant(variant: Variant) -> str:
 def render_sweep(result: Sweep, how_to_give_numbers: str) -> RenderableType:
     """Draws a sweep's advice on which variant to use, and its table of times.
 
-    If cudascope had to guess the scalar arguments, the times may mislead. So the advice is replaced
-    by `how_to_give_numbers`, a hint on how to supply the real values.
+    If the user left out a scalar argument, its value was guessed and the times may mislead. No
+    variant is then recommended. The text `how_to_give_numbers` is shown instead, to tell the user
+    how to supply the real value.
     """
     reference, best = result.reference, result.best
     if (replay := result.first.replay) and not replay.faithful:

@@ -107,7 +107,7 @@ def _last_lines(result: RunResult) -> list[Text]:
 def render_running(process: ProcessRecord, who: str = "") -> RenderableType:
     """Names the kernels that were running when the process faulted or was stopped.
 
-    For any other process, it names the kernels that were running at the last check.
+    If it did neither, this names the kernels that were running when cudascope last looked.
     """
     return Group(*map(indented, _running(process, who, _SUSPECTS_LISTED)))
 
@@ -179,9 +179,9 @@ def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
 
 
 def _lines(seen: SeenLaunch, process: ProcessRecord) -> list[RenderableType]:
-    """Draws the source line of a launch, its arguments, and the line in the kernel that faulted.
+    """Draws the host line that made a launch, its arguments, and the kernel line that faulted.
 
-    For a line that is unknown, it draws a hint instead, such as to build with -g.
+    If either source line is unknown, it may say how to get that line, as by building with -g.
     """
     lines = _origin_lines(seen.origin, "queued at" if seen.transfer else "launched at")
     is_own = not frameworks_of(seen.host, seen.origin)

@@ -20,8 +20,8 @@ def render_sanitizer(
 ) -> RenderableType:
     """Draws compute-sanitizer's first error, or says that it found none.
 
-    If memcheck found nothing, a note says that races were not checked, and suggests `for_races`:
-    the flag or keyboard key that runs racecheck.
+    If memcheck found nothing, a note says that races were not checked, and how to check them.
+    `for_races` is the flag or keyboard key that the note suggests.
     """
     parts = _error(report) if report.error else [_headline(report, of_a_launch=of_a_launch)]
     if report.caveat:

@@ -47,7 +47,8 @@ Paint = Callable[[Text], str]
 def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
     """Yields the table's lines, ready to print. `paint` converts a Text to a printable string.
 
-    Rich is too slow to render 130,000 rows, so each distinct set of figures is painted only once.
+    Rich is too slow to render 130,000 rows one by one. So rows that differ only in the kernel's
+    name share the text of their other cells, which is painted once.
     """
     rows, name_of = review.rows, cache(short_name)
     if not rows:

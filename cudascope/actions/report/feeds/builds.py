@@ -100,10 +100,10 @@ class BuildFeed:
         self._saves.wait(wake)
 
     def _build(self, run: BuildRun, publish: Publish) -> tuple[int | None, list[Compile]]:
-        """Runs the build, publishing rows as they are compiled.
+        """Runs the build, and publishes its kernels as they are compiled.
 
-        Returns the exit code, which is None if the build was stopped, and the recorded compiles of
-        this build and of earlier ones.
+        Returns (exit code, compiles). The exit code is None if the build was stopped. The compiles
+        are all those on record, from this build and from earlier ones.
         """
         throttle, shown, had_text = Throttle(_PAUSE_PER_PUBLISH), 0, False
 
@@ -142,9 +142,9 @@ class BuildFeed:
     def _read(
         self, run: BuildRun, compiles: list[Compile], fresh: Freshness
     ) -> tuple[list[tuple[Kernel, list[Compile]]], list[Diagnostic]]:
-        """Reads a finished build, and returns its rows and its messages.
+        """Reads a finished build, and returns its kernels and the messages to show with them.
 
-        Each row is a kernel with the recorded compiles that may have produced it.
+        Each kernel is paired with a list of the recorded compiles that may have produced it.
         """
         printed, earlier = run.log.report(), self._history.products(run.name)
         binaries, made = self._binaries.read(run, compiles, earlier)
@@ -246,7 +246,10 @@ class BuildFeed:
 
 
 def _overlaid(last: Sequence[Kernel], logged: Iterable[Kernel]) -> tuple[Kernel, ...]:
-    """Merges two lists of kernels. A kernel in both normally takes its figures from `logged`."""
+    """Returns the kernels in `last`, updated with the newer `logged` ones from a build's output.
+
+    A kernel keeps its old figures if they came from the linker and the new ones did not.
+    """
     rows, fresh = Baseline(last).by_identity, Baseline(logged).by_identity
     for key, kernels in fresh.items():
         # ptxas's figures leave out linked callees, so they never replace the linker's.

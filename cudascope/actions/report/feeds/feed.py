@@ -17,8 +17,8 @@ STOPPED = Diagnostic("error", "The build was stopped. Save a file or press R to 
 class Throttle:
     """Limits how often a feed publishes snapshots.
 
-    If publishing took t seconds, the next snapshot waits `ratio` × t, so large ones come less
-    often.
+    If a snapshot took t seconds to make and publish, the next is not due for `ratio` × t seconds.
+    So the larger a report is, the less often it is updated.
     """
 
     def __init__(self, ratio: int, first_after: float = 0) -> None:

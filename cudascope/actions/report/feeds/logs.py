@@ -60,9 +60,9 @@ class _Reading:
         self._throttle.has_news = True
 
     def pause(self) -> None:
-        """Flushes the message that the parser is holding back in case more of its lines follow.
+        """Tells the parser that the pipe has gone quiet, so that it reports its last message.
 
-        Call it when the pipe has gone quiet.
+        The parser normally holds a message back, in case the next line continues it.
         """
         if self.ends_a_line:
             self._parser.finish()
