@@ -64,9 +64,10 @@ def _nothing() -> str:
 
 @contextmanager
 def _stderr_relayed(on_rest: Callable[[str], None]) -> Iterator[Callable[[], str]]:
-    """Tees stderr for the `with` block, and yields a function that reads the next piece of text.
+    """Copies stderr during the `with` block, and yields a function that reads from the copy.
 
-    Any text that is still unread when the block ends is passed to `on_rest`.
+    The output still reaches the real stderr. Any text that is unread when the block ends is passed
+    to `on_rest`.
     """
     sys.stderr.flush()
     real = os.dup(_STDERR)

@@ -31,7 +31,7 @@ class Compile(Struct, frozen=True, eq=False):
     sources: tuple[Source, ...]  # none for a link
     inputs: dict[str, int | None]  # each file's digest; None if it changed during the compile
     outputs: dict[str, Stamp | None]
-    kernels: tuple[Kernel, ...]  # in the cubins that ptxas made; none after a compile cache's hit
+    kernels: tuple[Kernel, ...]  # from the cubins that ptxas made; empty after a ccache hit
     warnings: tuple[Diagnostic, ...]
     defines: frozenset[str] = frozenset()  # the device functions that other files may call
     # What it printed about kernels and device functions, if the build has -Xptxas -v:
@@ -40,7 +40,7 @@ class Compile(Struct, frozen=True, eq=False):
     is_temporary: bool = False  # the build deleted or moved its output
     absent: frozenset[str] | None = None  # the inputs that were gone when the build ended
     code: int | None = None  # the digest of its outputs' device code
-    is_check: bool = False  # a test of the compiler: its source was generated, its output unread
+    is_check: bool = False  # the build system ran it only to test the compiler
 
     @property
     def lost_its_sources(self) -> bool:
@@ -54,9 +54,10 @@ def outputs_of(compiles: Iterable[Compile]) -> set[Path]:
 
 
 def parse_record(record: dict[str, Any], command: str) -> Compile:
-    """Turns a record from recorder.py into a `Compile`, with the kernels of the recorded cubins.
+    """Turns the record that recorder.py wrote for one run of nvcc into a `Compile`.
 
-    `command` is the build command that ran the compile.
+    The kernels are read from the copies of ptxas's cubins that the tracer saved. `command` is the
+    build command that ran nvcc.
     """
     folder, words, inputs = Path(record["folder"]), record["words"], record["inputs"]
     at = next((index for index, word in enumerate(words) if Path(word).name == "nvcc"), 0)
@@ -111,7 +112,10 @@ def parse_record(record: dict[str, Any], command: str) -> Compile:
 def _products(
     written: dict[str, Stamp | None], flags: Flags, folder: str
 ) -> dict[str, Stamp | None]:
-    """Picks a compile's real outputs from the files it wrote, dropping depfiles and the like."""
+    """Returns a compile's real outputs, such as a.o, from among all the files that it wrote.
+
+    Side files, such as the dependency list a.d, are left out.
+    """
     named = {absolute(folder, name) for name in flags.values("-o")} & written.keys()
     home = Path(absolute(folder, *flags.values("-odir")[-1:]))
     paths = named or [path for path in written if Path(path).parent == home]

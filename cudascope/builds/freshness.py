@@ -15,7 +15,10 @@ from cudascope.system import watch
 
 
 class Freshness:
-    """Checks whether the inputs of recorded compiles have changed. Each file is read once."""
+    """Checks whether a compile's input files have changed since it ran.
+
+    An instance reads each file only once, so create a new instance to see later edits.
+    """
 
     def __init__(self) -> None:
         self.digests: dict[Path, int | None] = {}
@@ -29,11 +32,18 @@ class Freshness:
         return self._changed[made]
 
     def stale_compiles(self) -> list[tuple[Compile, str]]:
-        """Lists the stale compiles among those checked so far, each with its changed input."""
+        """Returns (compile, changed input file) for each compile that was found to be stale.
+
+        It covers only the compiles that were already passed to `changed_input` or `marked`.
+        """
         return [(made, changed) for made, changed in self._changed.items() if changed]
 
     def marked(self, rows: Iterable[tuple[Kernel, list[Compile]]]) -> Iterator[Kernel]:
-        """Yields each row's kernel, with `build.changed_input` set if the kernel is stale."""
+        """Yields the kernels in `rows`, and marks the stale ones.
+
+        Each row is a kernel and the compiles that made it. If an input file of those compiles has
+        changed, the kernel's `build.changed_input` is set to that file.
+        """
         for kernel, compiles in rows:
             changed = next(filter(None, map(self.changed_input, compiles)), None)
             yield kernel.with_build(changed_input=changed) if changed else kernel
@@ -52,7 +62,8 @@ class Freshness:
 
     def _changed_input(self, made: Compile) -> str | None:
         changed = self.differing_inputs(made)
-        if not is_current(made):  # something else has rebuilt it, and only the times are known
+        # If something else has rebuilt the outputs, only the inputs saved since then count.
+        if not is_current(made):
             built = max(map(modified, made.outputs))
             changed = [name for name in changed if modified(name) > built]
         self.outdated.update(map(Path, changed))
@@ -67,10 +78,11 @@ def is_current(made: Compile) -> bool:
 def after_rewrites(made: Compile, before_write: Mapping[Path, int], fresh: Freshness) -> Compile:
     """Updates a compile's record after a later step, such as `strip`, has rewritten its outputs.
 
-    If their device code is unchanged, the record takes the outputs' new timestamps, so that they
-    don't count as overwritten. If the device code has changed, the record's `code` becomes None.
+    If the device code in the outputs is unchanged, the returned record has their new timestamps, so
+    that they don't count as overwritten. Otherwise its checksum, `code`, is None.
 
-    `before_write` has each file's modification time from before this build wrote it.
+    `before_write` has each file's modification time from before this build wrote it. `fresh` is
+    used to check whether the compile's inputs have changed.
     """
     if made.code is None or is_current(made):
         return made

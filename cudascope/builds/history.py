@@ -42,9 +42,10 @@ class History:
     def add(
         self, command: str, made: Sequence[Compile], trace: Trace, written: Mapping[Path, Stamp]
     ) -> list[Compile]:
-        """Records one run of a build, and returns every compile whose code may still be in use.
+        """Saves one run of a build in the history, and returns all the compiles now on record.
 
-        `made` are the run's compiles, and `written` are the source files that it generated.
+        `made` lists this run's compiles, and `written` has the source files that the run generated.
+        The result includes earlier runs' compiles, unless they were redone or their files are gone.
         """
         saved = self._load()
         latest = {output: each for each in made for output in each.outputs}
@@ -133,10 +134,11 @@ class History:
 
 
 def _at_end_of_build(made: Compile, trace: Trace) -> Compile:
-    """Returns the compile, updated with the state of its files at the end of the build.
+    """Returns the compile with the facts that are known only once the build has ended.
 
-    That state is which files were deleted, and a checksum of the device code. It also sets
-    `is_check` if the build system was only testing the compiler, as CMake does.
+    These are whether its outputs were deleted, which of its inputs were deleted, and a checksum of
+    its device code. `is_check` is set if the build system was only testing the compiler, as CMake
+    does.
     """
     is_temporary = not any(map(os.path.exists, made.outputs))
     is_generated = all(Path(each.path) in trace.written for each in made.sources)
@@ -151,7 +153,7 @@ def _at_end_of_build(made: Compile, trace: Trace) -> Compile:
 
 
 def _existing(by_command: Mapping[str, Products]) -> dict[str, Products]:
-    """Returns each build command's products without the deleted files.
+    """Returns each build command's `Products` record without the files that have been deleted.
 
     A command that has no files left is dropped.
     """

@@ -26,8 +26,8 @@ class OwnBinaries:
     ) -> tuple[Report, dict[str, frozenset[str]]]:
         """Reads the binaries that this run of the build used or wrote, and those of earlier runs.
 
-        Returns a report of their kernels, and the new value of `Products.binaries` to save for the
-        next run.
+        Returns a report of their kernels, and the binaries to remember for the next run. The caller
+        should save the second value as `Products.binaries`.
         """
         recorded = (run.trace.used & outputs_of(compiles)) | outputs_of(run.compiles)
         seen = run.trace.own | recorded

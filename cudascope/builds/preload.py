@@ -1,8 +1,8 @@
 """Installs the tracer library, so that each process of a build can load it with LD_PRELOAD.
 
-It goes in the user's state folder (XDG_STATE_HOME), because it must never disappear: the loader
-would then print an error in every process. The cache won't do, since a build may clear it. Nor will
-a scratch folder, since a build's daemons may outlive it.
+The library goes in the user's state folder (XDG_STATE_HOME), where nothing should delete it. If it
+were deleted, the loader would print an error in every process. Other places are less safe: a build
+may clear the cache, and a build's daemons may outlive a scratch folder.
 """
 
 import atexit
@@ -52,11 +52,11 @@ def preload_entry() -> str:
 
 
 def _layout() -> tuple[str, dict[Path, bytes]]:
-    """Compiles the tracer. Returns its LD_PRELOAD entry and the files to install.
+    """Compiles the tracer. Returns the path to put in LD_PRELOAD, and the files to install.
 
-    All paths are relative to the install folder. On x86 the entry contains $PLATFORM, which the
-    loader expands. A 32-bit process then finds an empty 32-bit library, instead of printing an
-    error about the 64-bit tracer.
+    All paths are relative to the install folder. On x86 the LD_PRELOAD path is
+    `$PLATFORM/tracer.so`, which the loader expands differently for 32-bit and 64-bit processes. A
+    32-bit process gets an empty library, since it would print an error for the 64-bit tracer.
     """
     tracer = _compiled("tracer.c", _FLAGS, _LIBRARIES)
     if os.uname().machine == "x86_64":

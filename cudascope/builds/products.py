@@ -1,7 +1,7 @@
-"""Remembers a build command's binaries, including those that a later run never touches.
+"""Remembers which binaries a build command has produced, from one run to the next.
 
-An up-to-date build may skip a whole step, such as ExternalProject or cargo's build script. That
-step's binaries are then missing from the trace, though they are still part of the build.
+Tracing the latest run is not enough. A build skips steps that are up to date, such as CMake's
+ExternalProject or cargo's build script, so the trace doesn't show those steps' binaries.
 """
 
 import os
@@ -24,7 +24,7 @@ class Products(Struct, frozen=True):
 
     # Each binary, with the archives and programs that held all of its kernels.
     binaries: dict[str, frozenset[str]] = {}
-    # The sources whose code the build embedded or packed, so that no readable binary has it.
+    # Sources whose code is in no binary that cudascope can read, since the build packed it.
     sources: frozenset[str] = frozenset()
     # The time of each binary that a process without the tracer wrote during the build.
     written_unseen: dict[str, int] = {}
@@ -38,12 +38,13 @@ def still_made(
 ) -> dict[str, frozenset[str]]:
     """Returns `known` without the leftover binaries that the build no longer produces.
 
-    `known` maps each binary to its "holders": the archives and programs that contain all of its
-    kernels. The result has up-to-date holders.
+    `known` maps each binary's path to its "holders": the archives and programs that contain all of
+    its kernels. For example, libx.a and app may be the holders of a.o. The result has the holders
+    as they are now, according to the kernels in `binaries`.
 
-    A binary that this run `used` is always kept. Any other is a leftover in two cases:
-    - it is in `replaced`, because its source now compiles to another file;
-    - it had holders, but none of them contains its kernels any more.
+    A binary is always kept if this run of the build `used` it. An unused binary is dropped if:
+    - it is in `replaced`, which means that its source now compiles to another file; or
+    - it had holders, but its kernels are no longer in any archive or program.
     """
     names = {str(each.path): {(k.symbol, k.arch) for k in each.kernels} for each in binaries}
     unused = {path for path in known if Path(path) not in used}
@@ -73,10 +74,11 @@ def still_made(
 def written_unseen(
     binaries: Iterable[BinaryFile], seen: Set[Path], started_ns: int, earlier: Products
 ) -> dict[str, int]:
-    """Finds the binaries that an untraced process wrote, and maps each to its modification time.
+    """Finds the binaries that the build wrote but the tracer missed, as happens in a container.
 
-    Those are the binaries modified since `started_ns` that are missing from `seen`, the traced
-    writes. Binaries found this way in the `earlier` run stay listed until they change.
+    These are the binaries that were modified after the build started (`started_ns`) and are not
+    among the traced writes (`seen`). Returns each one's path and modification time. The binaries
+    that the `earlier` run found in this way are included too, if they are unchanged.
     """
     times = {str(each.path): modified(str(each.path)) for each in binaries if each.kernels}
     return {
@@ -88,9 +90,9 @@ def written_unseen(
 
 
 def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set[str]:
-    """Returns the outputs of the `earlier` compiles that this build has run again.
+    """Returns the files written by the `earlier` compiles that this build has repeated.
 
-    `made` are this build's compiles. Two compiles are the same if their sources and flags are.
+    A compile was repeated if one of this build's compiles (`made`) has the same sources and flags.
     """
     repeated = {each.sources for each in made if each.sources}
     return {output for each in earlier if each.sources in repeated for output in each.outputs}
@@ -99,10 +101,11 @@ def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set
 def _with_holders(
     parts: Set[str], known: Mapping[str, frozenset[str]], names: Mapping[str, _Names]
 ) -> set[str]:
-    """Returns the binaries `parts`, plus each archive or program that has only their kernels.
+    """Returns the binaries in `parts`, plus the archives and programs built only from them.
 
-    `known` maps each binary to the archives and programs that contain it. `names` maps each binary
-    to its kernels.
+    For example, if `parts` is {a.o}, libx.a is added if it has a.o's kernels and no others. `known`
+    maps each binary to the archives and programs that contain it. `names` maps each binary to its
+    kernels.
     """
     kernels = {name for part in parts for name in names.get(part, ())}
     holders = {holder for part in parts for holder in known[part]}

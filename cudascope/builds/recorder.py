@@ -27,10 +27,10 @@ _ADD_AN_OUTPUT = (
 
 
 def events(trace: bytes) -> "zip[tuple[bytes, bytes, bytes]]":
-    """Splits a trace into events. Each is (head, the process's working folder, a file's path).
+    """Splits the tracer's log into events, each a tuple of (head, working folder, file path).
 
-    The head starts with a letter for the kind of event, such as W for a write (see tracer.c). The
-    file's times, size and inode follow.
+    A head is a letter for the kind of event, such as W for a write, followed by the file's times,
+    size and inode. tracer.c lists the letters.
     """
     fields = iter(trace.split(b"\0")[:-1])
     return zip(fields, fields, fields, strict=False)
@@ -43,8 +43,8 @@ def stamp_in(head: bytes) -> Stamp:
 def absolute(*parts: str | bytes) -> str:
     """Joins the parts into a normalised path.
 
-    Symbolic links are not resolved, so that repointing a link shows up as a changed input. The
-    exception is a link before a `..`, since normalising that would give the wrong folder.
+    Symbolic links are kept, so that repointing a link shows up as a changed input. But a link that
+    comes before a `..` is resolved, because `link/..` means the parent of the link's target.
     """
     path = os.path.join(*map(os.fsdecode, parts))
     before, parent, after = path.rpartition("/../")
@@ -75,9 +75,10 @@ def _read(path: str) -> bytes:
 
 
 def _streams_to_relay() -> list[int]:
-    """Lists the streams to capture: stderr if it is open, and stdout if it is the same file.
+    """Returns the file descriptors from which to capture the compiler's output.
 
-    Capturing both through one relay keeps their order.
+    The list has stderr, unless that is closed. If stdout goes to the same file or terminal, it is
+    captured along with stderr, so that the lines of the two stay in order.
     """
     streams = []
     try:
@@ -182,7 +183,7 @@ class _Files:
                 break
         if "-o" in words[:-1]:  # sccache's server writes it, and is not traced
             written[absolute(os.getcwd(), words[words.index("-o") + 1])] = None
-        # The digest of each, or None if it has changed since it was read.
+        # Each input's checksum, or None if the file has changed since it was read.
         self.inputs = {
             path: contents if _stamp(path) == stamp else None
             for path, stamp in read.items()
@@ -193,9 +194,9 @@ class _Files:
 
 
 def _record(own: str, program: str, words: list[str], printed: bytes, files: _Files) -> None:
-    """Writes the compile's record, which `Trace.new_records` reads.
+    """Saves what a compile read, wrote and printed, for `Trace.new_records` to read later.
 
-    `own` is the folder that holds the compile's cubins. The record goes beside it, in
+    `own` is the folder that holds the compile's cubins. The file is written beside that folder, as
     `{own}.record`.
     """
     record = {

@@ -1,4 +1,4 @@
-"""Joins the kernels in a build's binaries with the records of the compiles that made them."""
+"""Works out which run of nvcc produced each kernel in a build's binaries."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -68,8 +68,10 @@ class RecordedRows:
     def _with_compiles(self, row: Kernel, makers: list[Compile]) -> tuple[Kernel, list[Compile]]:
         """Returns the kernel `row`, and all the compiles that its figures depend on.
 
-        `makers` compiled the kernel itself. With -rdc, the compiles of its callees are added. The
-        kernel is marked `inputs_unknown` if a callee's compile was not recorded, or if any
+        The list starts with `makers`, the compiles of the kernel itself. With -rdc, it also has the
+        compiles of the device functions that the kernel calls.
+
+        The kernel is marked `inputs_unknown` if a callee's compile was not recorded, or if any
         compile's output has been overwritten.
         """
         homes = [self._homes[each.symbol] for each in row.callees if each.symbol in self._homes]
@@ -89,10 +91,11 @@ class RecordedRows:
         return [kernel for kernel in compiled if identity(kernel) not in listed]
 
     def _makers_of(self, kernel: Kernel) -> list[tuple[Compile, Kernel]]:
-        """Returns (compile, its copy of the kernel) for each compile that may have made `kernel`.
+        """Finds the compiles that most likely produced `kernel`.
 
-        Only the best matches are returned: the compiles that wrote the kernel's file, or else those
-        that are part of this build, or else those of earlier builds.
+        Returns (compile, the kernel as that compile produced it) for each. If any of the candidates
+        wrote the file that `kernel` was read from, only those are returned. Failing that, this
+        build's compiles are preferred to those of earlier builds.
         """
         found = [
             (made, compiled)
@@ -103,7 +106,10 @@ class RecordedRows:
         return own or [each for each in found if each[0] in self._in_build] or found
 
     def _completed(self, kernel: Kernel, found: list[tuple[Compile, Kernel]]) -> Kernel:
-        """Returns the kernel with its source, its place of definition and its ptxas log added."""
+        """Adds to a kernel its source file, the line that defines it, and ptxas's log of it.
+
+        `found` is the result of `_makers_of(kernel)`.
+        """
         key = kernel.symbol, kernel.arch
         own = [each for made, _ in found for each in self._reports[made].get(key, [])]
         reports = [each for each in own or self._logged.get(key, []) if _may_be(each, kernel)]
@@ -131,7 +137,10 @@ def _is_part_of_build(made: Compile, used: Set[str]) -> bool:
 def _compiles_by_function(
     compiles: Iterable[Compile], binaries: Iterable[BinaryFile]
 ) -> dict[str, list[Compile]]:
-    """Maps each device function to the recorded compiles that define it. A list may be empty."""
+    """Maps each exported (-rdc) device function to the compiles that define it.
+
+    The list is empty for a function that is in a binary, but whose compile was not recorded.
+    """
     defined = {str(each.path): each.defines for each in binaries}
     homes: dict[str, list[Compile]] = {name: [] for each in defined.values() for name in each}
     for made in compiles:
@@ -146,9 +155,9 @@ def _compiled_by(
 ) -> list[Kernel]:
     """Lists the kernels that the compile `made` produced.
 
-    They normally come from the cubins that were recorded during the compile. If there are none, as
-    after a ccache hit, or if the output has been `overwritten` since, they are looked up in
-    `kernels_by_file` under the compile's output file.
+    They normally come from the cubins that the tracer saved during the compile. After a ccache hit
+    there are no such cubins, and if the output was `overwritten` they are out of date. In both
+    cases the kernels of the compile's output file are taken from `kernels_by_file` instead.
     """
     if made.kernels and not overwritten:
         return list(made.kernels)
@@ -174,10 +183,11 @@ def _may_be(compiled: Kernel, kernel: Kernel) -> bool:
 
 
 def _with_report(kernel: Kernel, report: Kernel) -> Kernel:
-    """Returns `kernel` with details added from `report`, the same kernel as ptxas logged it.
+    """Returns `kernel` with the details that ptxas's log gives for it.
 
-    It adds the log's text, and the spills and callees if `kernel` lacks them. Cubins from before
-    CUDA 12.6 don't record spills.
+    `report` is the same kernel as read from that log. The log's text is always copied. Spills and
+    callees are copied only if `kernel` has none recorded: before CUDA 12.6, for example, cubins
+    don't record spills.
     """
     if kernel.spill_stores is None:
         kernel = replace(kernel, spill_stores=report.spill_stores, spill_loads=report.spill_loads)

@@ -38,9 +38,9 @@ class Saves:
     def note_build(
         self, trace: Trace, started_ns: int, digests: Mapping[Path, int | None], outdated: Set[Path]
     ) -> None:
-        """Stores a finished build's trace, from which the next `wait` learns which files to watch.
+        """Takes note of a finished build, so that the next `wait` watches the files that it used.
 
-        `digests` maps each compile's input files to their current checksums. `outdated` are the
+        `digests` maps the compiles' input files to their current checksums. `outdated` has the
         input files that have changed since they were compiled.
         """
         self._last, self._digests = (trace, started_ns, outdated), digests
@@ -91,10 +91,11 @@ class Saves:
         return path not in self._digests or self._digests[path] != recorder.digest(str(path))
 
     def _not_by_builds(self, paths: Set[Path], wake: threading.Event) -> set[Path]:
-        """Filters out the paths whose current contents a build wrote, leaving the user's saves.
+        """Returns the changed `paths` that the user saved, leaving out any that a build wrote.
 
-        Another instance of cudascope may be regenerating a file right now, and records that only
-        when its build ends. So if any path is a generated file, this first waits for such builds.
+        If any of the paths is a generated file, this first waits for the builds of other cudascope
+        instances to end. Such a build may have just rewritten the file, and records its writes only
+        when it ends.
         """
         if any(str(path) in self._history.written() for path in paths):
             self._history.wait_for_builds(wake)
@@ -146,10 +147,10 @@ class Saves:
 
 
 def written_sources(trace: Trace, inputs: Set[str]) -> dict[Path, recorder.Stamp]:
-    """Maps each source or input file that the build wrote or touched to its times, size and inode.
+    """Returns the source and input files that the build itself wrote or touched.
 
-    These go in the history, so that no instance of cudascope mistakes a build's write for a user's
-    save.
+    Each is mapped to its timestamps, size and inode. The caller saves these in the build history,
+    so that no instance of cudascope mistakes the build's write for a user's save.
     """
     paths = (
         path

@@ -1,4 +1,4 @@
-"""Finds sources and build files by their names, so that a new one is noticed."""
+"""Tracks a project's sources and build files, such as Makefiles, to notice when one is added."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,10 +25,10 @@ def is_source_name(name: str) -> bool:
 
 
 def may_be_users(path: Path, folder: Path) -> bool:
-    """Whether `path` may be a file that the user edits, unlike .git/index or a depfile.
+    """Whether the user might edit `path`. It is False for tools' files, such as .git/index or a.d.
 
-    Files in hidden folders don't count. But the parents of `folder`, where the build runs, may be
-    hidden, so that a project in ~/.work still counts.
+    Any file inside a hidden folder counts as a tool's file. The exception is a hidden folder that
+    contains the build's `folder`, so that a project can live in ~/.work.
     """
     parts = set(path.parts).difference(folder.parts)
     return path.suffix != ".d" and not any(map(_is_tools, parts))
@@ -59,13 +59,13 @@ class SourceTree:
         )
 
     def would_hold(self, name: str, is_folder: bool) -> bool:
-        """Whether a new file or folder of this name would belong to the tree."""
+        """Whether a new file or folder with this name should be tracked, as a.cu would be."""
         return not _is_tools(name) if is_folder else is_source_name(name)
 
     def new_files(self) -> set[Path]:
-        """Rescans each folder that is new or changed since the last call, and returns its sources.
+        """Returns all the source files in the folders that are new or changed since the last call.
 
-        The result includes such a folder's old sources too, so the caller must filter those out.
+        A changed folder's old files are returned too, so the caller must filter them out.
         """
         waiting = [
             *self._unlisted.items(),

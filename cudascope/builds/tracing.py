@@ -23,16 +23,21 @@ class Trace:
         self._offset = 0
         self._paths = lru_cache(maxsize=None)(_located)
         self.used: set[Path] = set()  # every file that it looked at, read or wrote
-        self.own: set[Path] = set()  # those that it wrote, or that are in a process's own folder
+        self.own: set[Path] = set()  # those written, or in their process's working folder
         self.written: set[Path] = set()
         self.touched: set[Path] = set()  # given a new time, but the same contents
-        self.first_read: dict[Path, recorder.Stamp] = {}  # stamps; a write starts afresh
-        # Each written or touched file's modification time before that, or 0 if it is unknown.
+        # Each file's stamp when it was first read. A write to the file clears its entry.
+        self.first_read: dict[Path, recorder.Stamp] = {}
+        # Each file's modification time before the build wrote or touched it, or 0 if unknown.
         self.before_write: dict[Path, int] = {}
         self._last_seen: dict[Path, bytes] = {}
 
     def environment(self, project: Path, *, follows_saves: bool) -> dict[str, str]:
-        """Returns the variables that turn tracing on. The user's own LD_PRELOAD stays first."""
+        """Returns the environment variables that make a build load the tracer.
+
+        The tracer is added after any libraries that the user already has in LD_PRELOAD. With
+        `follows_saves`, a compile is repeated if the user saves one of its inputs while it runs.
+        """
         return {
             "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')}:{preload_entry()}".lstrip(":"),
             "CUDASCOPE_TRACE": str(self._file),
@@ -47,9 +52,10 @@ class Trace:
         return not self._file.exists()
 
     def new_records(self) -> Iterator[dict[str, Any]]:
-        """Yields the records that recorder.py has written since the last call, oldest first.
+        """Yields a record of each nvcc run that has finished since the last call, oldest first.
 
-        Read a record's cubins before advancing the iterator, which deletes them.
+        recorder.py writes these records. Each names a folder of cubins, which is deleted as soon as
+        the caller asks for the next record.
         """
         with suppress(FileNotFoundError):  # see `was_deleted`
             files = self._file.parent.glob("*.record")
@@ -89,7 +95,7 @@ class Trace:
 def _located(folder: bytes, name: bytes) -> tuple[Path, bool]:
     """Makes the file `name` absolute, for a process whose working folder was `folder`.
 
-    Returns the path, and a flag that is true if `name` was relative or is inside `folder`.
+    Returns (path, is_near). `is_near` is True if `name` was relative, or is inside `folder`.
     """
     is_near = not name.startswith(b"/") or name.startswith(folder + b"/")
     return Path(recorder.absolute(folder, name)), is_near

@@ -1,4 +1,4 @@
-"""Compiles a kernel with other launch bounds, for what-if tables, sweeps and launches."""
+"""Recompiles a kernel with different `__launch_bounds__`, to compare its figures or to run it."""
 
 from functools import lru_cache
 
@@ -73,7 +73,7 @@ def with_bounds_in_ptx(base: Build, symbol: str, threads: int, blocks: int | Non
 def _with_bounds_in_source(base: Build, symbol: str, threads: int, blocks: int | None) -> Build:
     """Recompiles the source with these launch bounds forced on every kernel in it.
 
-    Where it can, ptxas then compiles only the kernel `symbol`.
+    To save time, ptxas is told to compile only the kernel `symbol`, where that is possible.
     """
     with scratch_folder() as scratch:
         header = scratch / "bounds.h"

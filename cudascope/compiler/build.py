@@ -246,9 +246,9 @@ def _report_of(result: CompileResult, module: Module | None, arch: str, origin: 
 
 
 def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
-    """Adds to a kernel's callees the functions that `module` calls but does not define.
+    """Returns the kernel with its callees from other files added to `callees`.
 
-    They get no figures, since their code is in other files.
+    These are the functions that `module` declares but does not define, so they have no figures.
     """
     if kernel.symbol is None or kernel.symbol not in module.functions:
         return kernel
@@ -276,9 +276,11 @@ def _with_cubin_facts(kernel: Kernel, built: Kernel | None) -> Kernel:
 
 
 def with_ptx_facts(kernel: Kernel, module: Module | None, frames: dict[str, Callee]) -> Kernel:
-    """Adds facts from the PTX to a kernel: launch bounds, behaviour, parameter size and callees.
+    """Returns the kernel with the facts that its PTX shows, such as launch bounds and callees.
 
-    `frames` has the figures of the module's device functions, by symbol.
+    It also sets the size of the parameters, and `behaviour`, which says whether the kernel
+    recurses, calls malloc and so on. `frames` maps each device function's symbol to its stack frame
+    size and spills.
     """
     if module is None or kernel.symbol is None or kernel.symbol not in module.functions:
         return kernel

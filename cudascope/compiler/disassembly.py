@@ -27,7 +27,7 @@ _ALLOCA = re.compile(
 _CALL_BY_REGISTER = re.compile(r"CALL\.REL\S* U?R\d")
 _TEXTURE_ACCESS = re.compile(r"\*/[\s{]*(?:@!?\w+\s+)?(?:TEX|TLD4?|TXD|SULD|SUST|SUATOM|SURED)\b")
 
-# Cached, since nvdisasm takes up to 0.5 s to start, and each rank and rerun asks the same.
+# Cached, since nvdisasm takes up to 0.5 s to start, and every rank and rerun needs the result.
 _behaviours: dict[tuple[bytes, str], Behaviour] = {}  # by the cubin's digest and the symbol
 
 

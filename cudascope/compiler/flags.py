@@ -124,11 +124,14 @@ class Flags(Struct, frozen=True):
 
     @property
     def for_one_cubin(self) -> "Flags":
-        """Returns these flags without the target and output options, which cudascope sets."""
+        """Returns these flags without those that cudascope sets itself, such as -arch and -o."""
         return self.without(*_TARGETS, "-o", "-c")
 
     def from_folder(self, folder: Path) -> "Flags":
-        """Returns the flags with paths made absolute against `folder`, and -optf files read in."""
+        """Returns flags that work from anywhere, given the `folder` that they were written for.
+
+        Relative paths become absolute, and `-optf FILE` is replaced by the flags in FILE.
+        """
         return Flags(tuple(each for flag in self.given for each in _from_folder(flag, folder)))
 
     @property
@@ -138,7 +141,7 @@ class Flags(Struct, frozen=True):
 
     @property
     def for_device_code(self) -> "Flags":
-        """These flags without input files and output options, which don't affect device code."""
+        """Returns the flags that can affect device code, dropping input files, -o and the like."""
         linked = (flag.name for flag in self.given if flag.name.endswith(_LINKED_SUFFIXES))
         return self.without(*_ABOUT_OUTPUT, *self.files, *linked)
 

@@ -1,4 +1,7 @@
-"""Finds a source's headers from its #include lines, as NVRTC and a failed nvcc don't list them."""
+"""Finds a source file's headers by following its #include lines.
+
+The compiler can't always supply the list: NVRTC never does, and nvcc doesn't if the compile fails.
+"""
 
 import os
 import re

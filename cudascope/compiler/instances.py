@@ -1,4 +1,4 @@
-"""Finds a kernel template's namespace by reading the source, before it is instantiated."""
+"""Searches the source for a kernel template's namespace, so that a user can leave it out."""
 
 import re
 from collections.abc import Iterator

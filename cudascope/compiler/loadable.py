@@ -30,10 +30,11 @@ def offered_by_binary(path: Path, symbol: str) -> Binary | None:
 
 
 def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary | None:
-    """Lists the cubins or PTX that the user's own build of this source would contain.
+    """Predicts which cubins or PTX the user's own build of this source would contain.
 
-    Returns None if that can't be known. It is known only if the source is a PTX file, or if `flags`
-    embed cubins and no PTX, including a cubin for `arch`.
+    It can do so in two cases, and otherwise returns None:
+    - The source is a PTX file, whose `text` names its target.
+    - `flags` ask for cubins only, with no PTX, and one of the cubins is for `arch`.
     """
     if path.suffix == ".ptx":
         if (target := ptx_target(text)) is None:

@@ -21,9 +21,9 @@ _LINE_TABLE = b".debug_line\0"
 class LoadedKernels:
     """Looks up kernels in the cubins that one process has loaded, reading each cubin once.
 
-    The methods share two parameters. `seen` is a kernel as the hook recorded it, with only the
-    figures that the driver reports. `cubins_loaded` is how many cubins the process had loaded when
-    it first launched that kernel.
+    Most methods take `seen` and `cubins_loaded`. `seen` is the kernel to look up, as the hook
+    recorded it, with only the few figures that the driver reports. `cubins_loaded` is how many
+    cubins the process had loaded when it first launched that kernel.
     """
 
     def __init__(self) -> None:

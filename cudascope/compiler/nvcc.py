@@ -120,11 +120,11 @@ class Nvcc:
 
 
 def _library_path() -> str:
-    """Returns the LD_LIBRARY_PATH for nvcc: the current one without its empty entries.
+    """Returns the LD_LIBRARY_PATH to give nvcc: the current value without its empty entries.
 
-    An empty entry would load libraries from the working folder, which may not be trusted. If no
-    entry is left, it returns /dev/null instead of "". nvcc prepends "ITS_FOLDER:" to the value, so
-    "" would become an empty entry.
+    An empty entry makes the loader search the working folder, which may hold untrusted libraries.
+    If no entries are left, the result is "/dev/null". It can't be "", because nvcc puts its own
+    folder and a colon in front, which would leave an empty entry at the end.
     """
     folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     return ":".join(folders) or os.devnull

@@ -56,9 +56,10 @@ def _prebuilt(
 def _from_cubin(
     source: Source, symbol: str, gpu: Architecture | None, compiler: Compiler
 ) -> Build | None:
-    """Returns a Build from the best cubin that holds the kernel, or None if no cubin does.
+    """Finds a kernel's cubin in the binary `source`, and returns it as a Build.
 
-    The Build's `cubin` is None if all such cubins are still unlinked.
+    A cubin that runs on `gpu` is preferred. Returns None if no cubin has the kernel. If only
+    unlinked (-rdc) cubins have it, the Build has the kernel's figures but its `cubin` is None.
     """
     path, found = Path(source.path), None
     for image in images_of(path, symbol, "cubin", gpu):
@@ -96,6 +97,9 @@ def compile_embedded(
 
 @lru_cache(maxsize=8)
 def possible_calls(built: Build) -> tuple[DeviceCall, ...]:
-    """Returns which device-side calls (child launch, malloc, printf) the cubin has symbols for."""
+    """Returns the device-side calls (child launch, malloc, printf) that the cubin may make.
+
+    It goes by the symbols of the build's whole cubin, so a given kernel may make fewer.
+    """
     assert built.cubin is not None
     return device_calls(Cubin(built.cubin).symbol_names)

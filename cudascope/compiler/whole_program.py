@@ -1,10 +1,10 @@
-"""Builds a .cu file that has a main into an executable, with or without the probes.
+"""Builds a .cu file that has a `main` into an executable, with or without the probes.
 
-nvcc has no option to edit the PTX of a build. So the steps that `nvcc --dryrun` prints are run one
-by one, and the PTX is rewritten just before ptxas.
+nvcc has no option to edit the PTX of a build. So this module runs the steps that `nvcc --dryrun`
+prints, and rewrites the PTX just before the ptxas step.
 
-`swapping/` adds probes to programs that are already built. It isn't used here, because it can
-measure the stack only in some cases, and without -rdc it refuses some recursive functions.
+Building normally and then adding probes with `swapping/` would do less. That package can't always
+measure the stack, and without -rdc it can't add probes to some recursive functions.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Picks the user's own lines out of a host stack, and reads their text."""
+"""Finds the frames of a host stack that are in the user's code, and reads their source lines."""
 
 import os
 import re
@@ -86,7 +86,8 @@ def with_text(line: SourceLine) -> SourceLine:
 def source_lines(file: str) -> list[str]:
     """Returns a source file's lines, or an empty list if it can't be read.
 
-    A binary may name any path, so only a regular file of up to 64 MiB is read.
+    The path may come from a binary's debug information, and so could be anything, even a device. So
+    only a regular file of up to 64 MiB is read.
     """
     with suppress(OSError):
         if os.path.isfile(file) and Path(file).stat().st_size <= _LARGEST_SOURCE:  # noqa: PTH113
@@ -98,8 +99,8 @@ def source_lines(file: str) -> list[str]:
 def is_toolkit_header(file: str) -> bool:
     """Whether a file is one of the CUDA toolkit's headers, going by its path.
 
-    A project may have a cuda/include folder of its own. So a folder that exists on this machine
-    counts only if it holds cuda_runtime.h or is under an nvidia/ folder.
+    A path such as .../cuda/include/x.h could also be the user's own. It is taken to be theirs if
+    the include folder exists, has no cuda_runtime.h, and is not under an nvidia/ folder.
     """
     found = _TOOLKIT_INCLUDE.match(file)
     if found is None:
@@ -117,9 +118,10 @@ def is_users(file: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _resolve(binary: str, offsets: tuple[int, ...]) -> list[SourceLine]:
-    """The functions and source lines at these offsets of a binary, including inlined ones.
+    """Looks up the function and source line of each offset in a binary, using addr2line.
 
-    It runs addr2line, which comes with the linker that built the program.
+    An offset in inlined code gives several lines. addr2line is installed with the linker, so a
+    machine that built the program should have it.
     """
     if not (has_line_table(binary) and (tool := shutil.which("addr2line"))):
         return []

@@ -31,11 +31,11 @@ class Definitions:
                 self._heads[name].append(head)
 
     def of(self, symbol: str | None, source: str) -> Place:
-        """Returns the file and line where a kernel is defined.
+        """Returns the file and line where a kernel is defined, found by the kernel's name.
 
-        If the kernel's name has several definitions in one file, as overloads do, only the file is
-        returned. If it has none, as when a macro defines it, or has them in several files, the
-        result is the fallback file `source`, with no line.
+        If the name doesn't have exactly one definition, the result has no line. When all the
+        definitions are in one file, as with overloads, the result names that file. Otherwise it
+        names the file `source`, as for a kernel that a macro defines.
         """
         places = self._places.get(bare_name(symbol), [])
         if len(places) == 1:

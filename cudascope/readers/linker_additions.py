@@ -1,4 +1,7 @@
-"""What a link adds to the user's code: device runtime kernels and reserved shared memory."""
+"""Recognises what the linker adds to a user's code, so that reports can leave it out.
+
+The linker adds the device runtime's kernels, and shared memory that is reserved for the driver.
+"""
 
 import re
 from typing import Literal
@@ -26,14 +29,17 @@ def is_device_runtime_kernel(symbol: str) -> bool:
 def own_shared(
     reported: int, arch: str | None, source: SharedSource, bank_0: int | None = None
 ) -> int | None:
-    """Returns a kernel's static shared bytes, without the 1 KiB that the driver reserves.
+    """Returns a kernel's static shared memory in bytes, without the 1 KiB reserved for the driver.
 
-    Some tools include that 1 KiB in the size that they report, so `source` says where `reported`
-    came from. With CUDA 13.0, a linker's log includes it only for sm_90. A finished cubin, and so
-    cuobjdump, includes it from sm_90 on. Both may report 0 for a kernel with no shared memory.
+    Whether the `reported` size includes that 1 KiB depends on its `source`. With CUDA 13.0:
+    - "linker" (a linker's log) includes it only for sm_90.
+    - "cubin" (a finished cubin, or cuobjdump's output) includes it from sm_90 on.
+    - "relocatable" (an unlinked cubin) never includes it.
 
-    If `arch` is None, a small `bank_0` (the size of constant bank 0) identifies code older than
-    sm_90. Without that clue the answer may be unknown, and is then None.
+    Any of them may report 0 for a kernel with no shared memory.
+
+    If `arch` is None, the result may be None too, meaning unknown. `bank_0`, the size of constant
+    bank 0, can then settle it: the bank is small only in code older than sm_90.
     """
     if reported < RESERVED_SHARED or source == "relocatable":
         return reported

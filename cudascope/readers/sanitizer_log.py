@@ -1,4 +1,7 @@
-"""Sorts compute-sanitizer's log into real errors, harmless failed calls and tool failures."""
+"""Reads compute-sanitizer's log, and separates real errors from its other messages.
+
+The others are about CUDA calls that failed harmlessly, or about failures of the sanitizer itself.
+"""
 
 import re
 

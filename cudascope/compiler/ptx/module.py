@@ -110,9 +110,9 @@ class Module:
     def behaviour(self, kernel: str) -> Behaviour | None:
         """Returns what the kernel and its child grids can do, such as recurse or call malloc.
 
-        Returns None if they call a function in another file, since its behaviour is unknown. The
-        exception is when this module already shows recursion, an indirect call or alloca: the stack
-        is then known to be unbounded, so a result is returned.
+        If they call a function in another file, the answer is incomplete, and None is returned. But
+        if this module alone shows recursion, an indirect call or alloca, the partial answer is
+        returned, because it proves that the stack is unbounded.
         """
         reached = [self.functions[name] for name in {kernel} | self.reach(kernel, children=True)]
         external = [function.symbol for function in reached if function.body is None]
@@ -181,7 +181,10 @@ class Module:
 
     @cached_property
     def _kernels_behind_pointers(self) -> set[str]:
-        """The kernels whose address is stored somewhere, so any child launch may start them."""
+        """The kernels whose address is stored, for example in a table of function pointers.
+
+        Any child launch in the module might start one of these kernels.
+        """
         kept = self._defined(self._names_in_tables, kernels=True)
         for symbol, function in self.functions.items():
             body = function.body or ""
@@ -222,7 +225,10 @@ def device_calls(symbols: Sequence[str]) -> tuple[DeviceCall, ...]:
 
 
 def _keeps_address(body: str, kernel: str) -> bool:
-    """Whether the PTX `body` uses the address of `kernel` for anything but a call's argument."""
+    """Whether the PTX `body` may store the address of `kernel`, for a launch made elsewhere.
+
+    Any use of the address counts, except passing it as an argument to a call.
+    """
     registers = re.findall(rf"\bmov\.[ub]64\s+([\w%]+)\s*,\s*{re.escape(kernel)}\s*;", body)
     uses = re.findall(rf"^.*(?:{'|'.join(registers)})\b.*$", body, re.M)
     return any("st.param" not in use and kernel not in use for use in uses)

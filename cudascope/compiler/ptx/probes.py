@@ -90,11 +90,11 @@ def instrument(module: Module, *, stack: bool = True) -> str:
 
 
 def wrappers_for(symbols: Sequence[str]) -> tuple[str, dict[str, str]]:
-    """Generates PTX for counting wrappers, to link with cubins that call `symbols`.
+    """Generates PTX wrappers that count calls such as malloc, to link with a user's cubins.
 
-    Returns the PTX, without a header, and a map from each symbol to its wrapper's name. Each
-    wrapper's name is as long as its symbol, so it can overwrite the symbol in a cubin's string
-    table.
+    `symbols` are the functions that those cubins call. Returns the PTX, without a header, and a map
+    from each wrapped symbol to its wrapper's name. The two names have the same length ("malloc" and
+    "Walloc"), so a cubin's calls can be redirected by overwriting the name in place.
     """
     text, names = "", {}
     for symbol in symbols:
@@ -116,9 +116,10 @@ def _globals(wrapped: Iterable[str]) -> str:
 
 
 def _peeks(wrapped: Sequence[str], module: Module) -> str:
-    """Returns PTX declarations of the PeekAtLastError functions that the wrappers need.
+    """Returns PTX that declares cudaPeekAtLastError, if it is needed and not yet in `module`.
 
-    Those that `module` already declares are left out.
+    `wrapped` lists the functions that get wrappers. Only a GetParameterBuffer wrapper calls
+    cudaPeekAtLastError, to learn why a child launch was refused.
     """
     peeks = {_peek(symbol) for symbol in wrapped if PARAMETER_BUFFER.fullmatch(symbol)}
     missing = sorted(peeks - module.functions.keys())
@@ -131,7 +132,10 @@ def _add(counter: str, amount: str = "1") -> str:
 
 
 def _unless(test: str, then: str) -> str:
-    """Returns PTX that runs the code `then` if the `setp` comparison `test` is false."""
+    """Returns PTX that runs the code `then` only if the comparison `test` is false.
+
+    `test` is the text after `setp.` in the instruction, such as "eq.u32 %fine, %result, 0".
+    """
     # The barrier gets the count to the host before the failure can fault the caller.
     return f"setp.{test};\n@%fine bra DONE;\n{then}membar.sys;\nDONE:\n"
 
@@ -161,10 +165,10 @@ _DROPPED_COPY = f"setp.eq.u32 %fine, %code, 999;\n@%fine mov.b32 %code, {PENDING
 
 
 def _grow_heap(size: str) -> str:
-    """Returns PTX that adds `size` to the heap bytes in use, and updates the peak-usage counter.
+    """Returns PTX that adds `size` to the heap bytes in use, and updates the recorded peak.
 
-    That counter is in host memory, which is slow to write. To write it less often, each update
-    rounds the peak up by 1/64, so it may be that much too high.
+    The peak is kept in host memory, which is slow to write. So that it is written less often, each
+    new peak is recorded with 1/64 added. The recorded peak may therefore be up to 1.6% too high.
     """
     return f"""{{
 .reg .b64 %now, %peak, %step; .reg .pred %known;
@@ -184,10 +188,10 @@ sub.u64 %step, %now, %peak;
 
 
 def _each_slot(address: str, body: str) -> str:
-    """Returns a PTX loop over the slots where `address` may be in the hash table of allocations.
+    """Returns a PTX loop that searches the hash table of live allocations for `address`.
 
-    `body` is the PTX to run for each slot. It gets the slot's address in %slot and the hash key in
-    %key, and can branch to FOUND to end the loop.
+    The loop runs the PTX `body` once for each slot that could hold the address. `body` finds the
+    slot's address in %slot and the key in %key, and can branch to FOUND to end the loop.
     """
     return f"""{{
 .reg .b64 %key, %slot, %end, %entry, %units; .reg .pred %is;
@@ -244,9 +248,9 @@ def _refusal() -> str:
 
 
 def _peek(symbol: str) -> str:
-    """Returns the name of the PeekAtLastError function that goes with a GetParameterBuffer symbol.
+    """Returns the name of cudaPeekAtLastError, spelled with the same prefix as `symbol`.
 
-    nvcc prefixes both with either `cuda` or `__cudaCDP2`.
+    For example, `__cudaCDP2GetParameterBufferV2` gives `__cudaCDP2PeekAtLastError`.
     """
     return f"{symbol.partition('GetParameterBuffer')[0]}PeekAtLastError"
 

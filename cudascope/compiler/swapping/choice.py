@@ -1,7 +1,8 @@
-"""Finds the PTX or relocatable cubins that a module's running code was made from.
+"""Finds the PTX or relocatable cubins behind the code that the driver loads for a module.
 
-Probes must be added to exactly that code. A fatbin's other images were compiled with other values
-of `__CUDA_ARCH__`, so they may compute something else.
+A fatbin may hold code for several architectures, and probes must be added to the version that
+really runs. The others were compiled with other values of `__CUDA_ARCH__`, so they may compute
+something else.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from cudascope.readers.binaries.cubin import virtual_arch_number
 from cudascope.readers.binaries.fatbin import Image, fatbin_images
 from cudascope.readers.binaries.span import Span
 
-# These change no instruction, or the linker sets them itself.
+# ptxas options to leave out: they don't affect the code, or the linker sets them itself.
 _NOT_FOR_CODE = ("-v", "--verbose", "-c", "--compile-only", "--generate-line-info", "-lineinfo")
 
 
@@ -43,7 +44,7 @@ def chosen_image(fatbin: bytes, gpu: Architecture) -> Image | None:
 
 
 def running_code(fatbins: Sequence[bytes], gpu: Architecture) -> RunningCode:
-    """Finds the code of a module that would run on `gpu`, and the PTX or cubins it was made from.
+    """Finds the code that a module would run on `gpu`, and the PTX or cubins it was built from.
 
     `fatbins` holds the module's own fatbin first, and then any fatbins that it was linked from.
     Raises UnprobedError if the PTX or cubins are missing or can't be identified for certain.
@@ -100,10 +101,11 @@ def _source_of(cubin: Image, images: list[Image]) -> Image:
 
 
 def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) -> Image:
-    """Returns which of one source file's `images` the linker used to make `cubin`.
+    """Works out which version of one source file's code the linker put into `cubin`.
 
-    `cubin` may be for an older architecture than `gpu`. Raises UnprobedError if it is unclear which
-    image was used, or if probes can't be added to it.
+    `images` are that file's cubins and PTX, for all architectures. `cubin` may be for an older
+    architecture than `gpu`, and is None if the driver does the link. Raises UnprobedError if the
+    linker's choice is unclear, or if probes can't be added to the chosen image.
     """
     target = cubin.arch if cubin else gpu.name
     linked_for = architecture_of(target) or gpu
@@ -127,7 +129,10 @@ def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) ->
 
 
 def _newest(images: list[Image], gpu: Architecture) -> str | None:
-    """Returns the newest architecture, among those of `images`, whose PTX could run on `gpu`."""
+    """Returns the newest architecture in `images` that is not too new for `gpu`, or None.
+
+    Every image is judged as if it were PTX, which also runs on later GPUs.
+    """
     code = chosen_code(tuple(Code("ptx", each.arch) for each in images), gpu, None)
     return code.arch if code else None
 

@@ -1,7 +1,7 @@
-"""Rebuilds a module with probes, so that it accepts and refuses the same launches as before.
+"""Rebuilds a module with probes, without changing which launches the driver accepts.
 
-Relocatable cubins keep their machine code, and are linked with counting wrappers. Other code is
-compiled again from its PTX.
+Relocatable cubins keep their machine code, and are linked with wrappers that count calls. Other
+code is compiled again from its PTX.
 """
 
 import re
@@ -125,10 +125,10 @@ def _prints_strings(part: Part) -> bool:
 def _with_probes(
     parts: Sequence[Part], name: str, caps: dict[str, int], *, stack: bool
 ) -> list[Part]:
-    """Adds probes to a module's cubins and PTX, plus a global variable called `name`.
+    """Returns a module's cubins and PTX (`parts`) with probes added, ready to link.
 
-    The hook recognises the probed module by that variable. `caps` has the register cap of each
-    kernel that needs one.
+    It also adds a global variable called `name`, by which the hook recognises the probed module.
+    `caps` maps a kernel's symbol to the most registers that it may use.
     """
     cubins = [part for part in parts if isinstance(part, bytes)]
     called = {each.name for cubin in cubins for each in patches.symbols(cubin) if not each.section}
@@ -146,7 +146,10 @@ def _with_probes(
 
 
 def _capped(module: Module, caps: dict[str, int]) -> Module:
-    """Returns the module with a .maxnreg on each kernel in `caps`, keeping its .maxntid."""
+    """Returns the module with `.maxnreg N` added to each kernel that `caps` limits to N registers.
+
+    A kernel's own limit on its block size, `.maxntid`, is kept.
+    """
     directives = {}
     for symbol in caps.keys() & module.functions.keys():
         if module.functions[symbol].body is not None:
@@ -176,9 +179,10 @@ def _linked(parts: Sequence[Part], target: str, *given: str) -> bytes:
 
 
 def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, int]:
-    """Returns a register cap for each kernel whose occupancy the probes' registers could lower.
+    """Finds the kernels that use so many more registers with probes that occupancy could drop.
 
-    `plain` has the kernels without probes, and `probed` is the cubin with them.
+    Returns a map from each such kernel's symbol to the most registers that it should use. `plain`
+    has the kernels without probes, and `probed` is the cubin with probes.
     """
     caps = {}
     for kernel in read_cubin(probed):
@@ -207,7 +211,11 @@ def _same_frames(plain: dict[str, Kernel], probed: dict[str, Kernel]) -> bool:
 def _require_alike(
     plain: dict[str, Kernel], probed: dict[str, Kernel], recompiled: Sequence[Module]
 ) -> None:
-    """Raises if the probes changed a kernel's shared memory, bounds or recursive stack frames."""
+    """Raises UnprobedError if a kernel would launch differently with probes than without.
+
+    Each kernel must keep its shared memory size and launch bounds. Recursive functions in the
+    `recompiled` PTX must also keep their stack frame sizes.
+    """
     for symbol, before in plain.items():
         after = probed.get(symbol)
         if after is None or (before.shared, before.bounds) != (after.shared, after.bounds):

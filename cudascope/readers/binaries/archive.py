@@ -37,7 +37,7 @@ def members(span: Span, folder: Path) -> Iterator[Span]:
 
 
 def _outside_member(name: bytes, long_names: bytes, folder: Path) -> Span:
-    """Opens a thin archive's member, which is a file of its own."""
+    """Opens a member of a thin archive. Such an archive stores only its members' paths."""
     start = name.strip(b"/ ")
     if start.isdigit():
         name = long_names[int(start) :].partition(b"\n")[0]

@@ -31,9 +31,10 @@ _FIGURE_RECORD = struct.Struct("<xB2xII")
 
 
 def figures(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """Yields (attribute, symbol index, value) for each frame, stack or register figure.
+    """Yields the functions' frame sizes, stack sizes and register counts from a .nv.info section.
 
-    `data` is the cubin's .nv.info section.
+    Each item is (attribute code, the function's symbol index, value), such as (REGISTER_COUNT, 7,
+    32).
     """
     size = _FIGURE_RECORD.size
     count = len(data) // size

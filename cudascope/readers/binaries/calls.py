@@ -42,9 +42,10 @@ def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]
 
 
 def is_cudas_own(symbol: str, *, defined: bool) -> bool:
-    """Whether a function comes from ptxas, the device runtime or the driver, not the user.
+    """Whether a function is supplied by CUDA (ptxas, the device runtime or the driver).
 
-    `defined` says whether the cubin has the function's code. If so, the driver can't be its source.
+    `defined` says whether the cubin contains the function's code. A name such as `malloc` is the
+    driver's only if the cubin does not, since users may define their own.
     """
     return symbol.startswith("__cuda") or (not defined and bool(re.fullmatch(_FROM_DRIVER, symbol)))
 
@@ -62,12 +63,12 @@ class CubinFunction(Struct, frozen=True):
 
 
 class Unit(Struct, frozen=True):
-    """One cubin's call graph: its device functions, and those of its kernels that make calls."""
+    """The call graph of one cubin. Kernels that call nothing are left out."""
 
     arch: str
     origin: str | None
     functions: dict[int, CubinFunction]  # by symbol index
-    rows: dict[int, Kernel] = {}  # of those kernels, as the cubin alone gives them
+    rows: dict[int, Kernel] = {}  # the kernels in `functions`, as read from this cubin alone
 
 
 class BinaryReport(Struct, frozen=True):
@@ -94,7 +95,10 @@ def _key(row: Kernel) -> Kernel:
 
 
 class CallGraph:
-    """Follows calls within each cubin (`Unit`), and by name between cubins, as a linker would."""
+    """The combined call graph of several cubins.
+
+    A call to a function in another cubin is resolved by name, as a linker would resolve it.
+    """
 
     def __init__(self, units: Iterable[Unit]) -> None:
         self._units = list(units)
@@ -134,10 +138,10 @@ class CallGraph:
         )
 
     def untied(self, rows: Sequence[Kernel]) -> list[Callee]:
-        """Returns the device functions that may spill and have no known caller among the kernels.
+        """Returns the device functions that may spill, but that no kernel is known to call.
 
-        `rows` are the kernels. After the link, only a call through a pointer could reach such a
-        function, so the list is empty if no kernel makes an indirect call.
+        `rows` are the kernels. Such a function matters only if a kernel could reach it through a
+        function pointer. So the list is empty if no kernel calls through a pointer.
         """
         starts = list(filter(None, map(self._node_of, rows)))
         reached = set(starts).union(*(reachable(start, self._may_call) for start in starts))
@@ -175,9 +179,11 @@ class CallGraph:
         return self._resolved(node[0], (*function.calls, *(function.may_call or ())))
 
     def _resolved(self, position: int, indices: Iterable[int]) -> Iterator[_Node]:
-        """Yields the functions at these symbol indices in the cubin at `position`.
+        """Yields the graph's nodes for the functions that one cubin calls.
 
-        A function that is undefined there is replaced by its definitions in other cubins.
+        `position` is the cubin's index in this graph, and `indices` are the functions' indices in
+        its symbol table. For a function that the cubin only declares, the definitions in other
+        cubins are yielded, if there are any.
         """
         for index in indices:
             function = self._function((position, index))
@@ -195,10 +201,10 @@ class CallGraph:
         return [node, *self._defining(function.own.symbol, caller)]
 
     def _defining(self, symbol: str, caller: int) -> list[_Node]:
-        """Returns the definitions of `symbol` that are built for the caller's architecture.
+        """Finds the definitions of `symbol` that a call from one cubin could be linked to.
 
-        `caller` is the index of the calling cubin in this graph. Definitions in the same file as
-        the caller, such as the same archive, hide those in other files.
+        `caller` is that cubin's index in this graph. Only definitions for the same architecture
+        count. If the caller's own file, such as an archive, has any, other files are ignored.
         """
         unit = self._units[caller]
         found = self._definitions.get((symbol, unit.arch), [])

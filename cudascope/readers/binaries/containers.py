@@ -1,4 +1,4 @@
-"""Tells the kinds of binary apart, and finds the device code in each."""
+"""Identifies a binary's format, such as ELF, archive or fatbin, and finds its device code."""
 
 import os
 import re
@@ -65,7 +65,7 @@ def is_unwritten(path: Path) -> bool:
 
 
 def is_bare(path: Path) -> bool:
-    """Whether a file is device code alone, with no host code to load it."""
+    """Whether a file holds only device code, as a .cubin or .fatbin file does."""
     span = _without_checksum(Span.of_file(path))
     head = span.peek(0, _HEAD_SIZE)
     if head.startswith(elf.MAGIC):
@@ -74,7 +74,7 @@ def is_bare(path: Path) -> bool:
 
 
 def _without_checksum(span: Span) -> Span:
-    """Strips the checksum that starts a file from CuPy's cache. Other files are unchanged."""
+    """Skips the checksum at the start of a file from CuPy's cache. Other files are left as is."""
     if (checksum := _CUPY_CHECKSUM.match(span.peek(0, _HEAD_SIZE))) is None:
         return span
     # CuPy may drop the last byte of NVRTC's output, as if that were a string's terminator.

@@ -88,7 +88,7 @@ def virtual_arch_number(cubin: bytes) -> int | None:
 
 @contextmanager
 def _expecting_damage() -> Iterator[None]:
-    """Turns the errors of parsing a damaged cubin into a BadInputError."""
+    """Raises BadInputError in place of the errors, such as IndexError, that a bad cubin causes."""
     try:
         yield
     except (struct.error, LookupError, ValueError):
@@ -127,10 +127,11 @@ class Cubin:
                 self._code[index] = section if section.symbol_index else self._named(section, index)
 
     def _named(self, code: Section, index: int) -> Section:
-        """Returns a copy of the section header `code`, with its function's symbol index filled in.
+        """Returns a copy of a code section's header, with its function's symbol index filled in.
 
-        Most headers already have the symbol index, but those of cuBLAS's nvjet kernels don't. It is
-        then looked up in the symbol table, by the section's own `index`.
+        `code` is the header, and `index` is the section's number. Most headers already have the
+        symbol index, but those of cuBLAS's nvjet kernels don't. So this searches the symbol table
+        for the function that starts the section.
         """
         with _expecting_damage():
             for at, symbol in enumerate(_SYMBOL.iter_unpack(self._symbol_table[0])):
@@ -187,7 +188,7 @@ class Cubin:
             return names, not indirect.keys().isdisjoint({start, *found})
 
     def marks_spills(self, symbol: str) -> bool:
-        """Whether the ptxas that built this kernel was new enough to mark every spill."""
+        """Whether the cubin labels this kernel's spill instructions, as ptxas 12.6 and later do."""
         with _expecting_damage():
             records = attributes.records(self._info_of(symbol), [attributes.CUDA_VERSION])
             return any(marks_spills(version) for _, version in records)
@@ -229,7 +230,7 @@ class Cubin:
 
     @cached_property
     def _figures(self) -> dict[int, dict[int, int]]:
-        """Each function's figures from .nv.info, by symbol index and then by attribute."""
+        """Each function's figures from .nv.info, as {symbol index: {attribute code: value}}."""
         figures: dict[int, dict[int, int]] = defaultdict(dict)
         for code, symbol_index, figure in attributes.figures(self._elf.read_named(b".nv.info")):
             figures[symbol_index][code] = figure
@@ -243,7 +244,7 @@ class Cubin:
     def _inner_symbols(self) -> dict[int, dict[int, int]]:
         """Finds the functions that ptxas placed inside another function's code section.
 
-        Returns their symbol indices, keyed by section index and then by offset in the section.
+        Returns {section index: {offset in the section: the function's symbol index}}.
         """
         symbols, names = self._symbol_table
         inner: dict[int, dict[int, int]] = defaultdict(dict)
@@ -257,9 +258,9 @@ class Cubin:
 
     @cached_property
     def _sections_with_callees(self) -> set[int]:
-        """The indices of the code sections into which ptxas also put a user's device function.
+        """The indices of the code sections that hold a function's callees as well as the function.
 
-        ptxas's own helper routines don't count.
+        Only the user's device functions count as callees here, and not ptxas's helper routines.
         """
         symbols, names = self._symbol_table
         return {
@@ -272,10 +273,10 @@ class Cubin:
         }
 
     def _parts(self, index: int, owner: str) -> list[Part]:
-        """Returns the name and byte range of each function in a code section, except the first.
+        """Returns the name and byte range of each callee that shares a function's code section.
 
-        `index` is the section's index, and `owner` is the symbol of the first function. In an
-        optimised build, ptxas puts a function's callees after it in the same section.
+        In an optimised build, ptxas puts a function's callees after it in the same section. `index`
+        is the section's index, and `owner` is the symbol of the function that comes first.
         """
         inner = self._inner_symbols.get(index, {})
         bounds = [*sorted(inner), self._code[index].size]
@@ -427,9 +428,9 @@ def _arch_of(elf: Elf) -> str:
 def _were_linked(figures: dict[int, int]) -> bool:
     """Whether a function has been through the device linker, judging by its .nv.info records.
 
-    `figures` maps attribute codes to values, in the file's order. A linker writes the records in
-    the reverse of ptxas's order. This clue is needed because, before CUDA 13, a cubin doesn't name
-    the tools that made it.
+    The linker reverses the order of ptxas's records, so that the frame size comes first. There is
+    no better clue, because before CUDA 13 a cubin doesn't name the tools that made it. `figures`
+    maps attribute codes to values, in the file's order.
     """
     return attributes.REGISTER_COUNT in figures and next(iter(figures)) == attributes.FRAME_SIZE
 

@@ -33,9 +33,9 @@ _HANDLES = {
 
 
 class _HoldsError(Exception):
-    """Raised for a type that holds a pointer or a handle, such as a texture object.
+    """Raised on finding a pointer or a handle, such as a texture object, in a parameter's type.
 
-    cudascope can't generate an argument of such a type.
+    cudascope can't make up a value for such a parameter.
     """
 
 
@@ -124,9 +124,10 @@ def _named_members(found: list[Entry], offsets: list[int]) -> Iterator[Member]:
 
 
 def _parts(name: str, declared: Entry, offset: int) -> Iterator[Member]:
-    """Yields a `Member` for a value, then one for each field and array element inside it.
+    """Yields a `Member` for a value, and then for each field and array element inside it.
 
-    The inner members get names such as `p.rows[2]`. Only an array's first few elements are listed.
+    For a struct `p`, the names might be `p`, `p.rows` and `p.rows[0]`. `declared` is the value's
+    DWARF type. Only the first few elements of an array are listed.
     """
     kind, size = _bare(declared), _size(declared)
     whole = Member(name, offset, size, _spelling(declared), pointer=_tag(kind) in _POINTERS)

@@ -147,8 +147,8 @@ def _entries(body: Span) -> Iterator[Image]:
 def _members(whole: _Entry, header: Span, stored: Span, unit: object) -> Iterator[Image]:
     """Yields the images that `nvcc --concat` packed together into one fatbin entry, `whole`.
 
-    `header` holds that entry's header, followed by a header for each image. `stored` is the entry's
-    data, and `unit` identifies the fatbin.
+    `header` holds the entry's own header, followed by a header for each image. `stored` is the
+    entry's data. `unit` is copied to each image, to show which fatbin the image belongs to.
     """
     count, _ = header.unpack(_PAIR, _ENTRY.size, _AN_ENTRY)
     position = _ENTRY.size + _PAIR.size
@@ -161,9 +161,10 @@ def _members(whole: _Entry, header: Span, stored: Span, unit: object) -> Iterato
 
 
 def _header_size(member: _Entry, header: Span) -> int:
-    """Works out the header size of one image in a `--concat` entry, as no field records it.
+    """Returns the header size of one of the images that `nvcc --concat` packed together.
 
-    The header ends after the image's name and options, which each end in a NUL.
+    No field records that size. The header ends with the image's name and options, so the size is
+    worked out from where those two strings end.
     """
     texts = [(member.name_at, member.name_size)]
     if member.options_at:

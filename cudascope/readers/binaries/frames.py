@@ -34,7 +34,7 @@ class Frame(Struct, frozen=True):
     rules: bytes
 
     def saved_registers(self) -> set[int]:
-        """The numbers of the caller's registers that the function keeps in this frame."""
+        """Returns which registers the function saves on the stack for its caller, by number."""
         pattern, position, saved = re.compile(_RULE), 0, set()
         while position < len(self.rules):
             rule = pattern.match(self.rules, position)
@@ -58,7 +58,10 @@ class UnwindTable:
             self._records.setdefault(start + _ADDRESS_AT, (address, Frame(leb128(found[1]), rules)))
 
     def frames(self, section: int) -> dict[int, Frame]:
-        """Maps the offset of each function in a code section to its stack frame, if it has one."""
+        """Returns the stack frames of the functions in a code section, keyed by function offset.
+
+        Functions that have no frame are left out.
+        """
         return self._by_section.get(section, {})
 
     def stack_of_one_call(self, section: int) -> int:

@@ -42,7 +42,10 @@ class Instructions:
         return stored, loaded
 
     def stack_stores(self, function: range) -> Iterator[tuple[int, range]]:
-        """Yields (instruction offset, registers stored) for each store to the stack frame."""
+        """Finds the instructions in `function` that store registers in its stack frame.
+
+        Yields each instruction's offset, and the range of register numbers that it stores.
+        """
         step, base, source = (8, 1, 0) if self._old else (16, 3, 4)
         for offset in function[::step]:
             is_hints = self._old and offset % _OLD_BUNDLE == 0
@@ -52,7 +55,7 @@ class Instructions:
                     yield offset, range(first, first + words)
 
     def has_local_accesses(self, start: int, count: int) -> bool:
-        """Whether the code from offset `start` on has `count` or more local loads and stores."""
+        """Whether at least `count` local-memory loads and stores occur from offset `start` on."""
         step, at, operations = (8, 7, b"\xef") if self._old else (16, 0, b"\x87\x83")
         if len(self._code) - start < count * step:
             return False

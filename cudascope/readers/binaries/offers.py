@@ -1,4 +1,4 @@
-"""For each kernel in a binary, the cubins and PTX that the driver can choose from."""
+"""Lists, for each kernel in a binary, the cubins and PTX that the driver can choose from."""
 
 import re
 from collections.abc import Iterable, Mapping, Set
@@ -116,8 +116,8 @@ def _cubin(image: Image) -> Contents | None:
 def _ptx(image: Image, assembled: Contents | None) -> Contents | None:
     """Returns the kernel symbols and CUDA version of a PTX image, or None if it can't be read.
 
-    `assembled` is the `Contents` of the fatbin's cubin for the same architecture, if there is one.
-    The symbols are then copied from there, which saves decompressing the PTX.
+    If the same fatbin has a cubin for the same architecture, pass its `Contents` as `assembled`.
+    That cubin has the same kernels, so the PTX need not be decompressed.
     """
     if assembled and image.ptx_version:
         return Contents(assembled.symbols, cuda_of_ptx(image.ptx_version))

@@ -47,8 +47,8 @@ def read_binary(path: Path, progress: Progress | None = None) -> Report:
 def tie_callees(report: Report, unlinked: Sequence[Unit]) -> Report:
     """Returns `report` with each kernel's callees filled in, including those in other cubins.
 
-    `unlinked` has the call graphs of the -rdc cubins. A device function that may spill but has no
-    known caller is reported in a diagnostic instead.
+    `unlinked` has the call graphs of the -rdc cubins. If a device function may spill but no kernel
+    is known to call it, a diagnostic about it is added to the report.
     """
     if not unlinked:
         return report
@@ -215,7 +215,7 @@ def _notes(
 
 
 def _without_cubins(found: list[Image], kind: str) -> list[Image]:
-    """Returns the images of this kind that have no cubin in the same fatbin."""
+    """Returns the images of this `kind`, such as "ptx", that come from fatbins with no cubin."""
     assembled = {image.unit for image in found if image.kind == "cubin"}
     return [image for image in found if image.kind == kind and image.unit not in assembled]
 

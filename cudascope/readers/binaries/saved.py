@@ -1,4 +1,4 @@
-"""Keeps the reports of large binaries between runs."""
+"""Caches the kernels read from large binaries on disk, so that later runs need not reread them."""
 
 from array import array
 from collections.abc import Callable

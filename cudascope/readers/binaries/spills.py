@@ -55,7 +55,11 @@ class SectionSpills:
         self._marked = marks_spills(version) and not may_be_cut
 
     def of(self, function: range, frame: int | None, *, is_kernel: bool) -> Spills:
-        """Returns the spill bytes (stored, loaded) of the function at this range of offsets."""
+        """Returns one function's spills as (bytes stored, bytes loaded), or (None, None).
+
+        (None, None) means that the spills are unknown. `function` is the range of the function's
+        offsets in the section, and `frame` is its frame size.
+        """
         if not self._marked:
             return (0, 0) if frame == 0 else UNKNOWN
         saved = self._saved(function) if frame and not is_kernel else 0
@@ -90,8 +94,9 @@ class SectionSpills:
     def _saved(self, function: range) -> int | None:
         """Returns how many bytes a function stores to preserve its caller's registers.
 
-        Stores that ptxas marked as spills are not counted. Returns None if the function has no
-        unwind record, or if the record lists a register whose store can't be found.
+        Stores that ptxas marked as spills are not counted. The unwind table says which registers
+        are saved. The result is None if the table lacks this function, or lists a register that no
+        instruction is found to store.
         """
         if (unwound := self._frames.get(function.start)) is None:
             return None

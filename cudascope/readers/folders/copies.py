@@ -1,7 +1,7 @@
-"""Removes duplicate kernels, since a build copies each into an object, an archive and a program.
+"""Removes the duplicates of a kernel that is in several files, such as a.o, libx.a and app.
 
-Copies with equal figures become one row, which names the file from the latest build step. If the
-figures differ, the files' modification times show which copy is out of date.
+Copies with equal figures become one row, which names the file from the latest build step (app). If
+the figures differ, the files' modification times show which copy is out of date.
 """
 
 from collections import defaultdict
@@ -71,11 +71,12 @@ def current_rows(binaries: list[BinaryFile]) -> tuple[Kernel, ...]:
 
 
 def _current(copies: list[_Copy]) -> list[_Copy]:
-    """Returns the copies of one kernel that are worth listing, without duplicates or stale code.
+    """Picks which copies of one kernel to list, dropping the duplicates and the outdated ones.
 
-    The copy in a program normally stands for the copies in its objects and archives. But if a.o was
-    recompiled with new figures and the program has not been relinked, a.o's copy replaces the
-    program's. The program's copy also stays if it still matches some other object file.
+    Normally only the copy in the program is listed, and not those in its objects and archives. But
+    suppose that a.o was recompiled with new figures, and the program has not been relinked. Then
+    a.o's copy is listed, and the program's is dropped unless some other object file has its
+    figures.
     """
     kept = [copy for copy in copies if copy.binary.stage is Stage.PROGRAM]
     parts = [copy for copy in copies if copy.binary.stage is not Stage.PROGRAM]
@@ -94,13 +95,15 @@ def _current(copies: list[_Copy]) -> list[_Copy]:
 
 
 def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Copy | None:
-    """Guesses which copy in `kept` was built from `part`, such as a program's from an object's.
+    """Guesses which copy of a kernel in `kept` was built from the copy `part`.
 
-    It has to guess, because a binary doesn't record its inputs. Returns None if no copy comes from
-    a later build step than `part`.
+    For example, if `part` is in a.o, the answer may be the copy in the program that links a.o. It
+    is a guess because a binary doesn't record its inputs. Returns None if nothing in `kept` comes
+    from a later build step than `part`.
 
-    `in_objects` has the kernel's figures in each object file. A copy with those figures already has
-    a likely source, so other copies are preferred. Ties go to the closest path.
+    `in_objects` has the kernel's figures from every object file. A copy whose figures are in that
+    set probably came from the object file that it matches, so it is the last choice. Among equal
+    candidates, `_closeness` decides.
     """
     return max(
         (copy for copy in kept if copy.step > part.step),

@@ -23,14 +23,14 @@ _ENVIRONMENT_MARKS = frozenset(("pyvenv.cfg", "conda-meta"))
 
 
 def belongs_to_a_tool(name: str) -> bool:
-    """Whether a file or folder of this name is hidden, or holds installed packages."""
+    """Whether a file or folder is hidden, like .git, or is a tool's own, like node_modules."""
     return name.startswith(".") or name in _TOOL_FOLDERS
 
 
 def folder_stamp(folder: Path) -> watch.Stamp:
-    """Returns a folder's stamp, to be taken just before listing the folder.
+    """Returns a folder's timestamps, from which `watch.is_current` can later detect a change.
 
-    `watch.is_current` can later tell from the stamp whether the folder has changed.
+    Call it just before listing the folder.
     """
     return watch.stamps_as_of([folder], time.time_ns())[folder]
 

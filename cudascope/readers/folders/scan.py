@@ -47,9 +47,9 @@ class BinaryFinder:
     def scan(self, *, only_changed: bool = False) -> None:
         """Searches the roots for binaries, and updates `self.binaries` and `self.watched`.
 
-        A file's contents are not checked if it is itself a root, or was a binary in the last scan.
-        With `only_changed`, a folder's earlier listing is reused unless an entry was added or
-        removed.
+        A file is taken to be a binary, without being opened, if it is one of the roots or was a
+        binary in the last scan. With `only_changed`, a folder is listed again only if it has gained
+        or lost an entry.
         """
         folders: dict[Path, _Folder] = {}
         binaries: watch.Stamps = {}
@@ -129,7 +129,10 @@ class BinaryFinder:
 
 
 def binaries_among(files: Iterable[Path]) -> list[Path]:
-    """Returns the files that are binaries, except a build system's compiler checks (CMakeTmp)."""
+    """Returns the files that are binaries, except those made only to test the compiler.
+
+    CMake, for example, leaves such test programs in CMakeTmp.
+    """
     return sorted(
         file
         for file in files
@@ -153,8 +156,9 @@ def _is_ruled_out(name: str) -> bool:
 def _is_entered(folder: Path) -> bool:
     """Whether to search this folder for binaries.
 
-    Hidden folders, package folders and compiler-test folders are skipped. A symbolic link could
-    lead to a toolkit or a data set, so it is followed only if it seems to lead to a build folder.
+    It skips hidden folders, installed packages, and the folders where a build system tests the
+    compiler. A symbolic link could lead to something huge, such as a toolkit or a data set. So a
+    link is followed only if its name or contents look like those of a build folder.
     """
     if belongs_to_a_tool(folder.name) or _CHECK_FOLDER.fullmatch(folder.name):
         return False

@@ -11,9 +11,11 @@ Owner = TypeVar("Owner")
 class Claims(Generic[Owner]):
     """Pairs each line such as "Used 32 registers" with the function that it describes.
 
-    Call `expect` when the log names a function, and `settle` when a line of figures arrives. A
-    parallel build may name several functions before any of their lines, so the pairing is
-    ambiguous. Those functions then get figures only if all their lines are equal.
+    Call `expect` when the log names a function, and `settle` when a line of figures arrives.
+
+    A parallel build may name several functions before it prints any of their figures. There is then
+    no telling which line belongs to which function, so the figures are used only if all those lines
+    are the same.
     """
 
     def __init__(self) -> None:
@@ -28,20 +30,20 @@ class Claims(Generic[Owner]):
         self.waiting += 1
 
     def withdraw(self, owner: Owner) -> None:
-        """Cancels `expect(owner)`, for a function whose stack-frame line is missing from the log.
+        """Stops waiting for the figures of the function `owner`, because the log left them out.
 
-        This stops the next function's line from being paired with `owner`. It does nothing unless
-        `owner` is the only function still waiting for its line.
+        Otherwise `owner` would be given the next function's figures. This does nothing if other
+        functions are waiting too.
         """
         if self.waiting == 1 and self._agreed and len(self._owners) == 1 and owner in self._owners:
             self._reset()
 
     def settle(self, figures: object) -> list[Owner]:
-        """Records one line of figures, and returns the functions that can now be given them.
+        """Takes one line of figures, and returns the functions that the figures belong to.
 
-        Usually that is the one function that was waiting. If several are waiting, it returns []
-        until the last of their lines arrives. It then returns them all if the lines were equal, and
-        [] if not.
+        Usually one function is waiting for its figures, and it is returned. If three are waiting,
+        say, the first two calls return []. The third returns all three functions if the three lines
+        were the same, and [] if they differed.
         """
         self._agreed &= self._figures is None or self._figures == figures
         self._figures = figures

@@ -1,6 +1,6 @@
-"""Reads the text of `cuobjdump -res-usage`.
+"""Reads the output of `cuobjdump -res-usage`.
 
-The text doesn't say whether a cubin is relocatable, so none is assumed to be.
+That output doesn't say whether a cubin still has to be linked, so every cubin is treated as final.
 """
 
 import re

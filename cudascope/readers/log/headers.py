@@ -1,4 +1,4 @@
-"""Splits a line at the headers, such as `ptxas info    :`, that start NVIDIA's messages."""
+"""Splits a log line into NVIDIA's messages, which each start with a header like `ptxas info :`."""
 
 import re
 

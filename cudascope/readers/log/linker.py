@@ -1,4 +1,4 @@
-"""Reads the report of nvlink or nvJitLink, whose figures replace those of ptxas."""
+"""Reads the figures that nvlink or nvJitLink prints for each kernel. They override ptxas's."""
 
 from msgspec.structs import replace
 
@@ -30,7 +30,7 @@ class LinkerReader:
         kernel = self._table.kernels[rows[arch]] if arch in rows else Kernel(symbol, arch)
         if kernel.linked and kernel.registers is not None:  # into another program
             kernel = replace(kernel, shared=None, log="\n".join(kernel.log.split("\n")[:-2]))
-        # ptxas's figures leave out linked callees, so they go even if the linker gives none.
+        # ptxas's register count omits linked callees, so drop it even if the linker gives none.
         row = self._table.put(replace(kernel, linked=True, registers=None))
         claims.expect((row, quote(line, symbol)))
 

@@ -39,9 +39,10 @@ _MSBUILD_PROJECT = re.compile(r" \[[^\[\]]{1,500}proj\]$")
 
 
 class LogParser:
-    """Reads the output of nvcc, ptxas, nvlink, NVRTC, nvJitLink and cuobjdump among other text.
+    """Picks kernels' figures and compiler messages out of a log, and ignores any other text.
 
-    `arch` is the architecture to assume where the log names none.
+    It understands nvcc, ptxas, nvlink, NVRTC, nvJitLink and cuobjdump. `arch` is the architecture
+    to assume where the log names none.
     """
 
     def __init__(self, arch: str | None = None) -> None:
@@ -229,8 +230,8 @@ class LogParser:
 def _has_rdc_command(block: str) -> bool:
     """Whether the text has an nvcc command with -rdc or -dc.
 
-    It finds the flags first and then looks back for "nvcc". That is faster, since the flags are
-    rare and a line may repeat "nvcc" many times.
+    It searches for the flags first, and then looks for "nvcc" earlier on the same line. The other
+    order would be slower, since the flags are rare and a line may repeat "nvcc" many times.
     """
     for flag in _RDC_FLAG.finditer(block):
         earliest = max(0, flag.start() - _LONGEST_COMMAND)
@@ -241,8 +242,9 @@ def _has_rdc_command(block: str) -> bool:
 
 
 def _is_indented_under(message: Message, line: str) -> bool:
-    """Whether `line` is indented to where the message's text starts, and so continues it.
+    """Whether `line` continues `message`, judging by its indent.
 
-    The indent may be off by one character, because line prefixes vary in width.
+    A continuation is indented as far as the end of the message's header, such as `ptxas info :`.
+    One character either way is allowed, because the prefixes that build tools add vary in width.
     """
     return line[message.column + 1 : message.column + len(message.header) - 1].isspace()

@@ -12,7 +12,10 @@ FunctionKey = tuple[str, str | None]  # symbol and architecture
 
 
 class _Function(Struct, eq=False):
-    """A function that ptxas reported with no "Compiling entry" line: usually a device function."""
+    """A function in ptxas's log that is not known to be a kernel.
+
+    It had no "Compiling entry function" line, so it is usually a device function.
+    """
 
     symbol: str | None
     lines: list[str]
@@ -26,11 +29,11 @@ class PtxasReader:
     """Builds kernels from the lines of `ptxas -v`, with a method for each kind of line.
 
     For each kernel, ptxas prints these lines in order: "Compiling entry function", "Function
-    properties for", "N bytes stack frame", "Used N registers" and "Compile time". The second and
-    third are then repeated for each of the kernel's callees.
+    properties for", "N bytes stack frame", "Used N registers" and "Compile time". It then prints
+    "Function properties for" and "N bytes stack frame" for each of the kernel's callees.
 
-    Under -G and -rdc, device functions appear anywhere between the kernels instead, and recent
-    versions of ptxas give each its own "Compile time" line.
+    Under -G and -rdc, a device function does not follow its caller, and may appear between any two
+    kernels. Recent versions of ptxas then give it its own "Compile time" line.
     """
 
     def __init__(self, table: LoggedKernels, arch: str | None) -> None:
@@ -40,7 +43,7 @@ class PtxasReader:
         self._properties_due: dict[str, int] = {}
         self._frames: Claims[int | _Function] = Claims()
         self._usages: Claims[int] = Claims()
-        self._latest: _Function | None = None  # entry or callee: the line after its frame tells
+        self._latest: _Function | None = None  # not yet known to be a kernel or a callee
         self._caller: int | None = None
         self._callees: dict[str, _Function] = {}
         self._unit_arch: str | None = None
@@ -72,7 +75,10 @@ class PtxasReader:
         self._unit_arch, self._functions_stand_apart = None, False
 
     def end_callees(self) -> None:
-        """Attaches the device functions listed since the last kernel to it, as its callees."""
+        """Closes the last kernel's list of callees, and stores the list in that kernel.
+
+        ptxas lists a kernel's callees after the kernel, so call this when the log moves on.
+        """
         self._file_latest()
         if self._callees and self._caller is not None:
             kernels = self._table.kernels
@@ -145,11 +151,11 @@ class PtxasReader:
             self._file_latest()
 
     def _start_announced(self) -> list[int]:
-        """Starts expecting a "Used N registers" line for each newly announced kernel.
+        """Starts waiting for the figures of kernels whose "Function properties" line is missing.
 
-        Returns those kernels' indices in the table. "Compiling entry" announces a kernel, and the
-        "Function properties" line after it normally does this step. Some logs lack that second
-        line.
+        That line normally tells the reader to expect a kernel's "Used N registers" line, but some
+        logs leave it out. This does the same for every kernel that has had only its "Compiling
+        entry" line so far. Returns those kernels' indices in the table.
         """
         rows = [row for rows in self._announced.values() for row in rows]
         self._announced = {}
@@ -171,10 +177,10 @@ class PtxasReader:
         return self._table.put(Kernel(function.symbol, self._assumed_arch, log=log, **frame))
 
     def _file_latest(self) -> None:
-        """Records the function that the log named last as a device function.
+        """Stores the most recently named function as a device function, and not as a kernel.
 
-        Call this only once the log has moved on with no "Used N registers" line for the function,
-        since that line would show it to be a kernel.
+        Only a kernel gets a "Used N registers" line. So call this when the log has moved on to
+        something else without printing that line.
         """
         function, self._latest = self._latest, None
         if function is None or function.symbol is None:

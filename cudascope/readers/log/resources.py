@@ -1,7 +1,7 @@
 """Recognises the lines in which ptxas and the linkers report registers, stack and memory.
 
-Each such line is passed to `PtxasReader` or `LinkerReader`. This package calls the line a
-"statement", because wrapping may have split it over several lines of the log.
+Each such line is passed to `PtxasReader` or `LinkerReader`. In this package, a "statement" means
+one such line as the tool printed it. A terminal may have wrapped it over several lines of the log.
 """
 
 import re

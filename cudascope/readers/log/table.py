@@ -1,4 +1,7 @@
-"""Holds the kernels found in a log so far, with the latest and earlier figures of each."""
+"""Holds the kernels found in a log so far.
+
+If the log reports a kernel more than once, its earlier figures are kept too.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,7 +14,7 @@ _SHARED_PADDING = 16  # ptxas rounds up to it in a file that uses extern __share
 
 # Quoted lines repeat the symbol, which would triple the memory that long names take.
 _LONGEST_QUOTED_SYMBOL = 120
-_MOST_SYMBOLS_AHEAD = 50_000  # of one run of ptxas, which warns first and reports after
+_MOST_SYMBOLS_AHEAD = 50_000  # the most warnings expected before ptxas prints any figures
 
 
 def quote(line: str, symbol: str) -> str:
@@ -43,9 +46,10 @@ class LoggedKernels:
         return row
 
     def with_replaced(self, latest: list[Kernel]) -> Iterator[Kernel]:
-        """Yields the kernels in `latest`, plus any earlier reports of them with other figures.
+        """Yields the kernels in `latest`, plus the earlier versions that `put` replaced.
 
-        `latest` is an updated copy of `self.kernels`, in the same order.
+        An earlier version is included only if its figures differ. `latest` is an updated copy of
+        `self.kernels`, in the same order.
         """
         for row, kernel in enumerate(latest):
             replaced = self._replaced.get(row)
@@ -58,10 +62,11 @@ class LoggedKernels:
 
 
 class SymbolsAhead:
-    """Remembers the kernels that ptxas warned about, since their figures come later in the log.
+    """A set of the kernels that ptxas has warned about, kept until their figures appear.
 
-    A log made without -v has only the warnings. To bound memory for such a log, the oldest symbols
-    are dropped unless their figures have arrived.
+    ptxas prints its warnings first and its figures later. Without -v the figures never come, so the
+    set could grow without limit. When it gets large, it drops the oldest symbols that still have no
+    figures.
     """
 
     def __init__(self, table: LoggedKernels) -> None:
@@ -90,11 +95,11 @@ def figures_of(kernel: Kernel) -> tuple[object, ...]:
 
 
 def rows_for(reports: list[Kernel]) -> list[Kernel]:
-    """Returns the rows to show for a kernel that a log reports several times for one architecture.
+    """Merges a log's repeated `reports` of one kernel and architecture into the rows to show.
 
-    There is one row for each distinct set of figures, because the log doesn't say whether they come
-    from different files or from a recompile. The order of `reports` doesn't affect the figures,
-    since it varies under `make -j`.
+    Each distinct set of figures gets a row, because the log doesn't say whether they come from
+    different files or from a recompile. The same figures are returned whatever the order of
+    `reports`, since that order varies under `make -j`.
     """
     if compiles := [each for each in reports if not each.linked and not _lacks_only_spills(each)]:
         # The linker reports no spills, so a linked kernel takes those of the worst compile.

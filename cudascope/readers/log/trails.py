@@ -1,4 +1,4 @@
-"""Reads the context around a compiler's message: instantiations, macro expansions, includes."""
+"""Reads a compiler's notes about where an error came from, such as "In file included from"."""
 
 import os
 import re
@@ -37,11 +37,11 @@ class Trails:
         self._included: list[Place] = []
 
     def read(self, line: str) -> Place | None:
-        """Parses a compiler's context line, such as "required from" or "in expansion of".
+        """Parses a note that says where an error came from, such as "required from".
 
-        Some kinds of context follow their error. For those it returns the location, if that is in
-        the user's code. Other kinds precede their error, so it saves the location for `take` and
-        returns None.
+        If the note is of a kind that follows its error, this returns the note's file and line. If
+        it is of a kind that comes before its error, this saves them for `take` and returns None.
+        Locations outside the user's code are ignored.
         """
         if not any(word in line for word in TRAIL_KEYWORDS):
             return None
@@ -57,11 +57,10 @@ class Trails:
         return _users_place(found) if found else None
 
     def take(self, file: str | None) -> tuple[Place, ...]:
-        """Returns the locations that `read` saved for the next error, and forgets them.
+        """Returns the lines of the user's code that led to an error in `file`, and forgets them.
 
-        They are the template instantiations in the user's code, innermost first. `file` is the file
-        that the error is in. For an error in a library header with no instantiations, the result is
-        the user's #include line.
+        These are the template instantiations that `read` saved before the error, innermost first.
+        If there are none and `file` is a library's header, the result is the user's #include line.
         """
         required, included = self._required, self._included
         self._required, self._included = [], []

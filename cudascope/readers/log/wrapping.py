@@ -1,7 +1,8 @@
 """Rejoins the lines of ptxas, nvlink and cuobjdump that a terminal has wrapped.
 
-A terminal breaks a line anywhere, and a copy of its screen may drop or add spaces at the break. The
-tools' wording is fixed, so matching it shows which lines belong together and where spaces go.
+A terminal may break a line in the middle of a word, and text copied from it may gain or lose spaces
+at the break. But these tools always print the same phrases. Matching those phrases shows which
+lines belong together, and where the spaces go.
 """
 
 import re
