@@ -17,9 +17,10 @@ from cudascope.render.launch.result import render_setup
 
 
 def run_largest(target: str | None, given: dict[str, Any], *, as_json: bool, keeps: bool) -> int:
-    """Runs the search, prints its result, and returns the exit code.
+    """Runs the search for `tune --largest`, prints its result, and returns the exit code.
 
-    `keeps` is true if --save or --export was given, which is an error with --largest.
+    `given` holds the command's options. `keeps` is true if the user passed --save or --export. Both
+    flags apply only to limits, so here they raise BadInputError.
     """
     if target is None or given["expect"] or given["check"]:
         raise BadInputError("--largest is for an example or a kernel, not for a program")

@@ -21,7 +21,10 @@ Document = dict[str, object]
 
 
 def limits_document(granted: Limits) -> Document:
-    """Returns the granted limits for JSON, with null for any tunable limit that is missing."""
+    """Returns the limits that the driver granted, as a JSON object.
+
+    The keys "stack", "heap", "pending" and "printf_fifo" are always present, and may be null.
+    """
     return {**dict.fromkeys(TUNABLE), **granted}
 
 

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
 
 
 def sweep_document(result: "Sweep") -> Document:
-    """Returns a sweep's JSON: the usual keys of one launch, plus every variant and the best."""
+    """Returns the JSON for `launch --sweep`.
+
+    It has the same keys as an ordinary launch. In addition, "sweep" lists every variant of the
+    kernel that was tried, and "best" holds the best variant.
+    """
     document = launch_document(result.first)
     if (reference := result.reference) and reference.timing:
         document |= {

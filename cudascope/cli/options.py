@@ -54,10 +54,10 @@ DRIVER = _Parsed("VERSION", parse_driver)
 
 
 def complete_launch(_: object, __: object, typed: str) -> "list[CompletionItem]":
-    """Returns shell completions: the examples whose names start with `typed`.
+    """Returns the shell completions for a partly typed word: the matching examples' names.
 
-    It completes file names instead if no example matches, or if a .cu file in the current folder
-    matches too.
+    If no example matches, the shell completes file names instead. It also does so if a .cu file in
+    the current folder starts with `typed`, so that the examples don't hide that file.
     """
     from click.shell_completion import CompletionItem
 
@@ -165,9 +165,10 @@ def launch(function: F) -> F:
 
 
 def table(sort_keys: Sequence[str], *, fails: str) -> Callable[[F], F]:
-    """Returns a decorator that adds the options to filter, sort and gate a kernel table.
+    """Returns a decorator that adds the kernel table's options, such as --sort and --fail-on.
 
-    `fails` is the phrase that --help uses to describe `--fail-on launch`.
+    The rule `--fail-on launch` means something different in each command. `fails` describes it for
+    --help, as in "was refused".
     """
     file = click.Path(readable=False)
     return together(
@@ -205,9 +206,10 @@ def save(what: str) -> Callable[[F], F]:
 
 
 def record(kind: type[R], given: Mapping[str, Any], **parts: object) -> R:
-    """Builds a `kind` Struct, filling each field from the option of the same name in `given`.
+    """Builds a Struct of the class `kind` from the command's parsed options, `given`.
 
-    `parts` supplies the other fields.
+    Each field takes the value of the option with the same name. Pass any other fields as keyword
+    arguments, as in `record(Tuning, given, stdin=None)`.
     """
     named = {key: given[key] for key in kind.__struct_fields__ if given.get(key) is not None}
     return kind(**named, **parts)
@@ -235,7 +237,10 @@ def refuse_trailing_command() -> None:
 
 
 def repeatable_stdin() -> "Path | None":
-    """Returns a path from which reruns can read stdin again, or None if it isn't a regular file."""
+    """Returns a path to stdin, so that each rerun of a program can read the same input.
+
+    Returns None unless stdin is a regular file, as in `< input.txt`.
+    """
     from pathlib import Path  # slow to import
 
     path = Path("/proc/self/fd/0")

@@ -30,9 +30,10 @@ def print_json(**fields: object) -> None:
 
 
 def _json_pieces(fields: dict[str, object]) -> Iterator[bytes]:
-    """Yields the JSON for `fields` in pieces, without the closing brace.
+    """Yields the JSON object for `fields` in pieces. The caller must add the closing brace.
 
-    Lists are encoded a slice at a time, since a large library's kernels take hundreds of MB.
+    A long list is encoded a slice at a time to save memory, since the JSON for a large library's
+    kernels can take hundreds of MB.
     """
     yield b'{"format":%d' % JSON_FORMAT
     for key, value in fields.items():
@@ -177,7 +178,7 @@ class _LossyFile(io.FileIO):
 def dropping_what_cannot_be_written() -> Iterator[None]:
     """Ignores failed writes to stdout and stderr during the `with` body, in every thread.
 
-    If stdout failed, as when it is closed or full, a note on stderr says so afterwards.
+    If a write to stdout failed, for example on a full disk, it prints a note on stderr afterwards.
     """
     out, err = (_LossyFile(each.fileno(), "w", closefd=False) for each in (sys.stdout, sys.stderr))
     with _as_text(err, sys.stderr) as stderr, redirect_stderr(stderr):

@@ -1,4 +1,4 @@
-"""Prints a report as a table, as Markdown, JSON or SARIF, and one kernel's detail."""
+"""Prints a kernel report as a table, Markdown, JSON or SARIF, or prints one kernel's details."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -52,7 +52,7 @@ def _captures_document(captures: Sequence["Contents"]) -> Document:
 
 
 def print_sarif(table: TableReport, targets: Sequence[str]) -> None:
-    """Prints the gate's result as SARIF. If the exit code is nonzero, it says why on stderr."""
+    """Prints the result of --fail-on as SARIF. A nonzero exit code is explained on stderr."""
     from cudascope.cli.sarif_document import sarif_document
     from cudascope.render.report.table import render_footer
 

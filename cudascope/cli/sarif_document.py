@@ -1,4 +1,4 @@
-"""The gate's result as a SARIF 2.1.0 log, for GitHub code scanning and other viewers."""
+"""Writes the result of --fail-on as a SARIF 2.1.0 log, for viewers such as GitHub code scanning."""
 
 import hashlib
 import os
@@ -48,10 +48,11 @@ _RULES = {
 
 
 def sarif_document(table: TableReport, targets: Sequence[str]) -> Document:
-    """Returns a SARIF log with one result for each violation of the gate.
+    """Returns a SARIF log with one result for each violation of a --fail-on rule.
 
-    If the build failed, the log has no `results`, since an empty list would mean a pass. `targets`
-    are the report's paths.
+    If the build failed, the log has no `results` key, since an empty list would mean a pass.
+    `targets` are the paths given on the command line. A violation with no known source file is
+    attached to the first of those paths that is a file.
     """
     gate, report, root = table.review.gate, table.review.report, checkout_root(Path.cwd())
     kinds = list(dict.fromkeys(map(_kind, gate.rules if gate else ())))

@@ -15,11 +15,12 @@ def wrap(
 ) -> int:
     """Calls `watch` to run and diagnose the program, and returns the exit code for `run`.
 
-    It normally returns `watch`'s result. It returns the program's own status instead if `keep`
-    (--keep-exit-code) is set, or if a signal killed the program. As in `subprocess`, -n means
-    signal n. A kill by --timeout doesn't count as a signal.
+    The exit code is normally the one that `watch` returns. It is the program's own in two cases:
+    - `keep` (--keep-exit-code) is set.
+    - A signal killed the program, and --timeout did not send it. Signal n is returned as -n.
 
-    With `keep`, a program that can't be watched is run without the hook, unless it is a .cu file.
+    If `keep` is set and the hook can't be used, the program is still run, without the hook. That
+    fallback doesn't apply to a .cu file, which would have to be built first.
     """
     with noting_endings() as endings:
         try:

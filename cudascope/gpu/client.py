@@ -46,7 +46,10 @@ class _Process:
         return self._child.poll() is None
 
     def how_it_ended(self) -> str:
-        """Waits for the process, and returns its exit status with its last line of stderr."""
+        """Waits for the process to end, and returns text such as "exit code 1: MemoryError".
+
+        The part after the colon is the last line that the process wrote to stderr.
+        """
         status = self._child.wait()
         size = os.fstat(self._stderr).st_size
         said = os.pread(self._stderr, 500, max(0, size - 500)).decode(errors="replace")
@@ -168,7 +171,7 @@ class Worker:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Stops any running job, ends the workers, and holds back new jobs during the block."""
+        """Stops any running job and ends the workers. New jobs wait until the `with` body ends."""
         self._pausing = True
         with self._busy:
             self._pausing = False
@@ -202,8 +205,9 @@ class Worker:
     def _ready_process(self, addresses: object) -> _Process:
         """Returns a live worker process for the next job, starting one if need be.
 
-        `addresses` identifies the GPU addresses that a capture's replay needs, if any. They must be
-        reserved before a context exists, so a worker that has not reserved them is replaced.
+        `addresses` identifies the GPU addresses that the job needs if it replays a capture, and is
+        None otherwise. A worker can reserve addresses only before it creates its CUDA context. So
+        the current worker is replaced unless it has already reserved the same addresses.
         """
         if self._dying:
             # Wait for the killed worker to free its memory, and in exclusive mode the GPU.

@@ -19,8 +19,8 @@ _STATUS = re.compile(rb"Name:\t([^\n]*)\n.*?\nPPid:\t([0-9]+)\n.*?Uid:\t([0-9]+)
 def identify(pid: int, memory: int | None) -> GpuProcess:
     """Returns a GpuProcess for `pid`, with its name and user if they can be found.
 
-    In a container, NVML may report the host's pids, so `pid` could name an unrelated process. The
-    name and user are then looked up only if that process has a GPU device open.
+    In a container, NVML may report the host's pids, so `pid` could name an unrelated process. To
+    guard against that, a process in a container is named only if it has a GPU device file open.
     """
     if not (_on_the_host() or _holds_a_gpu(pid)):
         return GpuProcess(pid, memory)

@@ -1,4 +1,7 @@
-"""Reads a GPU's live state and processes from NVML, and an integrated GPU's memory from Linux."""
+"""Reads a GPU's live state and processes from NVML.
+
+An integrated GPU shares the system's memory, so its free memory is read from Linux instead.
+"""
 
 import ctypes
 import re
@@ -113,7 +116,10 @@ def _ask(gpu: Gpu, query: Callable[..., Any], *arguments: object) -> Any:
 
 
 def _system_memory_available() -> int | None:
-    """Returns the available system memory, including the page cache, which Linux frees for CUDA."""
+    """Returns the bytes of system memory available, or None if that can't be read.
+
+    The page cache counts as available, since Linux frees it when CUDA needs the memory.
+    """
     with suppress(OSError):
         if found := re.search(r"^MemAvailable: +([0-9]+) kB", MEMORY_INFO.read_text(), re.M):
             return int(found[1]) * KIB

@@ -42,9 +42,10 @@ _ENDINGS: ContextVar[list[Ending] | None] = ContextVar("endings", default=None)
 
 @contextmanager
 def noting_endings() -> Iterator[list[Ending]]:
-    """Yields a list that collects an `Ending` for each foreground program run in the `with` body.
+    """Yields a list that records how each foreground program ends during the `with` body.
 
-    The caller can then tell how a program ended even if an exception followed.
+    Each call of `run_in_foreground` appends an `Ending`. The caller can then read the program's
+    exit code even if an exception was raised after the program ended.
     """
     endings: list[Ending] = []
     token = _ENDINGS.set(endings)

@@ -17,10 +17,13 @@ class Inherited(NamedTuple):
 
 @cache
 def inherited() -> Inherited:
-    """Records and returns the descriptors and SIGCHLD state that this process started with.
+    """Returns the open descriptors and the SIGCHLD setting that this process started with.
 
-    Call it first thing at start-up. It also repairs three things that would break this process:
-    closed standard streams, an ignored SIGCHLD, and Python's change to LC_CTYPE.
+    Call it first thing at start-up. The first call records the answer, and also makes three
+    repairs:
+    - It opens /dev/null in place of a closed stdin, stdout or stderr.
+    - It stops ignoring SIGCHLD, so that children's exit codes can be read.
+    - It undoes any change that Python made to LC_CTYPE, which children would inherit.
     """
     _undo_locale_coercion()
     _fill_closed_streams()
@@ -43,7 +46,10 @@ def inheritable_descriptors() -> frozenset[int]:
 
 
 def _undo_locale_coercion() -> None:
-    """Restores LC_CTYPE to its value at start-up. Python overrides it in a C or missing locale."""
+    """Restores the LC_CTYPE environment variable to the value that this process was given.
+
+    Python overwrites the variable at start-up if the locale is "C" or is not installed.
+    """
     with suppress(OSError), open("/proc/self/environ", "rb") as file:  # noqa: PTH123
         for entry in file.read().split(b"\0"):
             name, _, value = entry.partition(b"=")

@@ -25,7 +25,7 @@ def native_library(
 ) -> Path:
     """Returns the path of a shared library built from `sources`, compiling it if it isn't cached.
 
-    List the headers in `sources` too, so that a change to one compiles it again.
+    Include the header files in `sources`, so that editing a header also rebuilds the library.
     """
     # One home folder may serve nodes with different processors and C libraries.
     machine = os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION")

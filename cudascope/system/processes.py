@@ -95,9 +95,9 @@ def halted() -> Iterator[None]:
 
 @contextmanager
 def _counted(command: Command) -> Iterator[None]:
-    """Registers a command as running during the `with` body, so that `halted` waits for it.
+    """Registers a command as running during the `with` body, so that `halted()` waits for it.
 
-    Raises CancelledError if `halted` is in effect or the work was cancelled.
+    Raises CancelledError if commands are being halted, or if the user has cancelled the work.
     """
     _callers.add(threading.current_thread())
     _running.append(None)

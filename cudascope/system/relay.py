@@ -13,9 +13,10 @@ _OUTPUT_MODES = 1  # their index in a terminal's attributes
 
 
 class Relay:
-    """Gives a command the descriptor `entry` to write to, and copies its output to `target`.
+    """Copies a command's output to the descriptor `target`, and lets the caller read it too.
 
-    `entry` is a pseudo-terminal if `target` is a terminal, and otherwise a pipe.
+    The command must write to the descriptor `self.entry`. That is a pseudo-terminal if `target` is
+    a terminal, and a pipe otherwise.
     """
 
     def __init__(self, target: int) -> None:

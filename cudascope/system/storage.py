@@ -24,7 +24,10 @@ def read_at_most(path: Path, limit: int, what: str) -> bytes:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replaces a file in one step. A symbolic link stays a link, and the mode is kept."""
+    """Replaces a file's contents with `data` in one step, keeping the file's permissions.
+
+    If `path` is a symbolic link, the link's target is replaced.
+    """
     with draft_of(path) as (file, real):
         file.write(data)
         file.flush()
@@ -65,10 +68,11 @@ def require_room(path: Path, size: int) -> None:
 
 @contextmanager
 def draft_of(path: Path, *, private: bool = False) -> Iterator[tuple[BinaryIO, Path]]:
-    """Opens a temporary file that is to replace `path`. Yields the file and the resolved `path`.
+    """Opens a temporary file in which to write the new contents of `path`.
 
-    The two are in the same folder, so that `commit` can rename one over the other. If it is not
-    committed, the temporary file is deleted. With `private`, only its owner can ever read it.
+    Yields `(file, real)`, where `real` is `path` with symbolic links resolved. Call `commit(file,
+    real)` to put the new file in place. Otherwise it is deleted when the `with` body ends. If
+    `private` is set, only the owner can read the new file.
     """
     real, draft = Path(os.path.realpath(path)), draft_beside(path)
     try:

@@ -50,8 +50,8 @@ def stamps(paths: Iterable[Path]) -> Stamps:
 def stamps_as_of(paths: Iterable[Path], moment_ns: int) -> Stamps:
     """Returns a stamp for each file, to tell later whether it has changed since `moment_ns`.
 
-    A stamp is a file's times, size and inode. A file that was already saved after `moment_ns` gets
-    a placeholder instead, which always counts as changed.
+    A stamp is a file's times, size and inode. A file may already have changed between `moment_ns`
+    and this call. Such a file gets the stamp `_OUTDATED`, which always counts as changed.
     """
     now = time.time_ns()
     return {
@@ -63,7 +63,7 @@ def stamps_as_of(paths: Iterable[Path], moment_ns: int) -> Stamps:
 def is_current(was: Stamp, now: Stamp) -> bool:
     """Whether a file is unchanged, given its earlier stamp `was` and its present stamp `now`.
 
-    It is always False if `was` is the placeholder that `stamps_as_of` gives to a changed file.
+    A file that `stamps_as_of` has already marked as outdated always counts as changed.
     """
     return was == now != _OUTDATED
 
@@ -94,14 +94,13 @@ def wait_at_most(
     `before` maps each file to its earlier stamp. Returns an empty set after `seconds`, or if `wake`
     is set.
 
-    New files count as changes too, if either of these holds:
+    A new file also counts as a change, in either of two cases:
+    - It appears in one of `folders`, and `matters(name, is_folder)` is true.
+    - It is returned by `search()`, which is called periodically.
 
-    - One appears in `folders`, and `matters(name, is_folder)` is true.
-    - `search`, which is called periodically, returns it.
-
-    It uses inotify, and also polls, since some file systems send no events. The most recently saved
-    files are polled most often. `likely` names the files most likely to change. They are polled
-    separately, so that a slow scan of all the files doesn't delay them.
+    This function uses inotify, and also polls, since some file systems send no events. The most
+    recently saved files are polled most often. The files in `likely` are polled as a separate
+    group, so that a slow scan of all the files doesn't delay noticing a change to them.
     """
     end = time.monotonic() + seconds
     newest = sorted(before, key=lambda path: before[path] or _OUTDATED)[-_NEWEST_FILES:]

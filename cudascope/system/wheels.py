@@ -49,7 +49,7 @@ def wheel_file(pattern: str) -> Path:
 
 
 def include_folders(*headers: str) -> list[Path]:
-    """Returns the folders to put on the include path for these headers."""
+    """Returns the include folders in NVIDIA's wheels that hold `headers`, such as "cupti.h"."""
     found = (wheel_file(f"include/{name}").parents[name.count("/")] for name in headers)
     return list(dict.fromkeys(found))
 

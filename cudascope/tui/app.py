@@ -129,8 +129,8 @@ class Cudascope(App[None], inherit_bindings=False):
     def _surveyed(self, machine: Machine) -> None:
         """Stores the GPUs found on this machine, and selects the first if none is selected yet.
 
-        With no GPU and only the examples open, it focuses the Device pane, so that the user can
-        pick a GPU from the catalogue.
+        If there is no GPU and the user has opened nothing of their own, it focuses the Device pane.
+        There the user can pick a GPU from the catalogue.
         """
         self.state.update(machine=machine, gpu=self.state.gpu or next(iter(machine.gpus), None))
         if self.state.local_gpu:
@@ -248,9 +248,12 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.zoom()
 
     def action_stop(self) -> None:
-        """Stops one activity: a queued run, else a running kernel, else a build, else the program.
+        """Stops one activity. If several are under way, it stops the first in this list.
 
-        A build is stopped only while the Kernels pane has the focus.
+        1. A run that is waiting for the build.
+        2. A running kernel.
+        3. The build, but only while the Kernels pane has the focus.
+        4. The user's program.
         """
         layout = self.pane_layout
         if waiting := [pane for pane in (layout.launch, layout.program) if pane.waiting]:
@@ -311,9 +314,10 @@ class Cudascope(App[None], inherit_bindings=False):
         self._on_real_launch(partial(open_profile, self.pane_layout.launch))
 
     def _on_real_launch(self, tool: Callable[[Launch | None], object]) -> None:
-        """Calls `tool` with a captured launch of the selected kernel, or None if none can be had.
+        """Calls `tool` with a captured launch of the selected kernel.
 
-        If the kernel has no capture yet, it first runs the user's program to take one.
+        If the user's program launches the kernel but there is no capture yet, it first reruns the
+        program to take one. If the kernel can't be captured, it calls `tool(None)`.
         """
         state, kernel = self.state, self.pane_layout.kernels.table.selected
         use = kernel and state.program and kernel.use

@@ -39,10 +39,11 @@ class Captures:
         launch.bring_code_up_to_date = self._with_current_code
 
     def capture(self, selected: Kernel | None, *, table_has_focus: bool) -> None:
-        """Captures the launch that failed in the last run, or else one of the `selected` kernel.
+        """Runs the user's program to capture one launch.
 
-        If `table_has_focus`, the user means the selected kernel, so it is captured even if another
-        kernel failed.
+        If a launch failed in the last run, that launch is captured. Otherwise it captures a launch
+        of `selected`, the kernel under the table's cursor. While the table has the focus,
+        `selected` is captured even if a different kernel failed.
         """
         state = self._state
         process = state.program_result and state.program_result.run.leader
@@ -126,9 +127,9 @@ class Captures:
         then: Callable[[], object],
         otherwise: Callable[[], object] = lambda: None,
     ) -> None:
-        """Runs the program to capture the `wanted` launch, and selects that in the Launch tab.
+        """Runs the program to capture the `wanted` launch, and opens the capture in the Launch tab.
 
-        It calls `then` on success, and `otherwise` on failure.
+        It calls `then()` on success, and `otherwise()` on failure.
         """
 
         def taken(launch: Launch, place: Place | None, version: int) -> None:
@@ -246,10 +247,10 @@ class Captures:
                 state.update(launches=state.launches | {launch.name: own})
 
     def _update_polling(self) -> None:
-        """Starts or stops polling the captured kernel's source file, so that a save can replay it.
+        """Starts or stops polling the captured kernel's source file, to replay it after a save.
 
-        The build's own watcher normally reports saves. Polling is needed only while a build is
-        running, or if the kernel is not part of the build.
+        The file watcher of the user's build normally reports saves. Polling is needed only while
+        a build is running, or if the kernel is not part of the build.
         """
         state = self._state
         file = None

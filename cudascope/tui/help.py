@@ -15,7 +15,10 @@ from cudascope.tui.widgets.pane_layout import PaneLayout
 
 
 def _sections(layout: PaneLayout) -> list[tuple[str, DOMNode]]:
-    """Returns a title and a widget for each section of help: active pane, app, then other panes."""
+    """Returns the help screen's sections, each as a title and the widget whose keys it lists.
+
+    The active pane comes first, then the keys that work anywhere, then the other panes.
+    """
     others = [(pane.LABEL, pane) for pane in layout.all_panes if pane is not layout.active]
     return [(layout.active.LABEL, layout.active), ("Anywhere", layout.app), *others]
 

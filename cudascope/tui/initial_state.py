@@ -26,10 +26,10 @@ from cudascope.tui.widgets.bars import PURPOSE
 
 
 def launch_named(paths: tuple[str, ...]) -> str | None:
-    """Returns NAME for `cudascope NAME` if it is an example or a saved launch, or else None.
+    """Returns the example or saved launch that the command line names, or None.
 
-    `paths` are the command's positional arguments. If a file called NAME exists, the file wins and
-    the result is None.
+    `paths` are the positional arguments. For `cudascope recursion`, the result is "recursion",
+    unless a file of that name exists.
     """
     if len(paths) != 1 or Path(paths[0]).exists():
         return None

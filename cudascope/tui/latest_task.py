@@ -58,7 +58,7 @@ class LatestTask:
                 threading.Thread(target=self._work, daemon=True).start()
 
     def cancel(self) -> None:
-        """Asks the newest task to stop. The task raises CancelledError at its next check."""
+        """Asks the newest task to stop. It stops when it next checks whether it was cancelled."""
         self._newest.set()
 
     def _work(self) -> None:

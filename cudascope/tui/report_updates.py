@@ -23,7 +23,7 @@ _BUILD_ACTIVITIES = ("building", "compiling")  # unlike "reading" a log or a bin
 
 
 class Update(Struct, frozen=True):
-    """One version of the kernel report, with the listing and baseline needed to draw its table."""
+    """One version of the kernel report, prepared for the kernel table to draw."""
 
     snapshot: Snapshot
     listing: KernelListing
@@ -65,9 +65,9 @@ class ReportUpdates:
         self._merging, self._merged = LatestTask(owner), KernelListing()
 
     def retarget(self) -> None:
-        """Passes the selected GPU's architecture and the current sources to the watching thread.
+        """Passes the selected GPU's architecture and the open source files to the report's thread.
 
-        The first call also starts that thread.
+        That thread compiles the files in the background. The first call also starts it.
         """
         gpu = self._state.gpu
         self.live.retarget(gpu.target if gpu else None, self._state.sources)
@@ -114,10 +114,13 @@ class ReportUpdates:
             self._bench.kept_builds.copy_binaries()
 
     def _count_build(self, last: Snapshot, snapshot: Snapshot, *, has_new_code: bool) -> None:
-        """Counts a build when it starts, and records its duration when it ends.
+        """Counts each build when it starts, and records its duration when it ends.
 
-        It detects both by comparing `snapshot` with the `last` one. A change to a watched binary or
-        log also counts as a build. `has_new_code` reveals such a change when the figures are equal.
+        It detects a start or an end by comparing `snapshot` with the previous snapshot, `last`.
+
+        When cudascope only watches a binary or a log, each change to that file counts as a build. A
+        binary can change while its kernels' figures stay the same, so the caller sets
+        `has_new_code` to report a change in the code itself.
         """
         if not self._state.has_own_code:
             return
@@ -143,7 +146,7 @@ class ReportUpdates:
         self._last_build = kernels
 
     def _deliver(self, update: Update) -> None:
-        """Puts an update in the state and shows it, unless a newer one is on its way."""
+        """Stores an update in the shared state and shows it, unless a newer one is on its way."""
         if update is self._newest and not self._closed:
             new_builds, self._delivered = update.builds - self._delivered.builds, update
             snapshot = update.snapshot
@@ -159,9 +162,10 @@ class ReportUpdates:
                 self._show_merged(update, update.listing)
 
     def follow_tab(self) -> None:
-        """Reloads the kernel table if `State.hides_examples` has changed, as on a switch of tab.
+        """Switches the kernel table between the bundled examples and the program's kernels.
 
-        The table then shows either the bundled examples or the kernels that the program launched.
+        `State.hides_examples` says which to show, and can change when the user switches tabs. If it
+        has not changed, this does nothing.
         """
         if self._state.hides_examples != self._examples_hidden:
             self._shown = Update(Snapshot(), KernelListing(), None, set())

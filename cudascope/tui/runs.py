@@ -145,9 +145,9 @@ def past_program(
 def run_before(
     history: Sequence[PastRun], name: str, launch: Launch | None = None
 ) -> PastRun | None:
-    """Returns the newest comparable run in `history`, as a baseline for times, or None.
+    """Returns the newest run in `history` whose times can be compared with a new run's, or None.
 
-    A comparable run is called `name` and has the same arguments as `launch`. It must also have
+    That run must be called `name`, and have the same arguments as `launch`. It must also have
     passed, since a failed run does less work.
     """
     arguments = launch.arguments if launch else {}
@@ -156,9 +156,9 @@ def run_before(
 
 
 def brief_outcome(result: LaunchResult | RunResult, otherwise: str = "failed") -> str:
-    """Returns "passed", or a failure's error code and first cause.
+    """Sums up a result in a few words: "passed", or a failure's error code and first cause.
 
-    Returns `otherwise` for a failure that has neither.
+    If a failure has no error code and no known cause, it returns `otherwise`.
     """
     if result.ok:
         return "passed"

@@ -107,9 +107,10 @@ def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[
 
 
 def _worth_saving(launch: Launch, state: State) -> bool:
-    """Whether to save the launch in cudascope.toml: it is there already, or the user edited it.
+    """Whether the launch should be saved in cudascope.toml.
 
-    Examples, temporary captures and kernels with no source are never saved.
+    It should if the user has edited it, or if the file already has it. Examples, temporary captures
+    and kernels with no source are never saved.
     """
     source = launch.source
     if source.bundled or not source.path or state.has_temporary_capture:

@@ -245,11 +245,12 @@ class State:
     def choose_row(self, fresh: Launch, left: Launch | None, own_block: Dim3) -> None:
         """Puts a kernel in the Launch tab, after the kernel table's cursor has moved to its row.
 
-        `fresh` is the default launch for the new row, and `left` is the default for the previous
-        row. The previous row's launch is forgotten unless the user edited it.
+        `fresh` is the default launch of that kernel. `left` is the default launch of the kernel
+        that the cursor was on before. If the user did not edit that earlier kernel's launch, it is
+        forgotten.
 
-        The grid and block carry over from row to row, except that a saved or captured launch keeps
-        its own. `own_block` is the block size to use if the user has set none.
+        The grid and block stay the same as the cursor moves, except that a saved or captured launch
+        keeps its own. `own_block` is the block size to use if the user has set none.
         """
         moving = fresh.name != self.chosen
         if moving:
@@ -314,10 +315,10 @@ class State:
         return self.limits | launch.limits
 
     def _leave_own_limits(self) -> None:
-        """Undoes `_with_own_limits`, restoring the limits from before the launch was opened.
+        """Restores the limits that `_with_own_limits` overrode when the current launch was opened.
 
-        If the user has edited the launch's own limits, the new values are first stored in the
-        launch.
+        The user may have changed those limits since. Their present values are first stored in the
+        launch, so that they apply again when it is reopened.
         """
         if self.chosen and (previous := self._overridden.pop(self.chosen, None)):
             own = {key: n for key, n in self.limits.items() if key in previous}
@@ -326,7 +327,10 @@ class State:
             self.update(launches=self.launches | left, limits=limits)
 
     def set_launch(self, launch: Launch) -> None:
-        """Stores a new or edited launch, and makes it current, along with its shape and limits."""
+        """Stores a new or edited launch, and puts it in the Launch tab.
+
+        Its grid, block and limits become the current ones.
+        """
         launches = dict(self.launches)
         if self.chosen is not None:
             launches[self.chosen] = replace(launches[self.chosen], shape=self.shape)
@@ -345,7 +349,7 @@ class State:
         )
 
     def set_flags(self, flags: str) -> None:
-        """Sets the compiler flags for the report's source files, and for launches from them."""
+        """Sets the compiler flags for the open source files, and for their kernels' launches."""
         paths = {source.path for source in self.sources}
         launches = {
             name: replace(launch, source=replace(launch.source, flags=flags))

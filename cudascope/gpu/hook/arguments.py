@@ -18,7 +18,7 @@ _SMALL_STRUCT = 64  # bytes. With no debug information, one this small is shown 
 
 
 class Passed(Struct, frozen=True):
-    """One launch's raw argument bytes from the hook, and the memory that they point to."""
+    """One launch's raw argument bytes, and a description of the memory behind each pointer."""
 
     places: tuple[tuple[int, int], ...]  # each parameter's offset and size
     data: bytes
@@ -52,8 +52,8 @@ def named_members(
 ) -> list[Member]:
     """Lists a launch's parameters with their names and types. A struct is followed by its members.
 
-    Names come from the first of `binaries` that has debug information for the kernel, and from the
-    kernel's definition in the files `sources`.
+    The names come from debug information, read from the first file in `binaries` that describes the
+    kernel. The kernel's definition in the source files `sources` supplies any missing names.
     """
     declared = Definitions(sources).parameter_names(symbol, len(passed.places)) or ()
     names = {positional_name(at): name for at, name in enumerate(declared)}
@@ -72,8 +72,9 @@ def with_values(
 ) -> tuple[PassedArgument, ...]:
     """Decodes the value of each parameter or struct member in `members` from the launch's bytes.
 
-    A pointer also gets a description of the memory that it points to, including where that memory
-    was freed, if it was. `line_of` returns the user's source line for a host stack's id.
+    Each pointer also gets a description of the memory that it points to. For freed memory, the
+    description includes the source line that freed it. `line_of` finds that line, given the id of a
+    host stack.
     """
     arguments = []
     for member in members:

@@ -118,8 +118,8 @@ class Capturing:
     def _note_launch(self, symbol: str, match: int, count: int) -> bool:
         """Records a paused launch, and returns whether its kernel is still a candidate for capture.
 
-        `match` is _NO_MATCH, _PART or _WHOLE, for how well the kernel's name matches the requested
-        one. `count` is the process's number of launches so far with that `match`.
+        `match` says how well the kernel's name matches the name that the user asked for: _NO_MATCH,
+        _PART or _WHOLE. `count` is how many launches in this process have matched equally well.
         """
         with self._lock:
             self._kernels[symbol] = None
@@ -131,10 +131,10 @@ class Capturing:
             return True
 
     def _take_turn(self, match: int) -> bool:
-        """Tries to become the one process that is saving a capture, and returns whether it did.
+        """Claims the right to save a capture, which only one process may do at a time.
 
-        It fails if another process is saving, or if a capture has already been attempted for an
-        equal or better name match.
+        Returns False if another process is saving. It also returns False if a capture was already
+        attempted for a kernel whose name matched at least as well as `match`.
         """
         with self._lock:
             if self._is_saving or match <= self._tried_match:

@@ -34,7 +34,7 @@ class ProcessCode:
         self._cubins = LoadedKernels()
 
     def as_loaded(self, loaded: LoadedKernel, log: Log) -> Kernel:
-        """Returns the kernel with only the figures that the driver reports. It reads no cubin."""
+        """Returns a `Kernel` with only the figures that the driver reports. No cubin is read."""
         figures, device = loaded.figures, log.devices.get(loaded.device)
         if figures.registers < 0 or device is None:
             return Kernel(loaded.symbol)
@@ -67,9 +67,10 @@ class ProcessCode:
         return self._read(log).described(kernel, loaded.cubins_before, Path(log.executable))
 
     def as_refused(self, loaded: LoadedKernel, log: Log) -> Kernel:
-        """Returns the kernel with the driver's figures, for explaining a refused launch.
+        """Returns the figures of a kernel whose launch the driver refused.
 
-        Figures that the driver does not report, such as spills, come from the compiler.
+        It prefers the driver's own figures, such as the register count. Figures that the driver
+        does not report, such as spills, come from the compiler.
         """
         compiled = self.as_compiled(loaded, log)
         names = ("arch", "spill_stores", "spill_loads", "callees", "barriers", "constant")
@@ -98,8 +99,8 @@ class ProcessCode:
     ) -> list[Member]:
         """Lists a launch's parameters and their struct members, with names and types.
 
-        Those come from debug information in the kernel's cubin or the launching binary, and from
-        the user's source files.
+        It looks for the names and types in the debug information of the kernel's cubin, and of the
+        host binary that made the launch. The user's source files supply any missing names.
         """
         cubin = self.cubin_of(loaded, log)
         debug_cubins = [cubin] if cubin and has_debug_information(cubin.read_bytes()) else []
@@ -115,10 +116,11 @@ class ProcessCode:
 
 
 def as_launched(loaded: LoadedKernel, shape: Shape, log: Log) -> tuple[Shape, Conditions]:
-    """Applies the attributes that the program set with cudaFuncSetAttribute to a launch.
+    """Returns a launch's shape and conditions, given the program's cudaFuncSetAttribute calls.
 
-    Returns `shape` with its opt-in to extra shared memory filled in, and `Conditions` with the
-    kernel's dynamic shared memory limit and whether it allows non-portable cluster sizes.
+    In the returned shape, `opt_in` says whether the program opted in to extra shared memory. The
+    `Conditions` hold the kernel's limit on dynamic shared memory, and say whether it allows
+    non-portable cluster sizes.
     """
     figures, device = loaded.figures, log.devices.get(loaded.device)
     if figures.registers < 0 or device is None:

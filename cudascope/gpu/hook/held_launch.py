@@ -64,9 +64,9 @@ class HeldLaunches:
         self._send(RequestKind.PASS, offer_from)
 
     def describe(self) -> Description:
-        """Returns the paused launch's shape and arguments, and the CUDA limits and allocations.
+        """Returns the paused launch's shape and arguments, and the current limits and allocations.
 
-        The hook first waits for the program's earlier GPU work to finish.
+        Before it answers, the hook waits for the program's earlier GPU work to finish.
         """
         self._send(RequestKind.DESCRIBE)
         error, stack, knows_all, *rest = self._answer().split("\t")

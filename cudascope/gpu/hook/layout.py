@@ -58,7 +58,7 @@ class Shape(Structure):
 class Work(Structure):
     """One operation in a CUDA stream, such as a launch or a copy.
 
-    Its ids for a kernel, a graph and a host stack start at 1, and 0 means none.
+    The fields `kernel_or_graph` and `stack` hold ids. The ids start at 1, so 0 means none.
     """
 
     _fields_ = (

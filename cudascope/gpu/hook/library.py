@@ -21,9 +21,9 @@ _SOURCES = Path(__file__).with_name("c")
 
 
 def require_driver() -> None:
-    """Raises UnavailableError unless the hook can work on this machine.
+    """Raises UnavailableError if the hook can't work on this machine.
 
-    It can't if there is no driver, or if the installed CUPTI version supports none of the GPUs.
+    The hook needs a CUDA driver, and at least one GPU that the installed CUPTI version supports.
     """
     if driver_version()[0] >= toolkit_major() and not _may_have_old_gpus():
         return

@@ -26,12 +26,12 @@ def reachable_memory(
 ) -> dict[Allocation, Reached]:
     """Returns the memory that a capture must save, by following pointers.
 
-    That is the module's device variables, and every allocation reachable from them or from the
-    launch's arguments. `arguments` maps the value of each 8-byte word in the arguments to its
-    parameter's name.
+    The search starts from the launch's arguments and the module's device `variables`. The result
+    has those variables and every allocation that the search reached. `arguments` maps each possible
+    pointer in the launch's arguments to the name of the parameter that holds it.
 
-    Any aligned word whose value lies in an allocation counts as a pointer. A false match only makes
-    the capture larger.
+    Any aligned 8-byte word whose value lies inside an allocation counts as a pointer. Mistaking a
+    number for a pointer only makes the capture larger.
     """
     targets = _Targets([*allocations, *variables])
     reached = {each: Reached(symbol) for each, symbol in variables.items()}

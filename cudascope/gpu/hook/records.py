@@ -68,7 +68,7 @@ class Records:
 
     @property
     def has_fault(self) -> bool:
-        """Returns whether a process has finished recording a fault."""
+        """Returns whether the hook has finished recording a GPU fault in any process."""
         return (self.folder / "fault").exists()
 
     def counters(self) -> list[Counters]:
@@ -76,10 +76,12 @@ class Records:
         return [each.counters for each in map(Totals.read, self.folder.glob("*.totals")) if each]
 
     def note_stop(self, *, is_final: bool) -> None:
-        """Takes a snapshot of each process's unfinished GPU work, as the program is told to stop.
+        """Takes a snapshot of each process's unfinished GPU work, when the program is told to stop.
 
         Reading it later would be too late, since that work may finish before the process exits.
-        Unless `is_final`, a snapshot with no unfinished work does not replace an earlier one.
+
+        A second Ctrl+C calls this again, and may find nothing running. The earlier snapshot is then
+        kept. Set `is_final`, as at a timeout, to replace the earlier snapshot regardless.
         """
         for path in self.folder.glob("*.totals"):
             totals = Totals.read(path)
@@ -88,7 +90,10 @@ class Records:
                 self._at_stop[path] = totals
 
     def so_far(self) -> tuple[ProcessRecord, ...]:
-        """Returns a quick record of each process so far, without disassembly or source lines."""
+        """Returns a record of each process while the program is still running.
+
+        To be quick, it skips disassembly and doesn't look up source lines.
+        """
         return self._read(explained=False, was_stopped=False, output="")
 
     def in_full(self, *, was_stopped: bool = False, output: str = "") -> tuple[ProcessRecord, ...]:
@@ -192,7 +197,8 @@ class _Process(Struct, frozen=True):
     def _origin(self, stack: int, symbol: str | None = None) -> tuple[HostStack, Origin]:
         """Returns the host stack with the id `stack`, and its source lines.
 
-        Both are empty for `Records.so_far`, which skips this slow lookup.
+        Both are empty if `self.explained` is false, which is how `Records.so_far` skips this slow
+        lookup.
         """
         host = self.log.stacks[stack] if self.explained else HostStack()
         return host, origin_of(host, symbol) if self.explained else Origin()
@@ -289,8 +295,8 @@ class _Process(Struct, frozen=True):
     def _failed_calls(self) -> tuple[FailedCall, ...]:
         """Returns the process's failed CUDA calls.
 
-        Source lines are slow to look up, so only the first few failed copies or memsets and the
-        last two failed calls get them.
+        Source lines are slow to look up, so only some of the calls have them: the first few copies
+        or memsets, and the last two calls of any kind.
         """
         failed = self.log.failed_calls
         copies = [stack for call, stack in failed if call.is_transfer][:_MOST_EXPLAINED]
@@ -344,9 +350,10 @@ class _Process(Struct, frozen=True):
 
 
 def _lacks_stack_probe(built: Build) -> bool:
-    """Whether stack depth needs measuring, but the build's PTX version is too old for that.
+    """Whether the probes should measure stack depth, but can't because the PTX version is too old.
 
-    It needs measuring if the compiler could not bound some kernel's stack size.
+    The depth needs measuring if any kernel's stack size is unknown at compile time, as with
+    recursion.
     """
     needed = any(kernel.unbounded_stack for kernel in built.report.kernels)
     return needed and built.module is not None and not can_measure_stack(built.module)

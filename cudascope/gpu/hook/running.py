@@ -58,7 +58,10 @@ class Attached(Struct, frozen=True):
 
 
 class Captured(Struct, frozen=True):
-    """Options for a run whose output is captured. Its input is the file `stdin`, or empty."""
+    """Options for running a program with its output collected instead of shown.
+
+    The program reads its input from the file `stdin`. If that is None, its input is empty.
+    """
 
     timeout: float | None = None
     on_output: Callable[[str], None] | None = None

@@ -161,7 +161,10 @@ class Saver:
         return {key: value for key, value in now.items() if key in were_set}
 
     def _left_out(self, counted: Counters) -> Iterable[str]:
-        """Yields a warning for each kind of memory that the launch may use but a capture lacks."""
+        """Yields a warning for each kind of memory that the capture can't reproduce.
+
+        An example is the device heap, if the program has called `malloc` in a kernel.
+        """
         if counted.mallocs or ("malloc" in self._log.unprobed_calls and self._number > 1):
             yield _HEAP
         if not self._seen.knows_all_memory:
@@ -186,9 +189,10 @@ def _whole_arguments(seen: Description, sizes: Sequence[int]) -> Passed:
 
 
 def _named_words(data: bytes, members: Sequence[Member]) -> dict[int, str]:
-    """Maps the value of each aligned 8-byte word in a launch's arguments to a name.
+    """Returns the possible pointers in a launch's argument bytes, as {value: parameter name}.
 
-    The name is that of the parameter, or innermost struct member, that holds the word.
+    Each aligned 8-byte word is a possible pointer. For a word inside a struct, the name is that of
+    the innermost member that holds it.
     """
     words: dict[int, str] = {}
     for at in range(0, len(data) - POINTER_SIZE + 1, POINTER_SIZE):

@@ -37,10 +37,11 @@ class Stacks:
 
     @cached_property
     def _lines(self) -> dict[tuple[str, str], tuple[list[str], list[Segment]]]:
-        """Parses the stacks file into {(kind, id): (remaining fields, segments)}.
+        """Parses the stacks file into a dict that maps each line's key to `(fields, segments)`.
 
-        A key looks like ("native", "3") or ("python", "7"). The segments say where each binary was
-        loaded when that entry was written, so that an address can be traced to its binary.
+        A key is the line's kind and id, such as ("native", "3"), and `fields` is the rest of the
+        line. `segments` lists the address range of each binary that was loaded when the line was
+        written, so that an address can be traced to its binary.
         """
         found, segments, last_kind = {}, list[Segment](), ""
         text = self._path.read_text("utf-8", "surrogateescape") if self._path.exists() else ""
@@ -76,11 +77,12 @@ class Stacks:
         return tuple(takewhile(lambda at: not _named(at[0], ("python", "libpython")), outside))
 
     def _python(self, number: int) -> tuple[tuple[SourceLine, ...], int]:
-        """Returns a Python stack's frames, and the id of a stack on another thread, or 0 for none.
+        """Returns the frames of the Python stack `number`, and the id of a linked stack, or 0.
 
-        PyTorch runs `backward()` on its autograd thread, whose frames don't show the caller. So
-        that thread's stack links to the last Python thread that used CUDA, which in turn links to
-        the one before it. The caller is looked for in those two.
+        Links are used to find the line that called PyTorch's `backward()`. PyTorch launches those
+        kernels from its autograd thread, whose own frames don't show the caller. So the hook also
+        records the stacks of the last two Python threads that used CUDA, and links all three in a
+        chain: autograd thread -> last thread -> the thread before it.
         """
         (caller, *places), _ = self._lines.get(("python", str(number)), (["0"], ()))
         frames = (self._frame(*each.split(":")) for each in places)

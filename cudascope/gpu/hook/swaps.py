@@ -56,7 +56,7 @@ class Swaps:
         return tuple(each for swap in swaps for _, each in swap.kernels if each.unbounded_stack)
 
     def without_probes(self, kernel: Kernel) -> Kernel:
-        """Replaces a probed kernel's registers and stack frame with those of the user's code."""
+        """Returns `kernel` with the register count and stack frame of its unprobed code."""
         for swap in list(self._made.values()):
             for registers, plain in swap.kernels:
                 if (plain.symbol, registers) == (kernel.symbol, kernel.registers):

@@ -96,10 +96,11 @@ def _from_file(buffer: Buffer, path: str, kind: np.dtype[Any]) -> Iterator[Array
 
 
 def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> BufferView:
-    """Returns a preview of a buffer's first elements, and counts the elements that are wrong.
+    """Returns a preview of a buffer's first elements, with a count of its wrong elements.
 
-    An element is wrong if it differs from the buffer's `expect` formula. If there is no formula,
-    nothing is checked, and the caller need only pass the first elements in `contents`.
+    An element is wrong if it differs from the value of the formula `buffer.expect`. `names` gives
+    the values of that formula's variables. If the buffer has no formula, nothing is checked, so
+    `contents` need hold only the elements for the preview.
     """
     head = tuple(map(str, as_numbers(buffer.type, contents[:PREVIEW_LENGTH])))
     if buffer.expect is None:
@@ -121,10 +122,10 @@ def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> Buff
 
 
 def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) -> Difference | None:
-    """Compares two launches' outputs in one buffer, `found` and `expected`.
+    """Compares a buffer's contents after a launch, `found`, with the `expected` contents.
 
-    Returns how many elements differ and the worst of them, or None if they are equal. `initial` is
-    what the buffer held before each launch.
+    Returns None if they are equal. Otherwise the result gives the number of elements that differ,
+    and the worst example. `initial` is what the buffer held before the launch.
     """
     if same_bytes(found, expected):
         return None

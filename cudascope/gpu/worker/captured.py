@@ -120,9 +120,9 @@ class Replayed:
         self.values = self._values(given.arguments)
 
     def expected(self, region: Region) -> Array | None:
-        """Returns what a region held after the original launch.
+        """Returns what a buffer held after the captured launch ran in the user's program.
 
-        Returns None if that launch did not change the region's allocation.
+        Returns None if that launch changed nothing in the allocation that contains the buffer.
         """
         part = self._parts[region]
         after = self._capture.blocks[part.block].after

@@ -1,4 +1,4 @@
-"""Uploads a kernel's buffers, finds what a launch changed, and restores it for the next launch.
+"""Uploads a kernel's buffers, finds which ones a launch changed, and resets them between launches.
 
 A `Region` is one buffer or device variable in GPU memory.
 """
@@ -40,8 +40,10 @@ class Region(Struct, eq=False):
     def contents(self, *likely: Array | None) -> Array:
         """Returns the region's current contents on the GPU.
 
-        `likely` are guesses at the contents. If one is right, that same array is returned, because
-        checking a guess in chunks is several times faster than downloading into a large new array.
+        The caller may pass arrays that the region is `likely` to equal, such as its initial
+        contents. If the region does equal one of them, that same array object is returned. This is
+        for speed: comparing in chunks is several times faster than downloading into a large new
+        array.
         """
         equal = [each for each in likely if each is not None]
         for start in range(0, self.buffer.size, _PIECE.nbytes):
@@ -112,7 +114,11 @@ def keep(outputs: Contents, folder: str) -> None:
 
 
 def kept_in(folder: str) -> Expected:
-    """Returns a function that loads a region's reference output, which `keep` saved in `folder`."""
+    """Returns a function that loads a region's expected contents from `folder`.
+
+    The files there are an earlier launch's output, saved by `keep`. The function returns None for a
+    region that has no file.
+    """
 
     def load(region: Region) -> Array | None:
         file = _file(region, folder)
@@ -141,7 +147,10 @@ def compare(
 
 
 def drift(outputs: Contents) -> tuple[Difference, ...]:
-    """Compares the regions' current contents with `outputs`, the first launch's results."""
+    """Returns how the latest launch's output differs from the first launch's, `outputs`.
+
+    A difference shows that repeating the same launch doesn't give the same result.
+    """
     found = (
         difference(region.buffer, now, first, region.initial)
         for region, first in outputs.items()

@@ -49,10 +49,10 @@ class Stopwatch:
         return [max(self._least_ms, each - self._events_ms) for each in times]
 
     def _calibrate(self) -> tuple[float, float]:
-        """Times an empty kernel, to measure the overhead of timing.
+        """Measures the overhead of timing a launch, by timing an empty kernel.
 
-        Returns the empty kernel's time per launch in a loop, and the time that a pair of events
-        adds. Both are in ms.
+        Returns two times, in ms. The first is the time of one empty launch in a back-to-back loop.
+        The second is the extra time that a launch seems to take when it has its own pair of events.
         """
 
         def loop() -> None:

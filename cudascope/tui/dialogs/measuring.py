@@ -40,10 +40,10 @@ Tried = tuple[Sweep | str | None, WhatIf | None]
 
 
 class WhatIfDialog(Task[Tried]):
-    """Compares variants of a kernel with different register caps and block sizes.
+    """The "what if" dialog, which compares a kernel at different register caps and block sizes.
 
-    The y key copies a variant's code. If some arguments were given default values, the a key asks
-    for their real values and times the variants again.
+    Pressing `y` copies the code for one of those variants. If cudascope had to guess some of the
+    kernel's arguments, pressing `a` asks for their real values and times the variants again.
     """
 
     def __init__(
@@ -87,12 +87,13 @@ def try_variants(
     compile_only: Callable[[Callable[[int, int], None]], WhatIf],
     show: Show,
 ) -> Tried:
-    """Times a kernel with other block sizes and launch bounds, or failing that, only compiles them.
+    """Tries a kernel with other block sizes and launch bounds, and returns `(timed, compiled)`.
 
-    `on_gpu` is the launch to time and the GPU to use. If it is None or the timing fails,
-    `compile_only` supplies just the variants' registers and spills. `show` displays progress.
+    `on_gpu` is the launch to time and the GPU to time it on. `timed` holds the timings or an error
+    message, and is None if `on_gpu` is None.
 
-    Returns (timings or an error message, result of `compile_only`), with None for a skipped step.
+    If the variants can't be timed, `compile_only` is called to get just their registers and spills.
+    `compiled` is its result, or None if it was not called. `show` displays the progress.
     """
 
     def progress(doing: str, done: int, total: int) -> None:

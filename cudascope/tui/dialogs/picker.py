@@ -86,7 +86,10 @@ class Picker(Dialog):
             choice[1]()
 
     def _preview(self, choice: Choice | None) -> Text:
-        """Returns the text for under the list: the full label of `choice`, if it was cut off."""
+        """Returns the text to show under the list: the full label of `choice`, if it is cut off.
+
+        If `choice` is None, the text is "Nothing matches."
+        """
         if choice is None:
             return Text("Nothing matches.", "dim")
         return choice[0] if choice[0].cell_len > self.query_one(Rows).line_width else Text()

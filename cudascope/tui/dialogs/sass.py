@@ -68,8 +68,8 @@ class SassDialog(Dialog):
     def _load(self, known: Kernel | None) -> None:
         """Disassembles the kernel in a thread, and shows the listing when it is ready.
 
-        `known` is the kernel's up-to-date record, or None to look it up in the latest build. While
-        a build is running, the dialog only shows a waiting message.
+        Pass the kernel as `known`, or pass None after a rebuild to have it looked up in the new
+        build. While a build is running, the dialog only shows a waiting message.
         """
         state, bench, old = self._state, self._pane.bench, self._kernel
         report, sources, request = state.report, state.sources, object()

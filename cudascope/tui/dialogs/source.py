@@ -13,8 +13,8 @@ _LINES_ABOVE = 3
 class SourceViewer(Viewer):
     """Shows a file, scrolled so that `line` is near the top.
 
-    The text is split between two widgets at the point to scroll to. The upper widget's height then
-    gives the scroll distance, even when lines wrap.
+    Long lines wrap, so the distance to scroll can't be worked out from the line number. Instead,
+    the lines to scroll past go in a widget of their own, and the view scrolls by its height.
     """
 
     def __init__(self, heading: str, text: str, line: int | None) -> None:

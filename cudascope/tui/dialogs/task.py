@@ -19,9 +19,9 @@ Show = Callable[[RenderableType], object]  # the work calls it to show its progr
 class Task(Viewer, Generic[T]):
     """A dialog that runs `work` in a thread, and then shows `draw(result)`.
 
-    `keys` adds keys that act on the result, as in `{"E e": ("edits", edit)}`. There, E or e calls
-    `edit(result)`, and "edits" is the hint on the border. These keys are disabled if
-    `keys_apply(result)` is false.
+    `keys` defines extra keys for the user to press once there is a result. For example, `{"E e":
+    ("edits", edit)}` makes both E and e call `edit(result)`, and shows the hint "E edits" on the
+    border. The extra keys are disabled if `keys_apply(result)` is false.
     """
 
     def __init__(

@@ -136,9 +136,9 @@ class HistoryPane(Pane):
 
 
 def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
-    """Draws a run's total kernel time, and a mark for its change since the run `before`.
+    """Draws a run's total kernel time, and a mark if it is faster or slower than the run `before`.
 
-    Both are blank if the time is from a single launch with no warm-up.
+    It draws only blank space for a kernel that was launched once with no warm-up.
     """
     total = None if run.is_cold else total_ms(run.kernels)
     is_comparable = run.ok and total is not None and before is not None and not before.is_cold

@@ -36,8 +36,8 @@ class KernelPreview(Vertical):
     def redraw(self, lines: int, *, is_focused: bool) -> None:
         """Draws the selected kernel's summary and source code under the kernel table.
 
-        `lines` is the height that the table and this preview share. The table has priority: if it
-        is long and the pane lacks the focus, the summary gets one line.
+        `lines` is the height that the table and this preview share. The table has priority, so a
+        long table can shrink the summary to one line while the pane is not focused.
         """
         state, kernel = self._state, self._table.selected
         error = next(iter(compile_errors(state.report)), None)

@@ -67,10 +67,11 @@ class KernelTable(Vertical):
 
     @property
     def gpu(self) -> Gpu | None:
-        """Returns the GPU to check the rows against, or None to use each row's own architecture.
+        """Returns the GPU on which to judge whether each kernel can launch.
 
-        Normally this is the selected GPU. If several architectures were built, that GPU is used
-        only while the table is filtered to an architecture that it would load.
+        Normally this is the selected GPU. But a build for several architectures has rows that the
+        selected GPU would never load. If the table may be showing such rows, the result is None,
+        and each row is judged for its own architecture.
         """
         gpu, shown = self._state.gpu, self.options.arch
         if gpu is None or len(self.listing.architectures) <= 1:
@@ -93,8 +94,8 @@ class KernelTable(Vertical):
     def load(self, update: Update) -> None:
         """Shows the rows in `update`.
 
-        When the first kernels launched by the user's program appear, an unsorted table is sorted by
-        GPU time.
+        Once the user's program has launched a kernel, the table is sorted by GPU time, unless the
+        user has chosen another order.
         """
         launched = (
             [each for each in update.listing.kernels if each.use] if self._state.launched else []
@@ -207,9 +208,10 @@ class KernelTable(Vertical):
 
 
 def _changed_in(launched: list[Kernel]) -> set[str]:
-    """Returns the names of the columns that need room for a mark beside these kernels' figures.
+    """Returns the names of the columns in which any `launched` kernel has a mark by its figure.
 
-    The mark is ▲ or ▼ for a change since the last run, or "old" for a time from older code.
+    Those columns need extra width. The mark is ▲ or ▼ for a figure that has changed since the last
+    run, or "old" for a time that was measured before the code changed.
     """
     changed = {figure for each in launched for figure in growth_since_last_run(each) or ()}
     if any(slowdown_of(each) or (each.use and each.use.is_old) for each in launched):

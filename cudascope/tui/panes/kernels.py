@@ -81,7 +81,7 @@ class KernelsPane(FilterablePane):
     ]
 
     class Loaded(Message):
-        """Posted when the table has new rows, and so may want another height."""
+        """Posted when the table has new rows, so that the layout can adjust the pane's height."""
 
     def __init__(self, state: State, bench: Workbench) -> None:
         super().__init__(state, bench)
@@ -106,7 +106,7 @@ class KernelsPane(FilterablePane):
         self._draw_summary()
 
     def lines_wanted(self, *, is_focused: bool) -> int:
-        """Returns how many lines would show every row, with a preview under them."""
+        """Returns the height, in lines, needed to show every row and the preview under them."""
         errors = _ERROR_LINES if self.state.report.failed else 0
         preview = _FOCUSED_PREVIEW_LINES if is_focused else _PREVIEW_LINES
         return errors + 1 + len(self.table.listing.kernels) + preview
@@ -130,7 +130,7 @@ class KernelsPane(FilterablePane):
         return [editor, *(name for name, is_useful in useful.items() if is_useful), *others]
 
     def report_updated(self, update: Update) -> None:
-        """Loads new rows into the table, and keeps the cursor on the kernel in the Launch tab."""
+        """Loads new rows into the table, keeping the Launch tab in step with the cursor."""
         self.table.load(update)
         self.post_message(self.Loaded())
         self.refresh_bindings()
@@ -175,10 +175,11 @@ class KernelsPane(FilterablePane):
     def on_key(self, event: events.Key) -> None:
         """Handles Enter, which normally opens the selected kernel in the Launch tab and runs it.
 
-        A kernel with a capture is replayed. Without a capture, there are two special cases. If
-        cudascope has no code for the kernel, Enter runs the user's whole program. If the program
-        has launched the kernel, Enter opens it with the program's grid and block, but doesn't run
-        it.
+        There are three exceptions, tested in this order:
+        - The kernel has a capture. Enter replays the capture.
+        - cudascope has no source or binary for the kernel. Enter runs the user's whole program.
+        - The user's program has launched the kernel. Enter opens it with the grid and block that
+          the program used, but doesn't run it.
         """
         if event.key != "enter" or self.app.focused is not self:
             return
@@ -266,9 +267,9 @@ class KernelsPane(FilterablePane):
 
     @property
     def selected_row(self) -> Row:
-        """Returns the selected kernel with the table's verdict on whether it can launch.
+        """Returns the selected kernel, with the table's verdict on whether it can launch.
 
-        The returned kernel has `use`, the statistics from the program's run, set to None.
+        The statistics from the program's run are left out: the kernel's `use` field is None.
         """
         kernel = self.table.selected
         assert kernel is not None
@@ -318,9 +319,9 @@ class KernelsPane(FilterablePane):
         self._keep_choice_on_cursor()
 
     def _keep_choice_on_cursor(self) -> None:
-        """Makes the Launch tab follow the table's cursor.
+        """Loads the table's selected kernel into the Launch tab.
 
-        It does nothing if the user filled the Launch tab another way, such as by picking an
+        It does nothing if the tab holds a launch that the user chose some other way, such as an
         example.
         """
         if self.state.chosen in (None, self._row_launch and self._row_launch.name):

@@ -214,7 +214,8 @@ class LaunchPane(RunnerPane):
     def _follows_saves(self) -> bool:
         """Whether saving a source file should automatically replay this tab's capture.
 
-        It should once the user has replayed that capture, unless the program has been run since.
+        Automatic replays begin once the user has replayed the capture by hand. They stop when the
+        user runs the whole program, and resume after the next replay by hand.
         """
         launch = self.state.launch
         is_replayed = launch is not None and launch.capture in self._outcome.replayed

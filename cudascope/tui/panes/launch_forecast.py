@@ -31,7 +31,7 @@ class Forecast:
         self.parameters: tuple[Parameter, ...] | None = None
         self.prediction: Prediction | None = None
         self.problem: str | None = None  # why there is no prediction
-        self.parameters_changed = False  # that is because a capture no longer fits its code
+        self.parameters_changed = False  # the kernel's parameters differ from its capture's
         self.contents: Contents | None = None  # of the chosen launch's capture
         self._reading = LatestTask(pane)
         self._capture: str | None = None  # the path of the capture that was last predicted
@@ -59,7 +59,7 @@ class Forecast:
             from cudascope.actions.launch.predict import parameters_for
 
             self.prediction = None
-            # A capture that no longer fits stays so until it is seen to fit, so that C retakes it.
+            # Keep an outdated capture flagged until a prediction succeeds, so that C retakes it.
             if not (self.parameters_changed and chosen.capture == self._capture):
                 self.problem, self.parameters_changed = None, False
             self._capture = chosen.capture
@@ -70,9 +70,10 @@ class Forecast:
             )
 
     def note_launch_problem(self, problem: ProblemError) -> None:
-        """Marks the capture as outdated if its replay found that the kernel's parameters changed.
+        """Marks the capture as outdated if `problem` says that the kernel's parameters changed.
 
-        A replay can find that first, since a prediction is renewed only when a build ends.
+        `problem` is the error from a failed replay. A replay can notice such an edit before the
+        prediction does, because the prediction is renewed only when a build ends.
         """
         if isinstance(problem, ParametersChangedError):
             self._failed(problem)

@@ -41,8 +41,8 @@ class Field(Struct, frozen=True):
 def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
     """Returns the Launch form's fields: grid and block, then the arguments, then the options.
 
-    `binding` pairs the kernel's parameters with their values. While it is None, a user's kernel has
-    no argument fields.
+    `binding` pairs the kernel's parameters with their values. It is None until the parameters have
+    been read. Until then, the form for a user's own kernel has no fields for arguments.
     """
     shape = launch.shape
 
@@ -104,10 +104,10 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
 
 
 def is_folded(field: Field) -> bool:
-    """Whether the form hides this field until the user opens "more".
+    """Whether this field is hidden until the user selects "more" in the Launch form.
 
-    The kernel's name and all unset options are hidden. A capture's form also hides the compiler
-    flags, and any arguments after the eighth.
+    The kernel's name and all unset options are hidden. The form for a capture also hides the
+    compiler flags, and any arguments after the eighth.
     """
     is_unset = field.group == "options" and (field.value in _UNSET or field.label == "kernel")
     return is_unset or field.is_minor

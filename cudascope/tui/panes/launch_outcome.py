@@ -36,7 +36,7 @@ class LaunchOutcome:
             self.replayed.setdefault(launch.capture, [])
 
     def note_final(self, result: LaunchResult) -> None:
-        """Remembers a timed replay of a capture, to compare with the replay after the next edit."""
+        """Remembers how long a capture's replay took, for comparison with later replays."""
         ready = result.prediction
         if ready.launch.capture and result.timing:
             others = [
@@ -78,10 +78,10 @@ class LaunchOutcome:
 
     @property
     def lines_to_copy(self) -> list[str]:
-        """Returns the code snippets that the y key copies to the clipboard.
+        """Returns the code snippets that pressing `y` copies to the clipboard.
 
-        They are the C++ that sets the current limits, and the code of each applied or suggested
-        fix.
+        The first is the C++ that sets the current limits, if any are set. The code for each applied
+        or suggested fix follows.
         """
         chosen = self._state.launch
         blocks = [export(self._state.limits, "cpp")] if self._state.limits else []
@@ -159,10 +159,10 @@ class LaunchOutcome:
 
     @property
     def _question(self) -> Text | None:
-        """Returns a prompt to fill in the arguments whose types are unknown, or None if not needed.
+        """Returns a message that asks the user to fill in the arguments whose types are unknown.
 
-        It is shown in place of the usual error, whose advice to pass --arg suits only the command
-        line.
+        Returns None if there are no such arguments. The message replaces the usual error, because
+        that error advises --arg, which is no use in the TUI.
         """
         missing = binding.missing if (binding := self._forecast.binding) else []
         if not missing or any(each.obstacle for each in missing):
@@ -172,9 +172,10 @@ class LaunchOutcome:
         return Text(f"The type of {names} can't be read from the code. {how}", "yellow")
 
     def _since(self, result: LaunchResult, chosen: Launch) -> list[Text]:
-        """Returns a warning line if the code or the limits have changed since `result`, else [].
+        """Returns a one-line warning if the code or the limits have changed since `result`.
 
-        If the launch now has an error, such as a failed compile, the line shows that error.
+        If the launch now has an error, such as a failed compile, it returns that error instead. The
+        list is empty if there is nothing to warn about.
         """
         then, now = result.prediction, self._forecast.prediction
         if problem := self._forecast.problem:

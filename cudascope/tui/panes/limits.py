@@ -94,7 +94,10 @@ class LimitsPane(Pane):
             self.action_move(list(LIMITS).index(key) - self._cursor)
 
     def action_step(self, direction: int) -> None:
-        """Moves the limit to the next multiple of its step, up or down."""
+        """Raises or lowers the selected limit to the next multiple of its step size.
+
+        A positive `direction` raises it.
+        """
         step, value = self._limit.step, self._starting_value
         steps = value // step + 1 if direction > 0 else (value - 1) // step
         self._move_to(steps * step)
@@ -134,9 +137,9 @@ class LimitsPane(Pane):
         self.confirm_memory_use(apply)
 
     def _move_to(self, value: int) -> None:
-        """Sets the selected limit to `value`, capped at the driver's usual maximum.
+        """Sets the selected limit to `value`, but won't raise it past the driver's usual maximum.
 
-        Only a typed value can exceed that maximum.
+        To go above that maximum, the user must type a value.
         """
         self._set(min(value, max(self._limit.usual_maximum or value, self._starting_value)))
 

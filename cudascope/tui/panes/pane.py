@@ -102,14 +102,14 @@ class Pane(Vertical, can_focus=True):
 
     @property
     def most_lines(self) -> int | None:
-        """Returns the most lines that this tab can fill, or None if it can use any height."""
+        """Returns the greatest height, in lines, that this tab needs, or None for no maximum."""
         return None
 
     @property
     def next_steps(self) -> list[str]:
-        """Returns the hint bar's labels for the actions that are useful now, likeliest first.
+        """Returns the labels of the keys that the user is likely to want next, likeliest first.
 
-        Only the Launch and Program panes have any.
+        The hint bar shows them. The list is empty except in the Launch and Program tabs.
         """
         return []
 

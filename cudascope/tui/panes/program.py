@@ -296,8 +296,9 @@ class ProgramPane(RunnerPane):
     def run_for(self, purpose: str | None, work: Work) -> None:
         """Starts `work`, which runs the user's program, in a thread.
 
-        `purpose` is None for an ordinary run. For a special run it is text to display, such as "to
-        capture saxpy", and the result of the last ordinary run is kept.
+        `purpose` is None for an ordinary run. Otherwise it tells the user why the program is
+        running again, as in "to capture saxpy". A run with a purpose doesn't replace the last run's
+        result.
         """
         self._under_way, ended = True, partial(self._ended, self.state.program)
         self._run_task.submit(work, ended, ended)

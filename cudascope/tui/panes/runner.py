@@ -94,11 +94,11 @@ class RunnerPane(Pane):
             self.redraw()
 
     def age_lines(self, version: int | None) -> list[Text]:
-        """Returns a line to show above the result, such as "waiting for the build", or [] for none.
+        """Returns a list with the status line to show above a result, or [] if none is needed.
 
-        The line may instead warn that the result is out of date. `version` is the `code_version`
-        that produced the result. Pass None if there is no result, or for an example, whose code
-        never changes.
+        The line says either that a run is waiting for the build, or that the result is out of date.
+        `version` is the value that `State.code_version` had when the result was produced. Pass None
+        if there is no result. Pass None for an example too, since its code never changes.
         """
         if self.waiting:
             return [running_line("waiting for the build")]
@@ -111,7 +111,8 @@ class RunnerPane(Pane):
     def _follow_build(self, changed: Changed) -> None:
         """When a build ends, starts the run that was waiting for it.
 
-        With auto-rerun on, a successful build queues such a run by itself.
+        If automatic reruns are on (the `A` key), a successful build starts a run even if none was
+        waiting.
         """
         state = self.state
         built_well = changed.any_of("built_version") and not state.report.failed

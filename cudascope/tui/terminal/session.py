@@ -93,8 +93,8 @@ def run_in_terminal(app: App[None]) -> int:
 def _pause_unless_ending() -> bool:
     """Sleeps briefly, then returns True to keep waiting, or False if the app is exiting.
 
-    Waiting loops poll with this instead of calling `ending.wait()`, which could miss a signal
-    handler that sets the event in the same thread.
+    Loops call this repeatedly instead of blocking in `ending.wait()`. A signal handler sets the
+    `ending` event from the waiting thread itself, and `wait()` could miss that.
     """
     time.sleep(_POLL_SECONDS)
     return not ending.is_set()
@@ -102,10 +102,10 @@ def _pause_unless_ending() -> bool:
 
 @contextmanager
 def _outside(app: App[None]) -> Iterator[None]:
-    """Hands the terminal back to ordinary programs for the `with` body, by suspending the TUI.
+    """Suspends the TUI during the `with` body, so that another program can use the terminal.
 
-    Ctrl+Z gets its default handler meanwhile. The app's own handler needs the event loop, which is
-    blocked.
+    Ctrl+Z has its default effect meanwhile. The app's own handler for Ctrl+Z would not work,
+    because it needs the event loop, which is blocked.
     """
     with app.suspend():
         ours = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
@@ -148,8 +148,8 @@ def hand_over(
 ) -> bool:
     """Suspends the TUI and runs `command`, such as an editor. Returns True if it exited with 0.
 
-    If Ctrl+Z stops the command, cudascope stops too, until the shell resumes both. `while_stopped`
-    makes a context manager that is held during that stop, for example to release the GPU.
+    If Ctrl+Z stops the command, cudascope stops too, until the shell resumes both. It stops inside
+    `with while_stopped():`, which lets the caller release the GPU for that time.
     """
     with suppress(SuspendNotSupported), _outside(app), subprocess.Popen(command) as program:
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # the program decides what Ctrl+Z means
@@ -170,9 +170,9 @@ def _is_stopped(program: subprocess.Popen[bytes]) -> bool:
 
 
 def _stop_with(program: subprocess.Popen[bytes]) -> None:
-    """Stops cudascope because Ctrl+Z has stopped `program`, so that the shell gets the terminal.
+    """Stops cudascope after Ctrl+Z has stopped `program`, so that the user gets the shell's prompt.
 
-    Returns once both are running again.
+    Returns once cudascope and `program` are both running again.
     """
     if _is_stopped(program):
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)
