@@ -32,7 +32,7 @@ _PACKINGS: dict[int, Packing] = {0x2000: "lz4", 0x8000: "zstd"}
 _ARCH_LETTERS = {0x100000: "a", 0x200000: "f"}
 _PADDING_STEP = 4096
 # Any other option in an untrusted binary might make ptxas read or write a file.
-_OPTION_FOR_CODE = re.compile(
+_OPTION_FOR_CODE = (
     r"(?<!\S)(?:(--?(?:O|opt-level|maxrregcount|maxntid|minnctapersm|register-usage-level|fmad"
     r"|dlcm|def-load-cache|dscm|def-store-cache))[= ]*(\w+)"
     r"|(-g|--device-debug|--dont-merge-basicblocks|--return-at-end))(?!\S)"
@@ -63,7 +63,7 @@ class Image(Struct, frozen=True):
     @property
     def options_for_code(self) -> list[str]:
         """Returns the `ptxas_options` that change the compiled code, each as a single word."""
-        found = _OPTION_FOR_CODE.findall(self.ptxas_options)
+        found = re.findall(_OPTION_FOR_CODE, self.ptxas_options)
         return [switch or f"{name}={value}" for name, value, switch in found]
 
     def read(self) -> bytes:
