@@ -10,7 +10,11 @@ Confidence = Literal["proved", "possible"]
 
 
 class CudaError(Struct, frozen=True):
-    """A CUDA error's name and code. The code is today's, even if an old runtime printed another."""
+    """A CUDA error's name and code.
+
+    The code is the one that current CUDA uses, even if the error came from a runtime older than
+    CUDA 10.1, which numbered errors differently.
+    """
 
     code: int
     name: str
@@ -43,7 +47,7 @@ class Fix(Struct, frozen=True):
 
 
 class Step(Fix, frozen=True):
-    """A `Fix` marked with who can apply it. "author" means that it needs the kernel's source."""
+    """A `Fix` that also says who can apply it: anyone, or only someone with the kernel's source."""
 
     who: Literal["anyone", "author"] = "anyone"
 

@@ -135,7 +135,10 @@ def _as_written(settings: Settings, folder: Path, flags_before: str) -> dict[str
 def _update(
     table: MutableMapping[str, Any], old: Mapping[str, Any], new: Mapping[str, Any]
 ) -> None:
-    """Edits a TOML table from `old` to `new`, touching only the keys that differ."""
+    """Edits a TOML table that holds the values `old` so that it holds the values `new`.
+
+    Only the keys that differ are touched, so the others keep their comments and formatting.
+    """
     for key in {**old, **new}:
         before, after = old.get(key), new.get(key)
         if before == after:

@@ -1,11 +1,13 @@
 """Finds the largest value of a kernel's argument at which the launch passes.
 
-It approaches from below, since every fault means restarting the GPU worker. The probes measure how
-much stack, for example, each value uses, and the search extrapolates to where the limit runs out.
+The search works upwards from small values, since every fault means restarting the GPU worker. At
+each value, the probes measure how much of each limit the kernel used. From those measurements, the
+search predicts the value at which a limit will run out.
 
-In a simulation with answers from 10 to 10,000, doubling and bisecting took about 18 trials, of
-which 5 failed. Extrapolating took 5 trials if the use grew linearly and 14 if quadratically, and
-only one failed. It saved nothing when the use grew in steps.
+A simulation with answers from 10 to 10,000 compared this with doubling and then bisecting. Doubling
+and bisecting took about 18 trials, of which 5 failed. Predicting took 5 trials when the kernel's
+use grew linearly, and 14 when it grew quadratically, with only one failure. It saved nothing when
+the use grew in steps.
 """
 
 import math
@@ -24,13 +26,13 @@ def find_boundary(
     max_trials: int,
     earlier: tuple[Boundary, Limits] | None = None,
 ) -> Boundary:
-    """Finds the largest value of a kernel argument that passes, in at most `max_trials` launches.
+    """Finds the largest value of a kernel argument at which the launch passes.
 
-    `run(n)` launches the kernel with the value n. The search starts at 1, or at the user's value,
-    `given`, if 1 fails.
+    `run(n)` launches the kernel with the value n, and is called at most `max_trials` times. The
+    search starts at 1. If 1 fails, it starts from the user's own value, `given`.
 
-    To resume after raising limits, pass `earlier` as (the previous result, the raised limits).
-    Values that passed before are then not searched again.
+    To continue a search after raising some limits, pass the previous result and the raised limits
+    as the pair `earlier`. The values that passed before are assumed to pass still.
     """
     found = Boundary({})
     raised: Limits = {}
@@ -59,8 +61,9 @@ def find_boundary(
 def _may_be_luck(trial: Trial, raised: Limits) -> bool:
     """Whether a trial may have passed only through lucky timing, and so should be repeated.
 
-    True if the probes measured nothing, or if the total use exceeded a limit. For example, a kernel
-    can launch more child grids than the pending limit if the early ones happen to finish in time.
+    For example, a kernel can launch more child grids than the pending limit allows, if the early
+    ones happen to finish in time. So this is true if the probes counted more than a limit allows.
+    It is also true if they measured nothing.
     """
     granted = trial.granted | raised
     return not trial.enough or any(need > granted[key] for key, need in trial.enough.items())
@@ -98,10 +101,11 @@ def _guess_boundary(found: Boundary, low: int, raised: Limits) -> int | None:
 
 
 def _extrapolate(needs: list[tuple[int, int]], limit: int) -> int | None:
-    """Guesses the largest argument value that stays within `limit`.
+    """Guesses the largest argument value at which the kernel stays within `limit`.
 
-    `needs` holds (argument value, amount of the limit used) pairs, sorted by value. The guess is
-    always above the last value. Returns None if the last two pairs show no growth.
+    `needs` holds measurements, sorted by argument value. For a stack limit, [(1, 64), (2, 128)]
+    means that the kernel used 64 bytes at the value 1, and 128 bytes at 2. The guess is always
+    above the last value measured. Returns None if the last two measurements show no growth.
     """
     if len(needs) < 2:
         return None

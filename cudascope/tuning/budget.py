@@ -30,9 +30,10 @@ class Budget(Struct, frozen=True):
     start: Limits
 
     def fit(self, held: Limits, wanted: Limits) -> Limits:
-        """Returns `wanted`, lowered to fit the driver's maximums and the memory budget.
+        """Lowers the limits in `wanted` to fit the driver's maximums and this memory budget.
 
-        `held` are the limits that the search has already raised. Their memory is counted as spent.
+        `held` holds the limits that the search has already raised. The memory that they take is
+        subtracted from the budget first.
         """
         now = self.start | held
         left = self.memory - sum(self._cost(key, self.start[key], n) for key, n in now.items())
@@ -55,9 +56,9 @@ class Budget(Struct, frozen=True):
 class Patience:
     """Picks a timeout for each trial, so that a search doesn't wait long for a hopeless one.
 
-    A trial with too small a heap can crawl, because device malloc is very slow when the heap is
-    nearly full. So once a run has finished with enough of every limit, trials with the same or
-    lower limits get about ten times that run's duration.
+    A trial with too small a heap can take very long, because device malloc is slow when the heap is
+    nearly full. So when a run finishes with no limit running out, its duration is remembered. A
+    later trial with the same or lower limits is allowed about ten times as long.
     """
 
     def __init__(self) -> None:

@@ -1,7 +1,8 @@
 """Finds which CUDA limits must be raised for a run to pass, and by how much.
 
-It raises the limits in big steps until a trial passes, lowers each to what is needed, adds a
-margin, and confirms the result. The need comes from the probes' counts, or else from bisecting.
+The search raises the limits in big steps until a trial passes. It then lowers each limit to what
+the code needs, adds a margin, and reruns to confirm the result. It learns what the code needs from
+the probes' counts, or else by bisecting.
 """
 
 import itertools
@@ -130,9 +131,10 @@ class _Searcher:
         return {key: trial.granted[key] for key in raised}, trial
 
     def _lacked_memory(self, trial: Trial) -> bool:
-        """Whether GPU memory was too short to raise a suspected limit far enough to rule it out.
+        """Whether the GPU had too little memory to test some limit that may be causing the failure.
 
-        Far enough means CLIMB times the limit's starting value, or the driver's maximum.
+        A limit counts as tested once the search has multiplied its starting value by CLIMB, or has
+        reached the driver's maximum.
         """
         return any(
             trial.granted[key] < self._first.granted[key] * CLIMB
@@ -176,10 +178,13 @@ class _Searcher:
         return answer
 
     def _guesses(self, key: str, low: int, high: int, *, is_measured: bool) -> list[int]:
-        """Returns up to two values of the limit `key` that may shorten a bisection if tried first.
+        """Returns up to two values of the limit `key` to try before bisecting from `low` to `high`.
 
-        If the probes estimated the need, they are the estimate and a value close to it. Otherwise,
-        if `high` is a measured need (`is_measured`), the one guess is just below `high`.
+        A good guess saves trials. If the probes estimated how much the code needs, the guesses are
+        that estimate and a value close to it.
+
+        `is_measured` says that `high` came from the probes' counts, and so is probably close to
+        what is needed. If there is no estimate, the one guess is then a value just below `high`.
         """
         likely = next((each.likely[key] for each in self.trials[::-1] if key in each.likely), 0)
         if not low < likely < high:
@@ -191,8 +196,9 @@ class _Searcher:
     def _bisect(self, key: str, low: int, high: int, others: Limits, guesses: list[int]) -> int:
         """Bisects the limit `key` between a failing value, `low`, and a passing one, `high`.
 
-        Returns a passing value within a factor of _CLOSE_ENOUGH of the lowest that passes.
-        `guesses` are tried first, and the other limits stay as in `others`.
+        It stops when the two are close (see _CLOSE_ENOUGH), and returns the passing value. The
+        values in `guesses` are tried first. `others` gives the values of the other limits, which
+        don't change.
         """
         while high > low * _CLOSE_ENOUGH:
             middle = next((each for each in guesses if low < each < high), math.isqrt(low * high))

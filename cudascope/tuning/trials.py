@@ -122,7 +122,7 @@ class Trials:
 
 
 def _worth_raising(trial: Trial, run: Run) -> tuple[str, ...]:
-    """Returns the limits that could explain a failed trial, among those whose use is unknown."""
+    """Returns the limits to try raising after a failed trial, in case they ran out unobserved."""
     keys = set(trial.unobserved)
     if trial.short:
         return trial.unobserved
@@ -145,10 +145,10 @@ def _printf_calls(run: Run) -> int | None:
 
 
 def _printed_less(run: Run, other: Run) -> set[str]:
-    """Returns the units in which `run` printed less than `other`: "lines", "characters" or both.
+    """Checks whether `run` printed less than `other`, counting both lines and characters.
 
-    The set is empty if it printed as much. If `run` made fewer printf calls, it is expected to
-    print proportionally less.
+    Returns a set that holds "lines" if it printed fewer lines, and "characters" if it printed fewer
+    characters. If `run` made fewer printf calls, the amount expected of it is scaled down to match.
     """
     calls, other_calls = _printf_calls(run), _printf_calls(other)
     share = min(1, calls / other_calls) if calls is not None and other_calls else 1
@@ -163,11 +163,14 @@ def _printed_less(run: Run, other: Run) -> set[str]:
 def _inconclusive_unless_proved(found: Search, *, is_checked: bool) -> Search:
     """Returns the search's result, changed to "inconclusive" if the evidence for it is too weak.
 
-    The evidence is too weak if a limit could have run out without the probes seeing it, or if the
-    trials below the recommended value only timed out.
+    The evidence is too weak in these cases:
+    - No raised limit cured the failure, but an unobserved limit may need to be higher still.
+    - The trials below a recommended value only timed out, so the value may not be needed.
+    - The first run passed, but the probes could not see dropped child grids or failed mallocs.
 
-    It also lists the unobserved limits in the result's `unchecked`. Pass `is_checked` if --expect
-    or --check verified the output, which makes that list unnecessary.
+    A passing result also lists the unobserved limits in its `unchecked` field. Pass `is_checked` if
+    --expect or --check verified the output. That list is then empty, and the last case doesn't
+    apply.
     """
     last = found.trials[-1]
     if found.status == "not-a-limit" and last.unobserved:

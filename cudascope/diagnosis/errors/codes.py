@@ -81,9 +81,9 @@ def is_api_function(name: str) -> bool:
 
 
 def _member(code: int) -> _Member | None:
-    """The runtime's enum member for a code, or else the driver's.
+    """Returns the enum member for an error code, from the runtime API or else the driver API.
 
-    Since CUDA 10.1 a number that both APIs use stands for the same failure in each.
+    Either will do, because the two APIs have used the same numbering since CUDA 10.1.
     """
     runtime, driver = _members()
     return runtime.get(code) or driver.get(code)

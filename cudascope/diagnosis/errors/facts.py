@@ -23,7 +23,11 @@ _PACKAGE = (
 
 
 class Facts(Struct, frozen=True, kw_only=True, dict=True):
-    """The facts of one failure, for testing the conditions in causes.toml and ranking.toml."""
+    """What is known about one failure, such as its error code, the failing call and the GPU.
+
+    Entries in causes.toml and ranking.toml have a `when` condition, which `hold` tests against
+    these facts.
+    """
 
     code: int | None = None
     phase: Literal["build", "run"] = "run"
@@ -49,7 +53,10 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        """Returns the words that count as true in a condition for `hold`, such as `pytorch`."""
+        """Returns the words that describe this failure, such as `700` and `pytorch`.
+
+        When `hold` tests a condition, a plain word is true only if it is in this set.
+        """
         words = {str(self.code), self.phase, *self.signs, *self.frameworks, *self.values}
         used = self._used()
         words.add(used[0].kernels if used else "author")
@@ -89,7 +96,8 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 def frameworks_in(text: str) -> list[str]:
     """Returns the keys of the frameworks whose tracebacks or error messages are in the text.
 
-    The innermost framework is first, as in frameworks.toml: Triton comes before PyTorch.
+    They are in the order of frameworks.toml, where a framework comes before those that call it. For
+    example, Triton comes before PyTorch.
     """
     lowered = text.lower()
 

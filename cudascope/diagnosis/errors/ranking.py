@@ -97,8 +97,10 @@ def _advice_for(key: str | None) -> Iterator[Advice]:
 def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
     """Yields a Step for each piece of advice whose `when` condition is true of the facts.
 
-    A plain `author` in the condition doesn't filter the advice out. It only marks the step as
-    needing the kernel's source. Inside a term such as `author|writer`, it is tested as usual.
+    The word `author`, which means that the user has the kernel's source, is a special case. Advice
+    with a condition such as `701 author` is yielded even if the user lacks the source, but its Step
+    is marked as needing the source. Among alternatives, as in `author|writer`, the word is tested
+    like any other.
     """
     for each in advice:
         if facts.phase == "build" and "{program}" in each.code:
@@ -112,7 +114,7 @@ def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
 
 
 def example_in(fix: Fix) -> str | None:
-    """Returns NAME if the fix's command is `cudascope launch NAME`, a bundled example."""
+    """Returns the name of the bundled example that the fix suggests launching, or None."""
     launch = re.fullmatch(r"cudascope launch ([a-z-]+)", fix.code or "")
     return launch[1] if launch else None
 

@@ -48,9 +48,10 @@ def recognise(text: str) -> list[Reading]:
 
 
 def recognise_part(text: str) -> list[Reading]:
-    """Finds the error whose message or name contains `text`.
+    """Finds the CUDA error whose message or name contains `text`.
 
-    Returns [] if `text` is ambiguous. Errors with the very same message are all returned.
+    If several errors match and they all have the same message, they are all returned. If their
+    messages differ, `text` is ambiguous, and the result is [].
     """
     codes = _codes_with_part(text)
     if len(codes) > 1 and codes not in codes_by_message().values():

@@ -29,8 +29,8 @@ class Match(Struct, frozen=True):
 def closest_causes(text: str) -> list[Match]:
     """Returns the causes in causes.toml that share words with the text, the best match first.
 
-    Words weigh more in a cause's "title" column, which holds its summary, sample questions and
-    compiler messages.
+    A word counts for more if it is in the cause's summary, sample questions or compiler messages,
+    and for less if it is only in the cause's evidence or fixes.
     """
     sequence = _telling_words(text)[:_MOST_WORDS]
     distinct = [f'"{word}"' for word in dict.fromkeys(sequence) if word not in _COMMON]

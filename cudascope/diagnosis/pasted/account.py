@@ -143,12 +143,15 @@ def account(scanner: TextScanner, build: Report, given: Given) -> Explanation | 
 def _first_error(
     scanner: TextScanner, failures: list[Symptom]
 ) -> tuple[Sighting | None, list[Sighting]]:
-    """Picks the CUDA error to explain, and returns it with a list of the other errors.
+    """Picks the CUDA error to explain. Returns that error and a list of the text's other errors.
 
-    The pick is None if the text has no error, or if `failures` (reports from tools such as
-    compute-sanitizer) should be explained instead. Those reports take priority over:
-    - an error that healthy programs get too;
-    - an unrelated error that the program handled.
+    `failures` are reports from tools such as compute-sanitizer. If there are any, they may be a
+    better thing to explain, and then None is returned in place of the error. That happens in two
+    cases:
+    - The error is one that healthy programs get too, such as cudaErrorNotReady.
+    - The program handled the error, and no report is related to it.
+
+    None is also returned if the text has no error.
     """
     errors = sorted(scanner.sightings.values(), key=lambda s: (s.code in _ROUTINE, s.handled))
     real = [each for each in errors if not (each.doubtful and each.handled)]
@@ -161,13 +164,11 @@ def _first_error(
 
 
 def _answer(context: Context, symptoms: list[Symptom], *, conclusive: bool = False) -> Explanation:
-    """Builds the explanation of a failure. It lists the causes in this order:
+    """Builds the explanation of a failure, which lists its causes.
 
-    1. Causes that tools stated (`symptoms`).
-    2. Causes computed from the numbers in the text.
-    3. Other likely causes.
-
-    The third group is normally skipped if `conclusive` is true, or if the numbers prove a cause.
+    The causes that tools stated (`symptoms`) come first, and then those computed from the numbers
+    in the text. Other likely causes follow, unless the failure is already explained. It counts as
+    explained if the caller passes `conclusive`, or if the numbers prove a cause.
     """
     facts, stated = context.facts, {each.finding.cause for each in symptoms}
     computed = [each for each in findings_from_figures(context) if each.cause not in stated]

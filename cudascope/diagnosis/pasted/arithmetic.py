@@ -79,9 +79,9 @@ def key_of(finding: Finding, context: Context) -> str:
 
 
 def cleared_causes(context: Context) -> list[str]:
-    """Returns the causes to rule out because the text shows a valid block or a valid grid.
+    """Returns the keys in causes.toml of the causes that the text's launch shape rules out.
 
-    The causes are keys of causes.toml.
+    For example, if the text shows a valid block size, "bad-block" is ruled out.
     """
     launch = context.launch
     shape = Shape(grid=launch.grid or (1, 1, 1), block=launch.block or (1, 1, 1))
@@ -91,10 +91,10 @@ def cleared_causes(context: Context) -> list[str]:
 
 
 def registers_cleared(context: Context) -> str | None:
-    """Returns a remark that registers didn't cause error 701, "too many resources requested".
+    """Returns a remark saying that the kernels in the log use too few registers to be the cause.
 
-    The log's register counts must be low enough for the launch. If they aren't, or the error is a
-    different one, this returns None.
+    This applies only to error 701, "too many resources requested", which registers usually cause.
+    Returns None for any other error, or if registers can't be ruled out.
     """
     suspects = _suspects(context)
     is_known = context.kernels and all(each.registers is not None for each in suspects)
@@ -158,8 +158,8 @@ def _broken_rules(context: Context, kernel: Kernel, shape: Shape) -> list[Findin
 def _breaches(context: Context, kernel: Kernel, shape: Shape) -> Iterator[Finding]:
     """Yields a finding for each launch rule that the kernel breaks when launched with `shape`.
 
-    The text may not give the GPU or the shared memory opt-in. A finding that has to assume either
-    one says so in its evidence.
+    The text may not say which GPU ran the kernel, or whether the kernel opted in to more shared
+    memory. If a finding rests on a guess about either, its evidence says so.
     """
     gpu, findings = _gpu_for(context, kernel), _broken_rules(context, kernel, shape)
     if not findings and not context.facts.hold("set-attribute"):  # that call is the opt-in
@@ -212,7 +212,10 @@ def _missing_code(context: Context) -> Iterator[Finding]:
 
 
 def _unsized_stacks(context: Context) -> Iterator[Finding]:
-    """Yields a possible stack overflow if the compiler couldn't size a suspect kernel's stack."""
+    """Yields a finding that a kernel may have overflowed its stack.
+
+    It does so only if the compiler couldn't determine that kernel's stack size, as with recursion.
+    """
     cause = known_cause("stack-overflow")
     for kernel in [each for each in _suspects(context) if each.stack_undetermined][:1]:
         frames = [

@@ -22,10 +22,11 @@ _LOAD_ERRORS = frozenset({1, 98, 200, 209, 218, 222, 500})
 
 
 def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom]:
-    """Returns a Symptom for each distinct compiler message, and for kernels that spill.
+    """Returns a Symptom for each distinct compiler message, and for kernels that spill registers.
 
-    Errors come first. Messages come from `build`, and from a search of `excerpt`, the raw text.
-    `read` lists the lines that the scanner has already reported, which are skipped.
+    `build` holds the messages that were parsed from the text, and its errors are listed first. The
+    raw text, `excerpt`, is searched for any messages that the parser missed. `read` holds lines
+    that have already been reported, so messages on those lines are skipped.
     """
     explained = [each for each in build.diagnostics if each.explanation]
     explained = [each for each in explained if clipped(each.message) not in read]

@@ -37,7 +37,7 @@ class Given(Struct, frozen=True):
 
 
 class Surroundings(Struct, frozen=True):
-    """Information from the whole pasted text, and not only from the lines near the failure."""
+    """What is known from the pasted text as a whole, such as the kernels and GPUs that it names."""
 
     excerpt: str = ""  # its start and its end
     kernels: Sequence[Kernel] = ()
@@ -46,7 +46,7 @@ class Surroundings(Struct, frozen=True):
 
 
 class Context(Struct, frozen=True):
-    """A failure's facts, plus the kernels and launch figures that arithmetic.py works on."""
+    """A failure's `Facts`, plus the kernels and the launch shape found in the same text."""
 
     facts: Facts
     vicinity: str  # the error's line and those next to it
@@ -62,7 +62,8 @@ def read_context(
 ) -> Context:
     """Gathers the facts about a failure from the pasted text.
 
-    `places` holds the positions in the text of the error, and of any tool's report about it.
+    `places` says where in the text the failure appears: first the CUDA error, and then any tool's
+    report about that error.
     """
     vicinity = "\n".join(_lines_at(each, before=1, after=2) for each in places)
     near = "\n".join(p.preceding[-_FRAMES_BEFORE:] + p.following[:_FRAMES_AFTER] for p in places)

@@ -1,8 +1,8 @@
 """Finds the block, grid and other launch figures that a program printed near an error.
 
-A figure needs a label, as in "block=(32, 8)", because a number in prose ("fails with more than 512
-threads") may not describe the launch. The exception is a phrase such as "80 registers per thread",
-which is used as a hint.
+A figure is read only if it has a label, as in "block=(32, 8)". A number in prose, as in "fails with
+more than 512 threads", is ignored, since it may not describe the launch. Register counts are the
+exception: they are also read from phrases such as "80 registers per thread".
 """
 
 import re

@@ -1,7 +1,8 @@
 """Reads the messages in which a framework or the driver says that a limit was exceeded.
 
-Each function in READERS takes an entry of reports.toml and the place where it matched. It returns a
-Symptom, or None for a false alarm.
+reports.toml has a pattern for each such message, and names the function in READERS that interprets
+it. That function is given the reports.toml entry and the match. It returns a Symptom, or None if
+the match turns out not to be a failure.
 """
 
 from collections.abc import Iterable
@@ -62,8 +63,9 @@ def _shared_memory(wording: Wording, spot: Spot) -> Symptom | None:
 def _kernel_threads(wording: Wording, spot: Spot) -> Symptom | None:
     """Makes a Symptom from a message that a block has more threads than its kernel allows.
 
-    If some register count would produce the stated thread limit, the Symptom blames registers.
-    Otherwise it blames launch bounds. Returns None if the block is within the limit.
+    The message gives the kernel's thread limit, but not the reason for it. A high register count
+    can produce only certain limits, such as 512 or 640 threads. So the Symptom blames registers for
+    those limits, and launch bounds for any other. Returns None if the block is within the limit.
     """
     needed, limit = _figures(spot)
     most = ROOMIEST.threads_per_block

@@ -30,7 +30,7 @@ _GIVES_UP = re.compile(r"giving up|gave up|(?:not|after) (?:retrying|trying|fall
 
 
 def only_names_it(spot: Spot) -> bool:
-    """Whether the matched error is just quoted source code, as in a compiler's diagnostic."""
+    """Whether the matched error name is only part of some source code that a compiler quoted."""
     before, is_name = spot.before, " " not in spot[0]
     quoted = _QUOTED_BY_A_COMPILER.search(before) and not _IN_A_CALL.match(spot.after)
     listed = is_name and (quoted or _IN_A_LISTING.match(before))
@@ -38,7 +38,10 @@ def only_names_it(spot: Spot) -> bool:
 
 
 def is_doubtful(spot: Spot) -> bool:
-    """Whether the match may be a test's name, or an error that a passing test expected."""
+    """Whether the matched error may not be a real failure, because a test runner printed it.
+
+    It may be part of a test's name, or an error that a passing test expected.
+    """
     raised = re.search(r"(?i)(?:error|exception): ", spot.before)
     return not raised and bool(_ABOUT_A_TEST.search(f"{spot.before}\0{spot.after}"))
 

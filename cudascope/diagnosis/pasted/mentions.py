@@ -153,7 +153,10 @@ def _name(code: int, spot: Spot) -> Mention | None:
 
 
 def _name_in_words(spot: Spot) -> Mention | None:
-    """Reads a name spelt as words, as in PyCUDA's `cuLaunchKernel failed: invalid value`."""
+    """Reads an error name that is spelt as separate words.
+
+    For example, PyCUDA prints CUDA_ERROR_INVALID_VALUE as `cuLaunchKernel failed: invalid value`.
+    """
     return _name_as_the_reason(spot) if _OPENING.match(spot.text, spot.match.start()) else None
 
 

@@ -1,7 +1,7 @@
 """Searches a long text for hundreds of regular expressions, without running them all.
 
-Each chunk of text is first split into a set of words, at about the cost of ten searches. A pattern
-is compiled and run only on the chunks that contain its keywords.
+Each pattern has keywords, and is compiled and run only on the chunks of text that contain them.
+That check needs the set of words in the chunk, which costs only about ten regex searches to build.
 """
 
 import re
@@ -36,8 +36,9 @@ def vocabulary(folded: str) -> frozenset[bytes]:
 def fold(text: str) -> str:
     """Returns the text in lower-case ASCII, without changing any character's position.
 
-    A JSON-escaped newline (a backslash and an n) becomes a space and a SOFT_BREAK. That splits a
-    JSON string into lines, but leaves the log's line numbers as they are.
+    In a JSON log, a newline inside a string is written as two characters, a backslash and an n.
+    Those become a space and SOFT_BREAK, a character that ends a line for matching but is not
+    counted in line numbers.
     """
     return text.encode("ascii", "replace").decode().lower().replace("\\n", " " + SOFT_BREAK)
 
@@ -78,7 +79,7 @@ class Spot(Struct, frozen=True):
 
     @property
     def following(self) -> str:
-        """The text from the start of the match on, up to MARGIN characters."""
+        """The MARGIN characters of text that begin where the match begins."""
         return self.text[self.match.start() : self.match.start() + MARGIN]
 
     @property
@@ -104,13 +105,14 @@ class Pattern(Generic[T_co]):
     """A regular expression to search a log for, with a function that interprets its matches.
 
     `source` is the expression. It runs on lower-cased text, and is quickest if it starts with plain
-    letters. `read` turns a match into a value, or into None for a false alarm.
+    letters. `read` turns a match into a value, or returns None to reject the match.
 
-    `needs` holds keywords, and text without them is skipped. "launch failed" requires both words,
-    and "err|fail" requires either substring.
+    `needs` holds keywords that the text must contain, or else the expression is not run. For
+    example, "launch failed" requires both words, and "err|fail" requires either substring.
 
-    The scanner reads a limited number of matches per pattern. If `source` has a group named `key`,
-    the limit is per value of that group, so that a flood of one error doesn't hide another.
+    The scanner stops reading a pattern's matches after a fixed number. If one pattern matches many
+    different errors, put the part that differs in a group named `key`. Each error is then counted
+    separately, so that a flood of one doesn't hide another.
     """
 
     def __init__(self, needs: str, source: str, read: Callable[[Spot], T_co | None]) -> None:

@@ -27,7 +27,7 @@ _ENDS = 8 * MARGIN  # characters kept from each end, where banners and versions 
 
 
 class TextPosition(Struct, frozen=True):
-    """A place in the whole text, with its line and the text on either side."""
+    """A position in the pasted text, with its line number and the text before and after it."""
 
     offset: int
     line: int  # from 1
@@ -123,10 +123,10 @@ class TextScanner:
         return len(alike) < 3 and all(each.summary != symptom.finding.summary for each in alike)
 
     def _hits(self, pattern: Pattern[T], folded: str, most: int) -> Iterator[tuple[Spot, T]]:
-        """Yields each match of `pattern` in the buffer, with the result of `pattern.read` for it.
+        """Yields each match of `pattern` in the buffered text, and what `pattern.read` made of it.
 
-        `most` limits the matches over the whole text, not just this buffer. If the pattern has a
-        `key` group, the limit is per value of that group.
+        It stops after `most` matches, counting those in earlier buffers too. If the pattern has a
+        group named `key`, each value of that group is allowed `most` matches.
         """
         keyed = "key" in pattern.regex.groupindex
         for match in pattern.regex.finditer(folded):
@@ -150,8 +150,9 @@ class TextScanner:
     ) -> tuple[Reading, ...]:
         """Returns the CUDA errors that `mention` may refer to.
 
-        `beside` holds the nearby mentions. If one of them identifies the error more precisely, this
-        returns (). A name is the most precise, then a message, then a number.
+        A line often gives one error in several ways, as in "out of memory (2)", and that should
+        count once. So this returns () if a nearby mention, in `beside`, is more precise. A name is
+        more precise than a message, and a message is more precise than a number.
         """
         if mention.number is not None:
             for other_spot, other in beside:

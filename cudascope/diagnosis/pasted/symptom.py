@@ -27,7 +27,10 @@ class Symptom(Struct, frozen=True):
 
 
 def proved(key: str, summary: str | None = None, evidence: Iterable[str] = ()) -> Finding:
-    """Returns the cause `key` from causes.toml, marked as proved, with `evidence` added."""
+    """Makes a finding from the entry `key` of causes.toml, and marks it as proved.
+
+    `summary`, if given, replaces the entry's summary. `evidence` is added to the entry's evidence.
+    """
     cause = known_cause(key)
     return replace(
         cause,

@@ -12,7 +12,7 @@ from cudascope.diagnosis.pasted.symptom import Symptom, proved
 
 
 def _stated(wording: Wording, spot: Spot) -> Symptom:
-    """Makes a Symptom whose summary is the one in reports.toml, filled in from the match."""
+    """Makes a Symptom from a reports.toml entry, filling its summary with the matched text."""
     groups = {name: clipped(spot[name]) for name in spot.match.re.groupindex}
     groups |= {name: f"{int(n):,}" for name, n in groups.items() if re.fullmatch(r"-?\d{5,}", n)}
     finding = proved(wording.cause, wording.summary and wording.summary.format_map(groups))

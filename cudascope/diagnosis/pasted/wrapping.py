@@ -16,9 +16,9 @@ _REST_OF_A_FIGURE = re.compile(r"[0-9]+(?:[,.] [A-Za-z]|\)|[,.]? *$| bytes)")
 def unwrapped(text: str, *, on_trust: bool = False) -> str:
     """Rejoins the lines that a terminal has wrapped, adding blank lines to preserve line numbers.
 
-    The terminal's width is taken to be the longest line's length. The text is left as it is unless
-    a full-width line breaks in the middle of a number, or of a word used in CUDA's errors.
-    `on_trust` skips that check.
+    The longest line is assumed to be as wide as the terminal. The text is changed only if it shows
+    a sign of wrapping: a line of that width ends in the middle of a number, or in the middle of a
+    word from a CUDA error. Pass `on_trust` to rejoin the lines even without such a sign.
     """
     lines = text.split("\n")
     width = max(map(len, lines))
@@ -56,10 +56,10 @@ def _halves(line: str, following: str) -> tuple[str, str]:
 
 
 def _ends_unwrapped(line: str, following: str, known: frozenset[str]) -> bool:
-    """Whether a full-width `line` really ends there, rather than wrapping onto `following`.
+    """Whether `line`, which fills the terminal's width, is complete rather than wrapped.
 
-    There are two signs: `following` is indented, or joining the lines would turn a `known` word at
-    the end of `line` into an unknown one.
+    It is complete if the next line, `following`, is indented. It is also complete if it ends with a
+    word in `known`, and joining the two lines would garble that word.
     """
     start, end = _halves(line, following)
     if len(end) > 1 and _REST_OF_A_FIGURE.match(following):  # a lone digit may number a list

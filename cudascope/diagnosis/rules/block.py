@@ -53,7 +53,7 @@ def block_size(case: Case) -> Results:
 
 
 def launch_bounds(case: Case) -> Results:
-    """Checks that the block fits the kernel's __launch_bounds__, or is its required size."""
+    """Checks the block against the size limit or exact size that the kernel was compiled for."""
     bounds, threads = case.kernel.bounds, case.shape.block_threads
     if bounds is None:
         yield Unchecked("launch-bounds")
@@ -145,7 +145,7 @@ def _asked(block: Dim3) -> str:
 
 
 def _fitting_block(case: Case) -> Iterator[Fix]:
-    """Yields a fix that changes the block to one the kernel can launch with, if there is one."""
+    """Yields a fix that changes the block to a size that the kernel can launch with, if any."""
     arch, required = case.gpu.arch, case.bounds.required_block
     most = max_threads(arch, case.kernel.registers or 0, case.bounds.max_threads)
     if case.kernel.is_tile:  # its grid counts tiles, whatever the block

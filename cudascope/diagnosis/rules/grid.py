@@ -69,7 +69,7 @@ def cooperative_grid(case: Case) -> Results:
 
 
 def _surely_resident(case: Case, resident: Occupancy) -> int:
-    """A number of blocks that is certain to fit on the GPU at once."""
+    """Returns a lower bound on the number of blocks that the GPU can run at once."""
     sm_count = case.gpu.sm_count
     if not case.cluster:
         return resident.blocks_per_sm * (sm_count or 1)

@@ -119,10 +119,10 @@ def error_of(code: int | None) -> CudaError | None:
 
 
 def _codes(breaches: list[Breach], case: Case) -> tuple[int | None, int | None]:
-    """Returns the refused launch's error code, and a second possible code or None.
+    """Returns the error code of a refused launch, and an alternative code or None.
 
-    For a bad block or grid, the code depends on the runtime: before CUDA 13 it was
-    cudaErrorInvalidConfiguration. That is the second code if the runtime's version is unknown.
+    There is an alternative only for a bad block or grid, when the CUDA version is unknown. CUDA 13
+    reports those as cudaErrorInvalidValue, and older versions as cudaErrorInvalidConfiguration.
     """
     first = min(breaches, key=lambda each: each.code is not None)  # the compiler refuses earlier
     cause, shape = first.finding.cause, case.shape

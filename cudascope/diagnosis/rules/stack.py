@@ -26,7 +26,7 @@ def frame_of(kernel: Kernel) -> int:
 
 
 def stack_of(kernel: Kernel, conditions: Conditions) -> int:
-    """The stack that each thread gets: the limit, or the kernel's frame if that is larger."""
+    """Returns each thread's stack size: the larger of the stack limit and the kernel's frame."""
     return max(
         frame_of(kernel), _DEFAULT if conditions.stack_limit is None else conditions.stack_limit
     )

@@ -26,11 +26,13 @@ def placed_in(
     addresses: Mapping[int, int],
     arguments: Sequence[PassedArgument],
 ) -> Access:
-    """Returns a copy of `access` whose `where` says what lies at or near the bad address.
+    """Returns a copy of `access` with its `where` field set to a description of the bad address.
 
-    An example is "just past the end of out (4 KiB)". The access was seen in a replay of `capture`,
-    and `addresses` maps each captured block's index to its address in that replay. `arguments` says
-    what each pointer pointed to in the original program.
+    An example is "just past the end of out (4 KiB)".
+
+    The access happened in a replay of `capture`. `addresses` says where that replay put each of the
+    captured allocations, by index. `arguments` says what the kernel's pointer arguments pointed to
+    in the original program.
     """
     if access.address is None or access.space in ("shared", "local"):
         return access
@@ -65,9 +67,11 @@ def _buffers(address: int, capture: Capture, addresses: Mapping[int, int]) -> It
 def _pointers(
     address: int, capture: Capture, arguments: Sequence[PassedArgument]
 ) -> Iterator[_Landmark]:
-    """Yields a landmark for each invalid pointer argument that could have led to `address`.
+    """Describes the bad `address` in terms of each invalid pointer argument that may explain it.
 
-    Pointers above `address` are skipped. Arguments with the same value share one landmark.
+    An example is "through p, which is NULL". Each description comes with a distance, so that the
+    caller can pick the nearest. Pointers above `address` are skipped, and arguments with the same
+    value are described together.
     """
     pointees = {each.name: each.points_to for each in arguments if is_doubtful(each)}
     names: dict[int, list[str]] = {}

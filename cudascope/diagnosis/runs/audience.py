@@ -16,9 +16,9 @@ _MOST_STEPS = 3
 def frameworks_of(host: HostStack, origin: Origin) -> tuple[str, ...]:
     """Returns the frameworks that a CUDA call came through, or () if the user's own C++ made it.
 
-    Python frames alone don't prove that a framework with prebuilt kernels made the call: PyTorch's
-    frames also appear above a user's own extension. So for such a framework, the native caller must
-    be a framework's library too.
+    A framework's Python frames in the stack are not always enough. For example, PyTorch's frames
+    are there even when a user's own extension makes the call. So a framework that ships prebuilt
+    kernels counts only if the native code that called CUDA is in a framework's library.
     """
     if any(not each.file.endswith(".py") and each.text for each in origin.users_lines[:1]):
         return ()
@@ -47,8 +47,8 @@ def facts_of(seen: SeenLaunch, process: ProcessRecord, code: int) -> Facts:
 def readers_steps(finding: Finding, facts: Facts) -> tuple[Fix, ...]:
     """Returns the first few of a finding's fixes that are useful to this user.
 
-    It drops fixes that need the kernel's source, if the user lacks it. It also drops fixes whose
-    command reruns the program or is `cudascope launch`.
+    If the user doesn't have the kernel's source, fixes that need it are dropped. Fixes that suggest
+    rerunning the program, or running `cudascope launch`, are always dropped.
     """
     is_author = facts.hold("author")
     steps = (

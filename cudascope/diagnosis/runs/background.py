@@ -1,4 +1,4 @@
-"""Defines `Background`: what `judge_run` needs from its caller, besides the run's record."""
+"""Defines `Background`, the extra fixes and findings that a caller passes to `judge_run`."""
 
 from msgspec import Struct
 

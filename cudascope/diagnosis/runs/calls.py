@@ -1,4 +1,4 @@
-"""Findings from the calls that are not launches: allocations, copies, loads and limits."""
+"""Findings for CUDA calls other than launches, such as a failed allocation or copy."""
 
 from msgspec.structs import replace
 
@@ -19,11 +19,11 @@ _TRANSFERS_LISTED = 3
 def call_findings(process: ProcessRecord, run: Run, *, is_explained: bool) -> list[Finding]:
     """Returns findings for a process's failed CUDA calls, other than launches.
 
-    If one call seems to have ended the process, the findings are about that call. Otherwise they
-    are about the failed copies and memsets.
+    If a failed call seems to have ended the process, the findings are about that call. Otherwise
+    they are about any copies and memsets that failed.
 
-    `is_explained` means that another finding already says why the process failed, so only the
-    copies and memsets are reported.
+    Pass `is_explained` if another finding already says why the process failed. Then only copies and
+    memsets are reported.
     """
     last = run.telling_failure(process)
     if last and not (last.is_transfer or is_explained):

@@ -19,7 +19,8 @@ def refused_children_findings(
 ) -> list[Finding]:
     """Reports the child launches that the driver refused, and the launch rules that they broke.
 
-    The counters don't say which kernel was the child, so `kernels` lists the candidates.
+    The counters don't record which kernel was being launched, so pass in `kernels` every kernel
+    that it could have been.
     """
     if counters is None or not (count := counters.launches_refused - counters.launches_over_limit):
         return []

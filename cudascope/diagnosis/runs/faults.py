@@ -49,8 +49,9 @@ def fault_findings(
 ) -> list[Finding]:
     """Returns the possible causes of a kernel's fault, the likeliest first.
 
-    They include a stack overflow and a full heap, unless those are ruled out by a probe, by the
-    suspect kernels' machine code, or by `search`, the reruns with larger limits.
+    A stack overflow and a full heap are among them unless something rules them out. That can be a
+    probe's measurement, the suspect kernels' machine code, or the reruns with larger limits that
+    `search` records.
     """
     assert process.fault is not None
     culprit, kernels = process.sole_suspect, process.suspect_kernels
@@ -92,9 +93,10 @@ def fault_findings(
 def _bug_findings(
     process: ProcessRecord, run: Run, background: Background, search: Search | None, *, proved: bool
 ) -> list[Finding]:
-    """Returns the bugs that could explain a fault, such as a bad index or a failed assert.
+    """Returns findings for bugs that could explain a fault, such as a bad index or a failed assert.
 
-    Running out of stack or heap is not covered here. Pass `proved` if both have been ruled out.
+    Pass `proved` if a stack overflow and a full heap have both been ruled out, so that the cause
+    must be a bug.
     """
     assert process.fault is not None
     code = process.fault.code
@@ -123,8 +125,8 @@ def _bug_findings(
 def _assertion_finding(process: ProcessRecord, output: str) -> Finding:
     """Reports a failed device assert, quoting its message.
 
-    For an assert that cudascope recognises in a framework's kernel, it adds the likeliest cause and
-    uses that cause's fixes.
+    cudascope knows some asserts in frameworks' kernels, such as PyTorch's index checks. For those,
+    the finding also gives the likeliest cause and its fixes.
     """
     printed = (line for line in output.splitlines() if "Assertion `" in line)
     seen = process.sole_suspect or SeenLaunch(Kernel(None), Shape())

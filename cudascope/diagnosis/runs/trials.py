@@ -55,7 +55,7 @@ def read_run(run: Run) -> Trial:
 
 
 def unobserved_limits(process: ProcessRecord, run: Run) -> set[str]:
-    """Returns the limits that could have run out without the record showing it."""
+    """Returns the limits, such as "heap", that may have run out without cudascope seeing it."""
     hidden = {LIMIT_OF_CALL[call] for call in process.unobserved.calls}
     if most_fifo_needed(process) > process.limits.granted.get("printf_fifo", 0):
         hidden.add("printf_fifo")
@@ -136,7 +136,10 @@ def _next_limits(process: ProcessRecord, counters: Counters, unbounded: Sequence
 
 
 def _measured_needs(counters: Counters, unbounded: Sequence[Kernel]) -> Limits:
-    """Returns upper bounds on the pending launch count and stack needed, from the counters."""
+    """Returns values for the pending launch limit and the stack size that would fit this run.
+
+    They come from the probes' counters, and the code may need less.
+    """
     enough = {"pending": counters.launches} if counters.launches else {}
     if counters.stack_top:
         own_frame = max((kernel.stack_frame or 0 for kernel in unbounded), default=0)
@@ -147,7 +150,7 @@ def _measured_needs(counters: Counters, unbounded: Sequence[Kernel]) -> Limits:
 def _likely_needs(process: ProcessRecord, counters: Counters) -> Limits:
     """Estimates the pending launch limit and heap size that the process needs, from its counters.
 
-    The estimates are only the first values for a search to try.
+    The estimates may be too high or too low. The search for limits uses them as first guesses.
     """
     likely = {}
     if counters.launches_over_limit:

@@ -61,7 +61,7 @@ def gpu_from_attributes(
     ordinal: int | None,
     uuid: str | None,
 ) -> Gpu:
-    """Builds a `Gpu` from the driver's device attributes. It needn't be in the catalogue."""
+    """Builds a `Gpu` from the driver's device attributes, even for a card not in the catalogue."""
     major = attributes["COMPUTE_CAPABILITY_MAJOR"]
     minor = attributes["COMPUTE_CAPABILITY_MINOR"]
     known = architecture_of(f"sm_{major}{minor}")

@@ -42,8 +42,8 @@ def compiled_for(target: str | None, gpu: Architecture) -> bool:
 def fit(target: str | None, gpu: Architecture, driver: Version | None = None) -> Fit:
     """Returns how code for `target` can run on the GPU: natively, through PTX, or never.
 
-    `driver` is the driver's CUDA version. It matters only on a Jetson Orin, which runs sm_80 and
-    sm_86 cubins from CUDA 13.2 on. None is treated as an older driver.
+    `driver` is the driver's CUDA version. It matters only on a Jetson Orin, which needs CUDA 13.2
+    or later to run sm_80 and sm_86 cubins. If `driver` is None, an older driver is assumed.
     """
     if target is None or compiled_for(target, gpu):
         return Fit.OWN
@@ -65,9 +65,10 @@ def depends_on_driver(target: str | None, gpu: Architecture) -> bool:
 
 
 def stands_in(kernel: Kernel, gpu: Architecture) -> bool:
-    """Whether the kernel was compiled for sm_75 as a substitute for an older GPU's architecture.
+    """Whether the kernel was compiled for sm_75 only because the GPU is too old to compile for.
 
-    cudascope does that with a source file, because sm_75 is the oldest target of CUDA 13.
+    CUDA 13 has no target older than sm_75. So for an older GPU, cudascope compiles a source file
+    for sm_75 instead, and the figures only approximate that GPU's.
     """
     return (
         gpu.number < OLDEST_FOR_CUDA_13
@@ -86,9 +87,10 @@ def _number(target: str) -> int:
 def chosen_code(
     offered: tuple[Code, ...], gpu: Architecture, driver: Version | None
 ) -> Code | None:
-    """Returns the image that the driver would load, or None if none can run on the GPU.
+    """Returns the cubin or PTX in `offered` that the driver would load, or None if none can run.
 
-    The driver takes the newest cubin that runs there, or else the newest PTX that does.
+    The driver takes the newest cubin that the GPU can run. If there is none, it takes the newest
+    PTX that it can compile for the GPU.
     """
     worst = {"cubin": Fit.SAME_FAMILY, "ptx": Fit.THROUGH_PTX}
     return max(

@@ -38,10 +38,10 @@ class Curve(Struct, frozen=True):
 
     @property
     def nearest_cliff(self) -> int | None:
-        """Returns the index in `xs` of `gain` or `loss`, whichever is nearer to the current launch.
+        """Returns the index in `xs` of the nearest point where occupancy rises or falls, or None.
 
-        The index is at least one step from `here`, so that a chart can mark both points. Returns
-        None if there is nothing to mark.
+        The index is never that of the current launch (`here`). If the two would coincide, it is
+        moved one step, so that a chart can mark both points.
         """
         cliffs = [cliff for cliff in (self.gain, self.loss) if cliff]
         if not cliffs or self.here is None:
@@ -99,10 +99,10 @@ def _over_bounds(kernel: Kernel, shape: Shape) -> bool:
 
 
 def _falling_curve(fraction_at: Callable[[int], float], xs: list[int], used: int) -> Curve:
-    """Builds a `Curve` for a resource, such as registers, whose use lowers occupancy.
+    """Plots occupancy against a kernel's use of a resource, such as registers.
 
-    `fraction_at(x)` is the occupancy when the kernel uses x of the resource, and must never rise
-    with x. `used` is how much the kernel uses now, and `xs` are the values to plot.
+    `fraction_at(x)` gives the occupancy when the kernel uses the amount x. It must never rise as x
+    grows. `xs` are the amounts to plot, and `used` is the amount that the kernel uses now.
     """
     now, every = fraction_at(used), range(xs[-1] + 1)
 

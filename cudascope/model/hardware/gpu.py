@@ -63,7 +63,7 @@ class Gpu(Struct, frozen=True):
 class MismatchWarning(UserWarning):
     """Warns that the installed CUDA packages can't launch kernels on this GPU.
 
-    It is not an error, because the command that issues it can still do its job.
+    It is a warning and not an error, because the current command can still do its job.
     """
 
 

@@ -28,9 +28,9 @@ def registers_per_warp(registers: int) -> int:
 
 
 def charged_warps(threads: int) -> int:
-    """Returns the number of warps for which a block of `threads` is allocated registers.
+    """Returns a block's warp count, rounded up to a multiple of 4.
 
-    That is its warp count, rounded up to a multiple of 4.
+    The GPU reserves registers for that many warps, even if the block has fewer.
     """
     return round_up(ceil_div(threads, WARP_SIZE), WARP_GROUP)
 

@@ -34,10 +34,10 @@ def bounds_to_try(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 
 
 def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Bounds]:
-    """Returns `__launch_bounds__(threads, n)` for each achievable number n of blocks per SM.
+    """Returns launch bounds for each number of blocks per SM that the kernel could reach.
 
-    `threads` is `shape`'s block size. Each `cap` is the most registers per thread with which n
-    blocks fit.
+    They all keep `shape`'s block size. The `cap` field of each is the most registers that a thread
+    can use if that many blocks are to fit.
     """
     threads, shared = shape.block_threads, (kernel.shared or 0) + shape.dynamic_shared
     caps = {
@@ -48,10 +48,10 @@ def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 
 
 def _by_block(arch: Architecture) -> list[Bounds]:
-    """Returns launch bounds for each step in the trade-off between block size and registers.
+    """Returns launch bounds for a series of block sizes, each with the most registers it allows.
 
-    For example, 512 threads allow 128 registers each, and 1,024 threads allow 64. The smallest
-    block is first.
+    For example, a block of 512 threads allows 128 registers per thread, and a block of 1,024 allows
+    64. The smallest block is first.
     """
     caps = {max_threads(arch, used): used for used in range(1, arch.registers_per_thread + 1)}
     return [Bounds(threads, 1, caps[threads]) for threads in sorted(caps) if threads >= WARP_SIZE]

@@ -29,12 +29,14 @@ class Baseline:
         self._paired: dict[Hashable, list[Kernel]] = {}
 
     def facing(self, kernels: Sequence[Kernel], *traits: Trait) -> "Baseline":
-        """Returns a copy of this baseline, prepared for looking up the new build's `kernels`.
+        """Returns a copy of this baseline that is better at finding the old versions of `kernels`.
 
-        The copy can also match a kernel whose symbol changed because its parameters did.
+        `kernels` are all the kernels of the new build. Seeing them together helps in two cases:
+        - A kernel's parameters changed, and so its symbol did. It is then matched by name.
+        - Several kernels have the same symbol. They are then matched by file or by resource use.
 
-        If several kernels share a symbol, they are matched by file or by resource use. `traits` are
-        extra key functions for breaking the remaining ties.
+        `traits` are further ways to match kernels that have the same symbol. Each is a function of
+        a kernel, and an old and a new kernel match if it returns the same value for both.
         """
         identities = list(map(identity, kernels))
         now = set(identities)
@@ -77,9 +79,9 @@ class Baseline:
 def _pair_off(
     olds: list[Kernel], news: list[Kernel], traits: Iterable[Trait]
 ) -> list[list[Kernel]]:
-    """Matches a new build's kernels with an old build's, when they all have the same name.
+    """Decides which old kernel each new kernel corresponds to, when all have the same name.
 
-    Item i of the result lists the old kernels that `news[i]` may correspond to, likeliest first.
+    Returns a list of candidates from `olds` for each kernel in `news`, with the likeliest first.
     """
     file = _file_matcher(olds)
     # Spills that only one side knows would make an unchanged kernel look different.
@@ -110,10 +112,10 @@ def _pair_off(
 
 
 def _file_matcher(olds: list[Kernel]) -> Trait:
-    """Returns a key function that finds which of the old kernels' files a kernel comes from.
+    """Returns a function that maps a kernel to the path that its file had in the old build.
 
     Paths are matched by their longest common suffix, so /ci/src/a.cu matches /home/me/src/a.cu. The
-    key is the old path, or None if the match is missing or ambiguous.
+    function returns None if no path in `olds` matches, or if several match equally well.
     """
     files: dict[str, set[str]] = {}
     for old in olds:
@@ -159,9 +161,10 @@ def growth(old: Kernel, new: Kernel) -> dict[str, int]:
 
 
 def spilled(kernel: Kernel) -> tuple[int, int] | None:
-    """The spill bytes stored and loaded by a kernel and its callees; None if any is unknown.
+    """Returns (spill stores, spill loads) in bytes, summed over a kernel and its callees.
 
-    ptxas reports a callee's spills on the callee, and not on the kernel.
+    The sum is needed because ptxas reports each function's spills separately. Returns None if any
+    function's spills are unknown.
     """
     functions: tuple[Kernel | Callee, ...] = (kernel, *kernel.callees)
     if any(each.spill_stores is None for each in functions):
@@ -175,10 +178,10 @@ def spilled(kernel: Kernel) -> tuple[int, int] | None:
 def incomparable(old: Kernel, new: Kernel) -> list[str]:
     """Returns the names of the figures that can't be compared between two builds of a kernel.
 
-    This matters only if one kernel was read from a build log and the other from a binary, because a
-    log counts two figures differently:
-    - For -rdc or -G code, it omits the spills of the kernel's callees.
-    - A linker's log includes the callees' stack frames in the kernel's own.
+    The list is empty unless one build was read from a log and the other from a binary. Logs differ
+    from binaries in two ways:
+    - For -rdc or -G code, a log omits the spills of the functions that the kernel calls.
+    - A linker's log adds those functions' stack frames to the kernel's frame.
     """
     if (old.bounds is None) == (new.bounds is None):  # only a kernel from a log has no bounds
         return []
@@ -191,9 +194,9 @@ def incomparable(old: Kernel, new: Kernel) -> list[str]:
 
 
 def _by_sole_name(identities: Iterable[Identity]) -> dict[Identity, Identity]:
-    """Re-keys (symbol, arch) pairs by (function name without parameters, arch).
+    """Indexes (symbol, arch) pairs by (function name, arch), ignoring the parameters.
 
-    Overloaded functions are left out, since their keys would collide.
+    Overloaded functions are left out, since they would have the same key.
     """
     named: dict[Identity, list[Identity]] = {}
     for symbol, arch in identities:

@@ -170,7 +170,7 @@ class Kernel(Struct, frozen=True, gc=False):
     use: Use | None = None  # set only for a kernel that a program has launched
 
     def with_build(self, **changes: object) -> "Kernel":
-        """A copy with these fields of its `BuildFacts` replaced."""
+        """Returns a copy of the kernel, with the given fields of `self.build` replaced."""
         return replace(self, build=replace(self.build, **changes))
 
     @property

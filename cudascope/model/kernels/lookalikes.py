@@ -30,7 +30,11 @@ class _Mention(Struct, frozen=True):
 
 
 class _Role(Struct, frozen=True):
-    """Describes a word in a kernel's template arguments: its kind, and its nesting depth."""
+    """Describes a word in a kernel's template arguments, for ranking how informative it is.
+
+    It records whether the word names a type, a function or a namespace, and how deeply it is nested
+    in angle brackets.
+    """
 
     is_name: bool  # of a type or a function, and not a number, a built-in type or a namespace
     is_namespace: bool
@@ -40,8 +44,8 @@ class _Role(Struct, frozen=True):
 def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str]:
     """Maps each symbol to a name of at most `width` characters, keeping the names distinct.
 
-    If two names would be cut to the same text, they are shortened so as to keep the template
-    arguments or words that differ.
+    Long names often differ only in a few words or template arguments. If cutting two names would
+    make them identical, the parts that differ are kept and other parts are dropped.
     """
     fitted = {symbol: fit_name(symbol, width) for symbol in set(symbols)}
     for group in _lookalikes(fitted):
@@ -78,10 +82,11 @@ def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
 
 
 def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str]:
-    """Maps the symbols in `group` to short names that show the template arguments that differ.
+    """Makes short, distinct names for similar kernels, by showing where their templates differ.
 
-    An example is `apply<…long…square…>`. If the symbols all have the same function name, it may be
-    cut to make room for the arguments.
+    Returns a name such as `apply<…long…square…>` for each symbol in `group`. If the kernels all
+    have the same function name, that name may be shortened to leave room for the template
+    arguments.
     """
     words = {symbol: dict(_mentions(short_name(symbol))) for symbol in group}
     if len(set(map(frozenset, words.values()))) < len(group):
@@ -129,10 +134,10 @@ def _mentions(name: str) -> Iterator[tuple[_Mention, _Role]]:
 def _most_telling_first(
     roles: dict[_Mention, _Role], holders: dict[_Mention, set[str | None]]
 ) -> list[_Mention]:
-    """Sorts the words of a kernel's template arguments by how well they identify it, best first.
+    """Sorts the words in a kernel's template arguments, with the most informative first.
 
     For example, `MulFunctor` comes first in PyTorch's `AUnaryFunctor<float, MulFunctor<float>>`.
-    `holders` maps each word to the kernels that have it.
+    `holders` maps each word to the kernels that have it, since a rare word says more.
     """
 
     def rank(mention: _Mention) -> tuple[bool, int, bool, int]:
@@ -146,10 +151,11 @@ def _most_telling_first(
 def _distinguishing(
     ranked: list[_Mention], holders: dict[_Mention, set[str | None]], rivals: set[str | None]
 ) -> list[_Mention]:
-    """Picks enough of a kernel's template-argument words to distinguish it from `rivals`.
+    """Picks enough words from a kernel's template arguments to tell it apart from `rivals`.
 
-    It goes through `ranked` in order, and keeps a word if some remaining rival lacks it. `holders`
-    maps each word to the kernels that have it.
+    `rivals` are the kernels with similar names, and `holders` maps each word to the kernels that
+    have it. The words in `ranked` are tried in order. A word is picked if it rules out a rival that
+    the earlier words did not.
     """
     needed = []
     for mention in ranked:

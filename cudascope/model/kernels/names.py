@@ -135,7 +135,10 @@ def _without_parameters(name: str) -> str | None:
 
 
 def _brackets(name: str) -> Iterator[tuple[int, int, int]]:
-    """The start, end and depth of each bracketed group, inner ones first."""
+    """Yields (start, end, depth) for each bracketed part of a C++ name, such as `<int, 4>`.
+
+    A nested part comes before the part that contains it.
+    """
     opened: list[int] = []
     parentheses = 0  # inside them, < and > may be comparisons
     for token in re.finditer(_BRACKET, name):
@@ -174,9 +177,9 @@ def _template_arguments(name: str) -> list[tuple[int, int, int]]:
 
 
 def _collapse(name: str, groups: list[tuple[int, int, int]], depth: int, filler: str) -> str:
-    """Replaces each bracketed group in `name` that is nested `depth` deep with `filler`.
+    """Replaces the bracketed parts of `name` that are at the given nesting depth with `filler`.
 
-    `groups` holds the (start, end, depth) of each group.
+    `groups` holds the (start, end, depth) of every bracketed part, as `_brackets` yields them.
     """
     parts, position = [], 0
     for start, end, group_depth in groups:
@@ -205,7 +208,7 @@ def _shorter_and_shorter(name: str) -> Iterator[str]:
 
 
 def _unit_name(unit: str) -> str:
-    """Reduces a translation unit's id to its file name, dropping the hashes."""
+    """Removes the hashes from the id that nvcc gives a source file, leaving the file's name."""
     match = _UNIT.match(unit)
     if match is None:
         return unit
@@ -214,9 +217,10 @@ def _unit_name(unit: str) -> str:
 
 
 def _private_scope_span(symbol: str, scope: re.Match[str]) -> tuple[int, int] | None:
-    """Returns the start and end, in `symbol`, of an anonymous or internal namespace's name.
+    """Returns where the name of an anonymous or internal namespace starts and ends in `symbol`.
 
-    The span includes the mangled length prefix. Returns None if the name can't be parsed.
+    `scope` is the regex match that found the namespace. In a mangled symbol, each name is preceded
+    by its length, and the span includes those digits. Returns None if the name can't be parsed.
     """
     unit = _UNIT.match(symbol, scope.end())
     if unit is None:

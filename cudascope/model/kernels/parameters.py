@@ -73,7 +73,10 @@ def from_symbol(symbol: str, sizes: Sequence[int]) -> tuple[Parameter, ...]:
 
 
 def element_type(declared: str | None) -> str | None:
-    """Returns what a C++ pointer type points to, such as f32, or None if that is unknown."""
+    """Returns the type that a C++ pointer points to, such as "f32" for `const float*`.
+
+    Returns None if `declared` is not a pointer, or points to an unknown type.
+    """
     plain = _QUALIFIER.sub("", (declared or "").replace("__restrict__", "")).replace(" *", "*")
     parameter = _declared_as(Parameter("", POINTER_SIZE), plain.strip())
     return parameter.type if parameter.pointer else None

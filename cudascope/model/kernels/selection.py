@@ -21,9 +21,10 @@ _SPELLINGS: tuple[Callable[[str | None], str], ...] = (
 
 
 def matching_kernels(kernels: Sequence[Kernel], name: str) -> list[Kernel]:
-    """The kernels with this mangled, full, short or template name.
+    """Returns the kernels that a user may mean by `name`.
 
-    If there are none, the name is tried without namespaces.
+    `name` can be a mangled symbol, or a C++ name with or without its parameters and template
+    arguments. If nothing matches exactly, namespaces may be left off: `blur` finds `img::blur`.
     """
     wanted = _squeezed(name)
     for exact in (True, False):

@@ -13,10 +13,10 @@ _JITTER_MS = 0.002
 
 
 def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
-    """Returns `now_ms` / `then_ms`, or None if the difference is within the noise.
+    """Returns `now_ms` / `then_ms`, or None if the two times differ by no more than noise.
 
-    Each time is one run's mean per launch. `launches` is the smaller of the runs' launch counts;
-    the more launches, the less noise is assumed.
+    They are a kernel's mean times per launch in two runs. `launches` is the launch count of the run
+    that had fewer. A mean over more launches is assumed to be less noisy.
     """
     faster, slower = sorted((now_ms, then_ms))
     noise = faster * _NOISE_SHARE + _JITTER_MS / math.sqrt(launches)
@@ -24,7 +24,7 @@ def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
 
 
 def timed_before(use: Use) -> Use | None:
-    """Returns the same kernel's `Use` from the previous run, or None unless both runs timed it."""
+    """Returns how the previous run used the same kernel, or None unless both runs timed it."""
     earlier = use.before.use if use.before else None
     return earlier if earlier and earlier.launch_ms and use.launch_ms else None
 
@@ -34,10 +34,10 @@ def _measured_slowdown(now: Spread, then: Spread) -> float | None:
 
 
 def slowdown_of(kernel: Kernel) -> float | None:
-    """Returns the kernel's time per launch in the latest run, divided by that in the run before.
+    """Returns the kernel's time per launch in the latest run, as a multiple of the previous run's.
 
-    Returns None if a time is unknown, if the difference is within the noise, or if the kernel has
-    changed since the latest run.
+    For example, 2.0 means twice as slow. Returns None if a time is unknown, if the difference is
+    only noise, or if the kernel has changed since the latest run.
     """
     use = kernel.use
     if use is None or use.is_old or (earlier := timed_before(use)) is None:

@@ -15,13 +15,13 @@ CHECK_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "faile
 def worst_of(
     differences: Iterable[Difference], noise: Sequence[Difference], *, has_output: bool
 ) -> tuple[Check, Difference | None]:
-    """Judges each buffer's difference from a reference launch, and returns the worst result.
+    """Judges how a launch's output differs from a reference launch's, going by the worst buffer.
 
-    The result is a verdict, such as "rounding" or "wrong", and the difference behind it. `noise` is
-    how two runs of the reference differ from each other.
+    Returns a verdict, such as "rounding" or "wrong", and that buffer's `Difference`. `noise` is how
+    the output varied between two runs of the reference launch.
 
-    If `has_output` is false, there was nothing to compare, so the verdict is "unknown" rather than
-    "same".
+    If no buffer differs, the verdict is "same". But if there was no output to compare (`has_output`
+    is false), it is "unknown".
     """
     own = {each.buffer: each for each in noise}
     judged = [(_judge(each, own.get(each.buffer)), each) for each in differences]

@@ -175,8 +175,8 @@ def parameter_size(argument: Argument) -> int:
 def with_value(spec: str, text: str) -> str:
     """Applies the user's edit, `text`, to an argument `spec` such as `f32[n]:zeros`.
 
-    If `text` includes a type, it replaces the whole spec. Otherwise only the length or value in
-    `text` changes: `ones` makes this example `f32[n]:ones`.
+    If `text` includes a type, it replaces the whole spec. Otherwise it replaces only the length or
+    the value. For example, the edit `ones` turns `f32[n]:zeros` into `f32[n]:ones`.
     """
     given, kept = Spec.parse(text), Spec.parse(spec)
     if given.type:

@@ -46,10 +46,10 @@ class Block(Struct, frozen=True):
 
 
 class Part(Struct, frozen=True):
-    """One buffer within a captured allocation (a `Block`), which may hold several.
+    """One buffer in a capture's memory. An allocation (a `Block`) may hold several buffers.
 
-    A buffer runs from one pointer argument's address to the next one's, or to the allocation's end.
-    Memory that no argument points to is a `Part` too.
+    A buffer starts at an address that a kernel argument points to. It ends at the next such
+    address, or at the end of the allocation. Memory that no argument points to is a `Part` too.
     """
 
     name: str
@@ -103,7 +103,7 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @property
     def has_result(self) -> bool:
-        """Whether the captured launch did all its work, so that its output can check a replay's."""
+        """Whether the captured launch did all its work, so a replay can be compared with it."""
         return self.code == 0 and not self.lost_work
 
     @property
@@ -117,11 +117,11 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @property
     def can_move(self) -> bool:
-        """Whether a replay can put the memory at other addresses, rewriting only the arguments.
+        """Whether a replay can put the captured memory at different addresses from the program's.
 
-        Two kinds of pointer prevent that, since they would keep their old values: a pointer stored
-        in the memory, and an argument that points just past an allocation, as in a (begin, end)
-        pair.
+        Such a replay adjusts only the arguments that point into an allocation. So the memory can't
+        move if it holds pointers itself. It also can't move if an argument points just past an
+        allocation, like `end` in a (begin, end) pair.
         """
         ends = {block.address + block.size for block in self.blocks}
         # An end that is also the start of a block that the launch wrote is a pointer to that block.
@@ -133,7 +133,7 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
         return int.from_bytes(self.arguments[offset : offset + POINTER_SIZE], "little")
 
     def block_at(self, address: int) -> int | None:
-        """Returns the index of the block that holds this address, or None."""
+        """Returns the index in `blocks` of the allocation or variable at this address, or None."""
         at = bisect_right(self.blocks, address, key=lambda block: block.address) - 1
         return at if at >= 0 and address < self.blocks[at].address + self.blocks[at].size else None
 

@@ -1,4 +1,7 @@
-"""The binary, driver and limits of a launch, which also decide whether it is accepted."""
+"""What decides whether the driver accepts a launch, besides the kernel, GPU and shape.
+
+Examples are the driver's version, the stack limit, and which cubins the binary holds.
+"""
 
 from typing import Literal
 
@@ -8,7 +11,7 @@ from cudascope.model.hardware.versions import Version
 
 
 class Code(Struct, frozen=True):
-    """One code image, such as a cubin or PTX, that a binary holds for a kernel's source file."""
+    """One cubin, PTX or other form of a source file's device code, as stored in a binary."""
 
     kind: Literal["cubin", "ptx", "lto", "unknown"]
     arch: str
@@ -31,7 +34,7 @@ class Binary(Struct, frozen=True, cache_hash=True):
 
     @property
     def cuda(self) -> Version | None:
-        """Returns the CUDA version that built the binary, and so the version of its runtime."""
+        """Returns the CUDA version that built the binary. Its CUDA runtime has that version too."""
         return max((each.cuda for each in self.code if each.cuda), default=None)
 
 

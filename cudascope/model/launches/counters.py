@@ -67,10 +67,12 @@ class Counters(Struct, frozen=True, omit_defaults=True):
 
     @property
     def heap_peak(self) -> int | None:
-        """Returns an upper bound on the peak use of the device heap, or None if a malloc failed.
+        """Returns an upper bound on the peak use of the device heap, in bytes.
 
-        The bound, in bytes, may be high for two reasons: it is rounded up by as much as 1/64, and
-        the probes miss frees made by another module or by cudaFree.
+        The true peak may be lower, for two reasons. The probes round the figure up, by at most one
+        part in 64. They also don't see memory being freed by another module or by cudaFree.
+
+        Returns None if a malloc failed.
         """
         return None if self.nulls else min(self.malloc_bytes, self.most_allocated)
 

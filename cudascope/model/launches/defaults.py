@@ -63,8 +63,8 @@ def _is_integer(parameter: Parameter) -> bool:
 def _dimensions(parameters: Sequence[Parameter]) -> list[Parameter]:
     """Returns the parameters whose names suggest a matrix's or an image's dimensions.
 
-    Returns [] if there is only one. N counts only if there is also an M, since alone it is usually
-    an element count.
+    Examples are `rows` and `width`. Returns [] unless there are at least two. A parameter named `n`
+    counts only if there is also an `m`, since `n` alone is usually an element count.
     """
     integers = list(filter(_is_integer, parameters))
     sides = [each for each in integers if _DIMENSION.fullmatch(each.name)]

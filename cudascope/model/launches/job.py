@@ -16,7 +16,7 @@ Stage = Literal["context", "limit", "load", "allocate", "launch", "synchronize",
 
 
 class LoadableCode(Struct, frozen=True):
-    """A cubin for the worker to load. The flags say what must be reset between its launches."""
+    """A cubin for the worker to load, and whether it needs a fresh start for each launch."""
 
     cubin: bytes
     probed: bool = False
@@ -53,9 +53,10 @@ class Job(Struct, frozen=True):
 
     @property
     def addresses(self) -> object:
-        """Returns the device and address ranges that this job's replay must map, as an opaque key.
+        """Returns a key for the GPU and the memory addresses at which this job replays a capture.
 
-        Returns None if the job needs no fixed addresses.
+        Two jobs have equal keys if they need the same addresses. Returns None if the job needs no
+        fixed addresses.
         """
         captured = self.call and self.call.captured
         if not captured or captured.move:
@@ -89,7 +90,10 @@ class Difference(Struct, frozen=True):
 
 
 class Timing(Spread, frozen=True):
-    """Statistics of repeated warm launches, each started from the same buffer contents."""
+    """The times of a kernel's repeated launches, after a first launch that warms it up.
+
+    Each launch starts from the same buffer contents.
+    """
 
     launches: int
     restored: tuple[str, ...]  # the buffers and variables that the kernel changes

@@ -132,7 +132,10 @@ class LimitReading(Struct, frozen=True, omit_defaults=True):
 
 
 def memory_cost(key: str, value: int, gpu: Gpu) -> int | None:
-    """Estimates the GPU memory that a limit takes. For a stack, None if the SM count is unknown."""
+    """Estimates the bytes of GPU memory that the limit `key` takes when it is set to `value`.
+
+    The stack's cost depends on the GPU's SM count, so it is None if that count is unknown.
+    """
     if key == "stack":
         return None if gpu.sm_count is None else value * gpu.sm_count * gpu.arch.threads_per_sm
     if key == "pending":

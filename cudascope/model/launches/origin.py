@@ -57,7 +57,8 @@ class Pointee(Struct, frozen=True):
 class PassedArgument(Struct, frozen=True):
     """The value passed for a kernel's argument, or for a member of a struct argument.
 
-    A member's name is like `p.in`, or like `arg0+8` if the names are unknown.
+    The member `in` of the argument `p` is named `p.in`. If the names are unknown, a member is named
+    by position: `arg0+8` is 8 bytes into the first argument.
     """
 
     name: str

@@ -72,7 +72,7 @@ class Program(Struct, frozen=True):
 
     @classmethod
     def from_typed(cls, text: str, flags: str) -> "Program":
-        """Parses a command typed at a prompt. Unlike `parse`, it accepts pipes and the like."""
+        """Parses a command typed at a prompt, which may use shell syntax such as pipes."""
         program = cls.parse(text, flags)
         if not _needs_shell(text):
             return program

@@ -85,8 +85,8 @@ class FailedCall(Struct, frozen=True):
 class LimitRecord(Struct, frozen=True, kw_only=True):
     """A process's CUDA limits, such as its stack and heap sizes.
 
-    Only one GPU's limits are kept: the GPU where the process failed, or else the last one that it
-    initialised.
+    If the process used several GPUs, these are the limits of the GPU where it failed. If it didn't
+    fail, they are those of the last GPU that it initialised.
     """
 
     granted: Limits = {}
@@ -145,9 +145,9 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     def last_failure(self) -> FailedCall | None:
         """Returns the process's last failed CUDA call, or None.
 
-        A copy or memset often fails only because an allocation did. So if an out-of-memory error
-        preceded the failed copy or memset, with no launch in between, that call is returned
-        instead.
+        There is one exception. If a copy or memset failed after an allocation ran out of memory,
+        the allocation is returned, since it is the likely cause. That applies only if no launch
+        came between the two.
         """
         if not self.failed_calls:
             return None
@@ -201,8 +201,8 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     def culprit(self) -> SeenLaunch | None:
         """Returns the launch to blame for the process's failure, or None if that is unknown.
 
-        For a fault or a hang, this is `sole_suspect`. For any other failure, it is the first launch
-        that the driver refused.
+        After a fault or a hang, it is the launch that was running, provided that there is only one
+        suspect. After any other failure, it is the first launch that the driver refused.
         """
         if self.fault or (self.stopped and self.suspects):
             return self.sole_suspect
@@ -240,7 +240,7 @@ class Run(Struct, frozen=True):
 
     @property
     def deep_kernels(self) -> list[Kernel]:
-        """Returns the known kernels whose stack the compiler can't size."""
+        """Returns the kernels whose stack size the compiler can't determine, as with recursion."""
         probed = (kernel for each in self.processes for kernel in each.stack_probed)
         return [*(kernel for kernel in self.kernels if kernel.unbounded_stack), *probed]
 
@@ -252,8 +252,9 @@ class Run(Struct, frozen=True):
     def worst_first(self) -> list[ProcessRecord]:
         """Returns the processes, starting with the one where the failure most likely began.
 
-        Processes that faulted come first. Next come those stopped by a timeout or by the user, in
-        order of least `progress`. Ties are broken by the earliest failure.
+        Processes that faulted come first. Next come those stopped by a timeout or by the user,
+        starting with the one that completed the fewest launches. In a tie, the process that failed
+        earlier comes first.
         """
 
         def order(process: ProcessRecord) -> tuple[bool, float, float]:

@@ -36,15 +36,18 @@ class OpenShape(Shape, frozen=True):
 
 
 def with_given_block(shape: Shape, block: Dim3 | None) -> Shape:
-    """Returns `shape` with this block, or as an `OpenShape` if `block` is None."""
+    """Returns a copy of `shape` with its block size set to `block`.
+
+    If `block` is None, the copy is an `OpenShape`, for which cudascope picks the block size later.
+    """
     kind = Shape if block else OpenShape
     return replace(kind(*astuple(shape)), block=block or USUAL_BLOCK)
 
 
 def parse_dim3(text: str) -> Dim3:
-    """Parses X, X,Y or X,Y,Z.
+    """Parses the size of a grid or a block, such as "256", "32,8" or "8,8,4".
 
-    It accepts zero and sizes that no GPU allows, since a user may want that launch explained.
+    It accepts zero and sizes that no GPU allows, since a user may want such a launch explained.
     """
     parts = re.split(r"\s*[,x×]\s*|\s+", text.strip().removeprefix("(").removesuffix(")").strip())
     if len(parts) > 3 or not all(

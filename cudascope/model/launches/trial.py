@@ -58,7 +58,7 @@ class Boundary(Struct, frozen=True):
 
     @property
     def fails(self) -> int | None:
-        """Returns the first failing value above the largest passing one (`passes`), or None."""
+        """Returns the smallest failing value that is above every passing value, or None."""
         return min((value for value in self.trials if value > (self.passes or 0)), default=None)
 
     @property
@@ -67,10 +67,10 @@ class Boundary(Struct, frozen=True):
 
     @property
     def suspects(self) -> list[str]:
-        """Returns the limits that may explain why the trial at the value `self.fails` failed.
+        """Returns the limits that may have stopped the kernel from passing at a larger value.
 
-        These are the limits that were seen to run out. If there are none, they are the limits that
-        cudascope could not observe.
+        These are the limits that ran out in the first failing trial, at the value `fails`. If no
+        limit was seen to run out, they are the limits that cudascope could not observe.
         """
         if self.fails is None:
             return []
