@@ -33,7 +33,10 @@ def stack_of(kernel: Kernel, conditions: Conditions) -> int:
 
 
 def stack_memory(case: Case) -> int | None:
-    """Returns the bytes of GPU memory reserved for all threads' stacks, or None if unknown."""
+    """Returns the bytes of GPU memory that the driver reserves for all threads' stacks.
+
+    Returns None if the GPU's SM count is unknown, or if the stack is larger than a thread can have.
+    """
     size = stack_of(case.kernel, case.conditions)
     return memory_cost("stack", size, case.gpu) if size < LOCAL_MAXIMUM else None
 
