@@ -26,14 +26,17 @@ def frame_of(kernel: Kernel) -> int:
 
 
 def stack_of(kernel: Kernel, conditions: Conditions) -> int:
-    """The stack that each thread gets: the limit, or the kernel's frame if that is larger."""
+    """Returns each thread's stack size: the larger of the stack limit and the kernel's frame."""
     return max(
         frame_of(kernel), _DEFAULT if conditions.stack_limit is None else conditions.stack_limit
     )
 
 
 def stack_memory(case: Case) -> int | None:
-    """Returns the bytes of GPU memory reserved for all threads' stacks, or None if unknown."""
+    """Returns the bytes of GPU memory that the driver reserves for all threads' stacks.
+
+    Returns None if the GPU's SM count is unknown, or if the stack is larger than a thread can have.
+    """
     size = stack_of(case.kernel, case.conditions)
     return memory_cost("stack", size, case.gpu) if size < LOCAL_MAXIMUM else None
 
