@@ -126,7 +126,25 @@ def _resolve(binary: str, offsets: tuple[int, ...]) -> list[SourceLine]:
     if not (has_line_table(binary) and (tool := shutil.which("addr2line"))):
         return []
     output = processes.run([tool, "-f", "-i", "-e", binary, *map(hex, offsets)]).output
-    return list(_frames(output))
+    return [_with_true_file(each, binary) for each in _frames(output)]
+
+
+def _with_true_file(frame: SourceLine, binary: str) -> SourceLine:
+    """Corrects a frame that addr2line has put in nvcc's generated file, which has no code.
+
+    With DWARF 5, addr2line names file 0 of the line table for the code at its start, which belongs
+    to file 1. The line number is right.
+    """
+    if not frame.file.endswith(".cudafe1.cpp"):
+        return frame
+    return replace(frame, file=_first_source_files(binary).get(Path(frame.file).name, frame.file))
+
+
+@lru_cache(maxsize=256)
+def _first_source_files(binary: str) -> dict[str, str]:
+    from cudascope.readers.binaries.dwarf import first_source_files  # pyelftools is slow to import
+
+    return first_source_files(Path(binary))
 
 
 def _frames(output: str) -> Iterator[SourceLine]:

@@ -1,5 +1,6 @@
 """The user's own line, out of a stack that also holds CUDA's and a framework's."""
 
+import re
 import subprocess
 
 import pytest
@@ -48,6 +49,19 @@ def test_the_launch_is_found_past_nvccs_stubs(tmp_path, flags, lines):
     found = origin_of(HostStack(native), "_Z4fillILi3EEvPi").users_lines
     assert [each.line for each in found] == lines
     assert all(each.text == "fill<3><<<1, 1>>>(nullptr);" for each in found)
+
+
+def test_the_first_function_of_a_file_from_nvcc_12_has_its_line(tmp_path):
+    """There, no function from a header comes before the user's own."""
+    generated = tmp_path / "tmpxft_1-6_user.cudafe1.cpp"
+    generated.write_text('#line 2 "user.cu"\nint main() { return 0; }\n')
+    (tmp_path / "user.cu").write_text("// a comment\nint main() { return 0; }\n")
+    subprocess.run(["cc", "-xc", "-gdwarf-5", generated, "-o", "a"], cwd=tmp_path, check=True)
+    symbols = subprocess.check_output(["nm", tmp_path / "a"], text=True)
+    main = int(re.search(r"(\w+) T main$", symbols, re.M)[1], 16)
+    (found,) = origin_of(HostStack(((str(tmp_path / "a"), main),)), "k").users_lines
+    assert (found.file, found.line) == (str(tmp_path / "user.cu"), 2)
+    assert found.text == "int main() { return 0; }"
 
 
 def test_the_innermost_python_line_outside_the_libraries(tmp_path):

@@ -1,7 +1,9 @@
-"""A kernel's parameters, from the debug information in a -G cubin or in -g host code."""
+"""Reads kernels' parameters and source files from the DWARF of a -G cubin or of -g host code."""
 
 import io
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -69,11 +71,7 @@ def read_members(binary: Path, symbol: str, places: Sequence[tuple[int, int]]) -
     try:
         with binary.open("rb") as file:
             elf = ELFFile(file)
-            section = elf.get_section_by_name(".debug_info")
-            if section is None or section.data_size > _LARGEST_DEBUG_INFO:
-                return []
-            units = elf.get_dwarf_info(False, follow_links=False).iter_CUs()
-            tops = (unit.get_top_DIE() for unit in units)
+            tops = (unit.get_top_DIE() for unit in _units(elf))
             of_cuda = (top for top in tops if ".cu" in _name(top) or elf["e_machine"] == "EM_CUDA")
             for function in (each for top in of_cuda for each in _functions_in(top)):
                 if _symbol_of(function) == stable_symbol(symbol):
@@ -83,6 +81,30 @@ def read_members(binary: Path, symbol: str, places: Sequence[tuple[int, int]]) -
     except _DAMAGE:
         pass
     return []
+
+
+def first_source_files(binary: Path) -> dict[str, str]:
+    """Maps each compile unit's name to file 1 of its DWARF 5 line table.
+
+    For host code from nvcc, the unit is a generated .cudafe1.cpp file and file 1 is a real source.
+    """
+    files = {}
+    with suppress(*_DAMAGE), binary.open("rb") as file:
+        for unit in _units(ELFFile(file)):
+            table, top = unit.dwarfinfo.line_program_for_CU(unit), unit.get_top_DIE()
+            if table and table["version"] >= 5 and len(table["file_entry"]) > 1:
+                entry = table["file_entry"][1]
+                parts = table["include_directory"][entry.dir_index], entry.name
+                path = Path(_name(top, "comp_dir"), *map(os.fsdecode, parts))
+                files[Path(_name(top)).name] = os.path.normpath(path)
+    return files
+
+
+def _units(elf: ELFFile) -> Iterator[Any]:
+    """Yields the compile units, or none if the debug information is too large to read."""
+    section = elf.get_section_by_name(".debug_info")
+    if section is not None and section.data_size <= _LARGEST_DEBUG_INFO:
+        yield from elf.get_dwarf_info(False, follow_links=False).iter_CUs()
 
 
 def _functions_in(scope: Entry) -> Iterator[Entry]:
