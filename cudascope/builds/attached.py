@@ -5,9 +5,8 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from cudascope.model.problems import BadInputError, UnavailableError
 from cudascope.system.foreground import run_in_foreground
@@ -40,11 +39,7 @@ def run_attached(
     """
     received: list[int] = []
     try:
-        with ExitStack() as cleanup:
-            read: Callable[[], str] = _nothing
-            if not prints_to_terminal():
-                read = cleanup.enter_context(_stderr_relayed(on_output))
-            cleanup.enter_context(_reading(read, on_output))
+        with _passing_on(on_output):
             return run_in_foreground(
                 command, environment, stdout_to_stderr=True, on_signal=received.append
             )
@@ -56,54 +51,45 @@ def run_attached(
                 signal.raise_signal(number)
 
 
-def _nothing() -> str:
-    """Sleeps briefly and returns "". It stands in for a read when there is no output to read."""
-    time.sleep(_POLL_SECONDS)
-    return ""
-
-
 @contextmanager
-def _stderr_relayed(on_rest: Callable[[str], None]) -> Iterator[Callable[[], str]]:
-    """Copies stderr during the `with` block, and yields a function that reads from the copy.
+def _passing_on(on_output: Callable[[str], None]) -> Iterator[None]:
+    """Calls `on_output` from a thread with what is written to stderr during the `with` block.
 
-    The output still reaches the real stderr. Any text that is unread when the block ends is passed
-    to `on_rest`.
+    The output still reaches the real stderr. While there is none, or if stderr is a terminal,
+    `on_output` gets "" at short intervals.
     """
     sys.stderr.flush()
-    real = os.dup(_STDERR)
-    relay, decoder = Relay(real), codecs.getincrementaldecoder("utf-8")("replace")
-    os.dup2(relay.entry, _STDERR)
-    os.close(relay.entry)
-    try:
-        yield lambda: decoder.decode(relay.pass_on(_POLL_SECONDS)) if relay.is_open else _nothing()
-    finally:
-        os.dup2(real, _STDERR)
-        rest = relay.finish()
-        os.close(real)
-    on_rest(decoder.decode(rest, final=True))
-
-
-@contextmanager
-def _reading(read: Callable[[], str], on_output: Callable[[str], None]) -> Iterator[None]:
-    """Runs a thread that calls `on_output(read())` in a loop, until the `with` block ends."""
+    real, decoder = os.dup(_STDERR), codecs.getincrementaldecoder("utf-8")("replace")
+    relay = None if prints_to_terminal() else Relay(real)
     ended = threading.Event()
     failures: list[Exception] = []
 
     def follow() -> None:
         while not ended.is_set():
-            text = read()
+            data = b""
+            if relay and relay.is_open:
+                data = relay.pass_on(_POLL_SECONDS)
+            else:
+                ended.wait(_POLL_SECONDS)
             try:
                 if not failures:
-                    on_output(text)
+                    on_output(decoder.decode(data))
             except Exception as error:  # raised later, since the build needs its output read
                 failures.append(error)
 
+    if relay:
+        os.dup2(relay.entry, _STDERR)
+        os.close(relay.entry)
     follower = threading.Thread(target=follow, daemon=True)
     follower.start()
     try:
         yield
     finally:
         ended.set()
+        os.dup2(real, _STDERR)  # this closes the relay's entry, which wakes the thread
         follower.join()
+        rest = relay.finish() if relay else b""
+        os.close(real)
     if failures:
         raise failures[0]
+    on_output(decoder.decode(rest, final=True))
