@@ -43,8 +43,8 @@ os.environ["PYTHONPATH"] = f"{gpu.ROOT}:{os.environ.get('PYTHONPATH', '')}".rstr
 os.environ["CUXRAY_NO_FETCH"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # installed programs start from bytecode
 
-print("| waiting for | cudascope | baseline | its time | result | target |")
-print("|---|--:|---|--:|---|---|")
+print("| waiting for | cudascope | spread | baseline | its time | result | target |")
+print("|---|--:|--:|---|--:|---|---|")
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"

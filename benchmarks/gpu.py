@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -14,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.terminal import Terminal
-from benchmarks.timing import CUDASCOPE, Row, SkipError, forget_cache, medians, timed, tool
+from benchmarks.timing import CUDASCOPE, Median, Row, SkipError, forget_cache, medians, timed, tool
 
 ROOT = Path(__file__).parents[1]
 
@@ -263,7 +262,7 @@ def training():
             )
         ]
         times = medians(*rivals, runs=21)
-    ours, bare, blocking = (statistics.median(times[kind::3]) for kind in range(3))
+    ours, bare, blocking = (Median(times[kind::3]) for kind in range(3))
     yield Row("A launch-bound PyTorch step under `run`", ours, "the bare program", bare, 1.2)
     yield Row(
         "The time that it adds", ours - bare, "`CUDA_LAUNCH_BLOCKING=1`", blocking - bare, 0.5
@@ -297,9 +296,13 @@ def culprit():
 
 
 def kernels():
+    _only_the_hook_cached()
     for steps in (20, 200, 600):
-        ours = timed(*CUDASCOPE, "run", "--kernels", "--", *_training(steps))()
-        theirs = timed(*_training(steps, "profile"))()
+        ours, theirs = medians(
+            timed(*CUDASCOPE, "run", "--kernels", "--", *_training(steps)),
+            timed(*_training(steps, "profile")),
+            runs=3 if steps == 20 else 1,
+        )
         what = f"`run --kernels` on {steps:,} training steps"
         yield Row(what, ours, "`torch.profiler`", theirs, 0.5)
 

@@ -17,6 +17,15 @@ class SkipError(Exception):
     """What a benchmark needs is not here."""
 
 
+class Median(float):
+    """The median of some times, which it keeps for showing their spread."""
+
+    def __new__(cls, times):
+        median = super().__new__(cls, statistics.median(times))
+        median.times = times
+        return median
+
+
 @dataclass
 class Row:
     what: str
@@ -30,6 +39,7 @@ class Row:
         cells = (
             self.what,
             _duration(self.ours),
+            _spread(self.ours),
             self.baseline,
             _duration(self.theirs),
             _ratio(ratio),
@@ -44,6 +54,12 @@ def _duration(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
 
 
+def _spread(seconds):
+    """Half the range of the runs, as a share of their median. It is empty for a single figure."""
+    times = seconds.times if isinstance(seconds, Median) else ()
+    return f"±{(max(times) - min(times)) / 2 / seconds:.0%} of {len(times)}" if times[1:] else ""
+
+
 def _ratio(ratio):
     return f"{1 / ratio:.3g}x faster" if ratio < 0.8 else f"{ratio:.2f}x the time"
 
@@ -51,7 +67,7 @@ def _ratio(ratio):
 def medians(*rivals, runs):
     """Each rival returns the seconds that it took."""
     rounds = [[rival() for rival in rivals] for _ in range(runs)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    return [Median(times) for times in zip(*rounds, strict=True)]
 
 
 def timed(*command, codes=(0,), before=lambda: None, **options):
