@@ -53,10 +53,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        """Returns the words that describe this failure, such as `700` and `pytorch`.
-
-        When `hold` tests a condition, a plain word is true only if it is in this set.
-        """
+        """Returns the words, such as `700` and `pytorch`, that count as true in a condition."""
         words = {str(self.code), self.phase, *self.signs, *self.frameworks, *self.values}
         used = self._used()
         words.add(used[0].kernels if used else "author")
@@ -96,7 +93,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 def frameworks_in(text: str) -> list[str]:
     """Returns the keys of the frameworks whose tracebacks or error messages are in the text.
 
-    They are in the order of frameworks.toml, where a framework comes before those that call it. For
+    The keys follow the order of frameworks.toml, which puts the lowest-level framework first. For
     example, Triton comes before PyTorch.
     """
     lowered = text.lower()

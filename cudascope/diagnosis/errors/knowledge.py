@@ -16,7 +16,10 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Advice(Record, frozen=True):
-    """One suggested step (`do`, with optional `code`), shown if the condition `when` is true."""
+    """One suggestion for the user: a sentence (`do`), and perhaps some code to copy.
+
+    The suggestion is shown only if its `when` condition is true of the failure.
+    """
 
     do: str
     when: str = ""
@@ -34,9 +37,10 @@ class Cause(Record, frozen=True):
 
 
 class Rule(Record, frozen=True):
-    """A rule from ranking.toml, which applies if the condition `when` is true.
+    """A rule from ranking.toml that makes some causes likelier, or rules them out.
 
-    It moves the causes in `first` to the top of the list, and removes those in `never`.
+    If the `when` condition is true, the causes in `first` go to the top of the list. The causes in
+    `never` are removed.
     """
 
     when: str

@@ -36,9 +36,9 @@ def usual_causes(code: int, *, is_live: bool = False) -> list[Finding]:
 
 
 def likely_causes(facts: Facts, settled: Iterable[str] = ()) -> list[Finding]:
-    """The causes that the facts leave possible, ordered by the rules in ranking.toml.
+    """Returns the possible causes of a failure, the likeliest first.
 
-    `settled` holds the keys of causes to leave out, because they are already reported or ruled out.
+    Pass in `settled` the keys of any causes to leave out, such as those already reported.
     """
     rules = [rule for rule in ranking().rules if facts.hold(rule.when)]
     usual = ranking().usual_for(facts.code)
@@ -61,10 +61,9 @@ def likely_causes(facts: Facts, settled: Iterable[str] = ()) -> list[Finding]:
 
 
 def advised(finding: Finding, key: str | None, facts: Facts) -> Finding:
-    """Returns `finding` with the fixes and evidence that the TOML tables list for the cause `key`.
+    """Returns a copy of `finding` that also has the usual fixes and evidence for its cause.
 
-    A fix is added only if its `when` condition is true of `facts`. If the user seems not to have
-    the kernel's source, the fixes that need it come last.
+    `key` is the cause's key in causes.toml. Only the fixes that suit `facts` are added.
     """
     own = [
         each if isinstance(each, Step) else Step(each.summary, each.code) for each in finding.fixes
@@ -76,6 +75,7 @@ def advised(finding: Finding, key: str | None, facts: Facts) -> Finding:
     for step in (*own, *known):
         distinct.setdefault(step.code or step.summary, step)
     steps = list(distinct.values())
+    # The user seems to lack the kernel's source, so the fixes that need the source go last.
     if not facts.hold("author"):
         steps.sort(key=lambda step: step.who == "author")
     figures = facts.fill(ranking().evidence.get(key or "", ""))
@@ -95,18 +95,18 @@ def _advice_for(key: str | None) -> Iterator[Advice]:
 
 
 def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
-    """Yields a Step for each piece of advice whose `when` condition is true of the facts.
+    """Yields a Step for each piece of advice that applies to this failure.
 
-    The word `author`, which means that the user has the kernel's source, is a special case. Advice
-    with a condition such as `701 author` is yielded even if the user lacks the source, but its Step
-    is marked as needing the source. Among alternatives, as in `author|writer`, the word is tested
-    like any other.
+    Advice that needs the kernel's source is kept even if the user has no source. Its Step is marked
+    `who="author"`.
     """
     for each in advice:
         if facts.phase == "build" and "{program}" in each.code:
             continue  # there is no program to run yet
         if facts.is_live and each.code.startswith("cudascope run -- "):
             continue
+        # A lone `author`, as in `701 author`, only marks the Step and is not tested. Among
+        # alternatives, as in `author|writer`, it is tested like any other word.
         words = each.when.split()
         summary, code = facts.fill(each.do), facts.fill(each.code)
         if summary and code is not None and all(facts.hold(w) for w in words if w != "author"):

@@ -32,9 +32,9 @@ _LONGEST_MISSPELLING = 80
 
 
 def recognise(text: str) -> list[Reading]:
-    """Looks up a text that is only an error's code, name or message.
+    """Looks up an error by its code, name or message, such as "700" or "out of memory".
 
-    Returns the errors that it may mean, likeliest first. The list is empty for any other text.
+    Returns the errors that match, likeliest first. The whole text must match, not just a part.
     """
     text = text.strip()
     if len(text) > _LONGEST_MESSAGE:
@@ -48,10 +48,9 @@ def recognise(text: str) -> list[Reading]:
 
 
 def recognise_part(text: str) -> list[Reading]:
-    """Finds the CUDA error whose message or name contains `text`.
+    """Looks up an error by a part of its message or name, such as "illegal memory access".
 
-    If several errors match and they all have the same message, they are all returned. If their
-    messages differ, `text` is ambiguous, and the result is [].
+    Returns [] if `text` matches several errors with different messages.
     """
     codes = _codes_with_part(text)
     if len(codes) > 1 and codes not in codes_by_message().values():
@@ -88,7 +87,7 @@ def _codes_with_part(text: str) -> list[int]:
 def _nearest_names(text: str) -> list[str]:
     """Returns the error names that are spelt most like the text.
 
-    They follow the text's style, which is either cudaErrorNotReady or CUDA_ERROR_NOT_READY.
+    The names are in the same style as the text: cudaErrorNotReady or CUDA_ERROR_NOT_READY.
     """
     prefixed = _PREFIXED_NAME.search(text)
     attempt = prefixed[0] if prefixed else text

@@ -1,6 +1,7 @@
-"""Interprets an error number both as today's code and as a runtime code from before CUDA 10.1.
+"""Works out which CUDA errors a number may mean.
 
-CUDA 10.1 renumbered the runtime's errors to match the driver's.
+CUDA 10.1 renumbered the runtime's errors to match the driver's. So 77 in an old log means today's
+error 700.
 """
 
 from msgspec import Struct
@@ -52,10 +53,10 @@ def number_readings(number: int) -> list[Reading]:
 
 
 def worded_reading(code: int, number_beside: int | None) -> Reading:
-    """Returns the `Reading` for the error `code`, which the text gave by its name or message.
+    """Returns the `Reading` for an error that the text gave by name or message.
 
-    `number_beside` is the number printed next to that name or message, if any. If it is the error's
-    old code from before CUDA 10.1, the reading gets a note that explains the mismatch.
+    `number_beside` is any number printed with the error. If that number dates from before CUDA
+    10.1, the reading gets a note to say so.
     """
     entry = error_entry(code)
     if number_beside is not None and RENUMBERED.get(number_beside) == code:

@@ -27,11 +27,7 @@ class Match(Struct, frozen=True):
 
 
 def closest_causes(text: str) -> list[Match]:
-    """Returns the causes in causes.toml that share words with the text, the best match first.
-
-    A word counts for more if it is in the cause's summary, sample questions or compiler messages,
-    and for less if it is only in the cause's evidence or fixes.
-    """
+    """Returns the causes in causes.toml that share words with the text, the best match first."""
     sequence = _telling_words(text)[:_MOST_WORDS]
     distinct = [f'"{word}"' for word in dict.fromkeys(sequence) if word not in _COMMON]
     pairs = [f'"{a} {b}"' for a, b in dict.fromkeys(pairwise(sequence)) if not {a, b} <= _COMMON]
@@ -49,6 +45,8 @@ def closest_causes(text: str) -> list[Match]:
             having(distinct, "title"),
             having(pairs, "title"),
         )
+        # Words in the title column (a cause's summary, sample questions and compiler messages)
+        # count for more than words in the body column (its evidence and fixes).
         ranked = index.execute(
             "SELECT key, -bm25(causes, 0, ?, 1) AS score FROM causes WHERE causes MATCH ? "
             "ORDER BY score DESC",

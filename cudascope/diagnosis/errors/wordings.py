@@ -63,7 +63,7 @@ def codes_by_message() -> dict[str, list[int]]:
 def codes_with_phrase(phrase: str) -> list[int]:
     """Returns the codes of the errors whose message or name contains `phrase`.
 
-    Pass `phrase` through `words` first.
+    `phrase` must be in lower case with no punctuation, as the function `words` returns it.
     """
     names = [(" ".join(words_in(name)), [code]) for name, code in codes_by_name().items()]
     wordings = [*codes_by_message().items(), *names]

@@ -143,15 +143,10 @@ def account(scanner: TextScanner, build: Report, given: Given) -> Explanation | 
 def _first_error(
     scanner: TextScanner, failures: list[Symptom]
 ) -> tuple[Sighting | None, list[Sighting]]:
-    """Picks the CUDA error to explain. Returns that error and a list of the text's other errors.
+    """Picks the CUDA error to explain, and returns it with a list of the text's other errors.
 
-    `failures` are reports from tools such as compute-sanitizer. If there are any, they may be a
-    better thing to explain, and then None is returned in place of the error. That happens in two
-    cases:
-    - The error is one that healthy programs get too, such as cudaErrorNotReady.
-    - The program handled the error, and no report is related to it.
-
-    None is also returned if the text has no error.
+    `failures` are reports from tools such as compute-sanitizer. No error is picked (None) if a
+    report is the better thing to explain, or if the text has no error.
     """
     errors = sorted(scanner.sightings.values(), key=lambda s: (s.code in _ROUTINE, s.handled))
     real = [each for each in errors if not (each.doubtful and each.handled)]
@@ -159,16 +154,16 @@ def _first_error(
         return None, []
     first = errors[0]
     is_explained = any(first.code in each.explains for each in failures)
+    # A report matters more than an error that healthy programs get too, such as cudaErrorNotReady.
+    # It also matters more than a handled error, unless some report is about that error.
     gives_way = failures and (first.code in _ROUTINE or (first.handled and not is_explained))
     return (None, errors) if gives_way else (first, errors[1:])
 
 
 def _answer(context: Context, symptoms: list[Symptom], *, conclusive: bool = False) -> Explanation:
-    """Builds the explanation of a failure, which lists its causes.
+    """Builds the explanation of a failure: the causes that tools stated, then other likely causes.
 
-    The causes that tools stated (`symptoms`) come first, and then those computed from the numbers
-    in the text. Other likely causes follow, unless the failure is already explained. It counts as
-    explained if the caller passes `conclusive`, or if the numbers prove a cause.
+    Pass `conclusive` if the tools' statements (`symptoms`) already settle what happened.
     """
     facts, stated = context.facts, {each.finding.cause for each in symptoms}
     computed = [each for each in findings_from_figures(context) if each.cause not in stated]

@@ -79,9 +79,9 @@ def key_of(finding: Finding, context: Context) -> str:
 
 
 def cleared_causes(context: Context) -> list[str]:
-    """Returns the keys in causes.toml of the causes that the text's launch shape rules out.
+    """Returns the keys of the causes that the launch shape in the text rules out.
 
-    For example, if the text shows a valid block size, "bad-block" is ruled out.
+    For example, a valid block size rules out "bad-block" in causes.toml.
     """
     launch = context.launch
     shape = Shape(grid=launch.grid or (1, 1, 1), block=launch.block or (1, 1, 1))
@@ -158,8 +158,7 @@ def _broken_rules(context: Context, kernel: Kernel, shape: Shape) -> list[Findin
 def _breaches(context: Context, kernel: Kernel, shape: Shape) -> Iterator[Finding]:
     """Yields a finding for each launch rule that the kernel breaks when launched with `shape`.
 
-    The text may not say which GPU ran the kernel, or whether the kernel opted in to more shared
-    memory. If a finding rests on a guess about either, its evidence says so.
+    A finding's evidence names any guess that was needed, such as which GPU ran the kernel.
     """
     gpu, findings = _gpu_for(context, kernel), _broken_rules(context, kernel, shape)
     if not findings and not context.facts.hold("set-attribute"):  # that call is the opt-in
@@ -212,9 +211,9 @@ def _missing_code(context: Context) -> Iterator[Finding]:
 
 
 def _unsized_stacks(context: Context) -> Iterator[Finding]:
-    """Yields a finding that a kernel may have overflowed its stack.
+    """Yields a possible stack overflow if a suspect kernel's stack size is undetermined.
 
-    It does so only if the compiler couldn't determine that kernel's stack size, as with recursion.
+    The compiler can't determine the stack size of a recursive kernel, for example.
     """
     cause = known_cause("stack-overflow")
     for kernel in [each for each in _suspects(context) if each.stack_undetermined][:1]:

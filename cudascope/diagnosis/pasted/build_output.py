@@ -24,9 +24,7 @@ _LOAD_ERRORS = frozenset({1, 98, 200, 209, 218, 222, 500})
 def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom]:
     """Returns a Symptom for each distinct compiler message, and for kernels that spill registers.
 
-    `build` holds the messages that were parsed from the text, and its errors are listed first. The
-    raw text, `excerpt`, is searched for any messages that the parser missed. `read` holds lines
-    that have already been reported, so messages on those lines are skipped.
+    `read` lists the lines that have already been reported, which are skipped.
     """
     explained = [each for each in build.diagnostics if each.explanation]
     explained = [each for each in explained if clipped(each.message) not in read]
@@ -42,6 +40,7 @@ def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom
             symptoms.setdefault(meaning.sentence, _symptom(text, meaning, is_error=is_error))
     for each in explained[:_MOST_READ]:
         excerpt = excerpt.replace(each.message, "")
+    # Search the raw text for any messages that the log parser missed.
     for text in quoted_messages(excerpt):
         is_read = any(text[20:50] in line for line in read)
         if not is_read and (meaning := meaning_of(text)) and meaning.cause not in told:

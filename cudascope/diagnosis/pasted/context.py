@@ -153,8 +153,8 @@ def _figures(text: str) -> dict[str, str]:
 def _frameworks_involved(near: str, whole: str) -> tuple[str, ...]:
     """Returns the keys of the frameworks, such as `pytorch`, that are involved in the failure.
 
-    `whole` is the full log, which may mention unrelated frameworks. So the ones that appear in
-    `near`, the text around the failure, are preferred.
+    `near` is the text around the failure. Frameworks named there are preferred, since the `whole`
+    log may also name unrelated ones.
     """
     named = frameworks_in(whole)
     # With none near, take the most general, which comes last: PyTorch, and not its extensions.

@@ -1,8 +1,7 @@
 """Finds the block, grid and other launch figures that a program printed near an error.
 
-A figure is read only if it has a label, as in "block=(32, 8)". A number in prose, as in "fails with
-more than 512 threads", is ignored, since it may not describe the launch. Register counts are the
-exception: they are also read from phrases such as "80 registers per thread".
+It reads labelled figures, such as "block=(32, 8)" and "80 registers per thread". It ignores prose
+such as "fails with more than 512 threads", which may not describe the launch.
 """
 
 import re

@@ -1,8 +1,7 @@
 """Reads the messages in which a framework or the driver says that a limit was exceeded.
 
-reports.toml has a pattern for each such message, and names the function in READERS that interprets
-it. That function is given the reports.toml entry and the match. It returns a Symptom, or None if
-the match turns out not to be a failure.
+Each message's entry in reports.toml has a pattern, and names a function in READERS. The function
+turns a match into a Symptom, or returns None if the match is not a failure.
 """
 
 from collections.abc import Iterable
@@ -63,9 +62,7 @@ def _shared_memory(wording: Wording, spot: Spot) -> Symptom | None:
 def _kernel_threads(wording: Wording, spot: Spot) -> Symptom | None:
     """Makes a Symptom from a message that a block has more threads than its kernel allows.
 
-    The message gives the kernel's thread limit, but not the reason for it. A high register count
-    can produce only certain limits, such as 512 or 640 threads. So the Symptom blames registers for
-    those limits, and launch bounds for any other. Returns None if the block is within the limit.
+    Returns None if the message's figures show that the block fits.
     """
     needed, limit = _figures(spot)
     most = ROOMIEST.threads_per_block
@@ -76,6 +73,8 @@ def _kernel_threads(wording: Wording, spot: Spot) -> Symptom | None:
         summary = over_block_limit(limit, f"{needed:,}")
         return _refusal("block-size", summary, [], smaller)
     summary = f"This kernel's block holds at most {limit:,} threads; you asked for {needed:,}."
+    # The message gives the thread limit but not the reason. Registers can cause only certain
+    # limits, such as 512 or 640 threads, so any other limit must come from launch bounds.
     counts = [n for n in range(1, 256) if max_threads(ROOMIEST, n) == limit]
     if not counts:
         return _refusal("launch-bounds", summary, ["No register count gives that limit."], smaller)

@@ -38,9 +38,9 @@ def only_names_it(spot: Spot) -> bool:
 
 
 def is_doubtful(spot: Spot) -> bool:
-    """Whether the matched error may not be a real failure, because a test runner printed it.
+    """Whether the matched error may be only a test runner's output, and not a real failure.
 
-    It may be part of a test's name, or an error that a passing test expected.
+    For example, the error may be part of a test's name, or a passing test may have expected it.
     """
     raised = re.search(r"(?i)(?:error|exception): ", spot.before)
     return not raised and bool(_ABOUT_A_TEST.search(f"{spot.before}\0{spot.after}"))

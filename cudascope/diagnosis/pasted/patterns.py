@@ -1,7 +1,7 @@
 """Searches a long text for hundreds of regular expressions, without running them all.
 
-Each pattern has keywords, and is compiled and run only on the chunks of text that contain them.
-That check needs the set of words in the chunk, which costs only about ten regex searches to build.
+Each pattern has keywords, and runs only on the chunks of text that contain those keywords. Listing
+a chunk's words for this check takes only as long as about ten regex searches.
 """
 
 import re
@@ -34,19 +34,16 @@ def vocabulary(folded: str) -> frozenset[bytes]:
 
 
 def fold(text: str) -> str:
-    """Returns the text in lower-case ASCII, without changing any character's position.
-
-    In a JSON log, a newline inside a string is written as two characters, a backslash and an n.
-    Those become a space and SOFT_BREAK, a character that ends a line for matching but is not
-    counted in line numbers.
-    """
+    """Returns the text in lower-case ASCII, without changing any character's position."""
+    # A JSON log writes a newline as two characters, a backslash and an n. Replace them with two
+    # characters that end a line for matching, but don't affect line numbers.
     return text.encode("ascii", "replace").decode().lower().replace("\\n", " " + SOFT_BREAK)
 
 
 class Spot(Struct, frozen=True):
     """A pattern's match, with access to the original text around it.
 
-    `match` was found in `fold(text)`, which has the same positions as `text`.
+    The search ran on a lower-case copy of `text`, in which every position is the same.
     """
 
     match: re.Match[str]
@@ -104,15 +101,15 @@ def clipped(*parts: str) -> str:
 class Pattern(Generic[T_co]):
     """A regular expression to search a log for, with a function that interprets its matches.
 
-    `source` is the expression. It runs on lower-cased text, and is quickest if it starts with plain
-    letters. `read` turns a match into a value, or returns None to reject the match.
+    The arguments are:
+    - `needs`: keywords that the text must contain for the search to run. "launch failed" requires
+      both words, and "err|fail" requires either substring.
+    - `source`: the expression, which runs on lower-case text. It is quickest if it starts with
+      plain letters.
+    - `read`: turns a match into a value, or returns None to reject the match.
 
-    `needs` holds keywords that the text must contain, or else the expression is not run. For
-    example, "launch failed" requires both words, and "err|fail" requires either substring.
-
-    The scanner stops reading a pattern's matches after a fixed number. If one pattern matches many
-    different errors, put the part that differs in a group named `key`. Each error is then counted
-    separately, so that a flood of one doesn't hide another.
+    Only a limited number of matches are read. If a pattern matches many different errors, capture
+    the part that differs in a group named `key`. Each error then has its own limit.
     """
 
     def __init__(self, needs: str, source: str, read: Callable[[Spot], T_co | None]) -> None:

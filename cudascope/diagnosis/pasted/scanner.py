@@ -123,11 +123,11 @@ class TextScanner:
         return len(alike) < 3 and all(each.summary != symptom.finding.summary for each in alike)
 
     def _hits(self, pattern: Pattern[T], folded: str, most: int) -> Iterator[tuple[Spot, T]]:
-        """Yields each match of `pattern` in the buffered text, and what `pattern.read` made of it.
+        """Yields (spot, value) for each match of `pattern` that `pattern.read` accepts.
 
-        It stops after `most` matches, counting those in earlier buffers too. If the pattern has a
-        group named `key`, each value of that group is allowed `most` matches.
+        It stops after `most` matches in the whole text, not just in this chunk.
         """
+        # With a `key` group, each key has its own limit, so a flood of one error hides no other.
         keyed = "key" in pattern.regex.groupindex
         for match in pattern.regex.finditer(folded):
             kind = pattern, match["key"] if keyed else ""
@@ -150,10 +150,10 @@ class TextScanner:
     ) -> tuple[Reading, ...]:
         """Returns the CUDA errors that `mention` may refer to.
 
-        A line often gives one error in several ways, as in "out of memory (2)", and that should
-        count once. So this returns () if a nearby mention, in `beside`, is more precise. A name is
-        more precise than a message, and a message is more precise than a number.
+        Returns () if a nearby mention, in `beside`, is more precise. That way "out of memory (2)"
+        counts as one error and not two.
         """
+        # A name is more precise than a message, and a message is more precise than a number.
         if mention.number is not None:
             for other_spot, other in beside:
                 agrees = other.codes[0] in mention.codes

@@ -16,11 +16,11 @@ _REST_OF_A_FIGURE = re.compile(r"[0-9]+(?:[,.] [A-Za-z]|\)|[,.]? *$| bytes)")
 def unwrapped(text: str, *, on_trust: bool = False) -> str:
     """Rejoins the lines that a terminal has wrapped, adding blank lines to preserve line numbers.
 
-    The longest line is assumed to be as wide as the terminal. The text is changed only if it shows
-    a sign of wrapping: a line of that width ends in the middle of a number, or in the middle of a
-    word from a CUDA error. Pass `on_trust` to rejoin the lines even without such a sign.
+    By default, it acts only if it sees a number or a CUDA error's word split across two lines. Pass
+    `on_trust` to skip that check.
     """
     lines = text.split("\n")
+    # Assume that the longest line is as wide as the terminal.
     width = max(map(len, lines))
     if width not in _WIDTHS:
         return text
@@ -46,9 +46,9 @@ def _is_a_cut(line: str, following: str, known: frozenset[str]) -> bool:
 
 
 def _halves(line: str, following: str) -> tuple[str, str]:
-    """Returns the two word fragments that meet at the break between `line` and `following`.
+    """Returns both halves of a word that may be split between two lines, as in ("mem", "ory").
 
-    Both are empty unless there is a word character on each side of the break.
+    Returns ("", "") if the line break doesn't fall between two word characters.
     """
     end = _FIRST_WORD.match(following)
     start = end and _LAST_WORD.match(line[::-1])
@@ -56,15 +56,12 @@ def _halves(line: str, following: str) -> tuple[str, str]:
 
 
 def _ends_unwrapped(line: str, following: str, known: frozenset[str]) -> bool:
-    """Whether `line`, which fills the terminal's width, is complete rather than wrapped.
-
-    It is complete if the next line, `following`, is indented. It is also complete if it ends with a
-    word in `known`, and joining the two lines would garble that word.
-    """
+    """Whether a line that fills the terminal's width really ends there, and was not wrapped."""
     start, end = _halves(line, following)
     if len(end) > 1 and _REST_OF_A_FIGURE.match(following):  # a lone digit may number a list
         return False
     is_whole = len(start) > 2 and start != "cuda" and start in known
+    # The line ends if the next one is indented, or if joining them would garble a known word.
     return following.startswith("  ") or (is_whole and start + end not in known)
 
 

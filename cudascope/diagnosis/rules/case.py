@@ -47,8 +47,8 @@ class Case(Struct, frozen=True):
     def block(self) -> Dim3:
         """Returns the block dimensions that the driver would really use.
 
-        If the kernel requires a fixed block size and the launch asks for (1, 1, 1), the driver uses
-        the required size. Tile and `__block_size__` kernels are launched that way.
+        Tile and `__block_size__` kernels have a fixed block size, but are launched with (1, 1, 1).
+        For such a launch, this returns the fixed size.
         """
         asked = self.shape.block
         return (self.bounds.required_block or asked) if asked == REQUIRED_BLOCK else asked

@@ -38,15 +38,13 @@ def whole_clusters(grid: Dim3, cluster: Dim3) -> Dim3:
 
 
 def shrink(dim: Dim3, limits: Dim3, most: int) -> Dim3:
-    """Shrinks a block or cluster so that each axis fits `limits`, and x*y*z is at most `most`.
-
-    It halves y and z first, because coalescing depends on x. If that isn't enough, it cuts x to a
-    power of two, the size that tiled kernels and reductions usually expect.
-    """
+    """Shrinks a block or cluster so that each axis fits `limits`, and x*y*z is at most `most`."""
     x, y, z = map(min, dim, limits)
+    # Halve y and z first, because coalescing depends on x.
     while x * y * z > most and y * z > 1:
         y, z = (y, ceil_div(z, 2)) if z >= y else (ceil_div(y, 2), z)
     if x > most:
+        # Tiled kernels and reductions usually expect a power of two.
         x = 1 << (most.bit_length() - 1)
     return x, y, z
 

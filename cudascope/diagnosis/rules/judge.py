@@ -99,9 +99,7 @@ def judge(
 def rules_ignore_shared(kernel: Kernel, gpu: Gpu, shape: Shape) -> bool:
     """Whether the kernel's shared memory is too small to affect any launch rule.
 
-    That is so if static plus dynamic shared memory fits the default limit, and the launch is not
-    cooperative. Callers use this to reuse one verdict for kernels that differ only in shared
-    memory.
+    If so, a caller can reuse one verdict for kernels that differ only in shared memory.
     """
     return (
         kernel.shared is not None
@@ -119,10 +117,10 @@ def error_of(code: int | None) -> CudaError | None:
 
 
 def _codes(breaches: list[Breach], case: Case) -> tuple[int | None, int | None]:
-    """Returns the error code of a refused launch, and an alternative code or None.
+    """Returns a refused launch's error code, and a second possible code or None.
 
-    There is an alternative only for a bad block or grid, when the CUDA version is unknown. CUDA 13
-    reports those as cudaErrorInvalidValue, and older versions as cudaErrorInvalidConfiguration.
+    A bad block or grid gives cudaErrorInvalidValue in CUDA 13, but cudaErrorInvalidConfiguration in
+    older versions. Both codes are returned if the version is unknown.
     """
     first = min(breaches, key=lambda each: each.code is not None)  # the compiler refuses earlier
     cause, shape = first.finding.cause, case.shape

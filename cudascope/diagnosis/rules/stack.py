@@ -20,7 +20,7 @@ _SURELY_ALLOWED = _STACK.usual_maximum or 0
 def frame_of(kernel: Kernel) -> int:
     """Returns the stack bytes per thread that the compiler reported for the kernel.
 
-    At launch, the driver raises the stack limit to this size if the limit is lower.
+    If the stack limit is lower than this, the driver raises the limit at launch.
     """
     return max(kernel.cumulative_stack or 0, kernel.stack_frame or 0)
 

@@ -26,13 +26,10 @@ def placed_in(
     addresses: Mapping[int, int],
     arguments: Sequence[PassedArgument],
 ) -> Access:
-    """Returns a copy of `access` with its `where` field set to a description of the bad address.
+    """Returns a copy of `access` that describes the bad address, as in "just past the end of out".
 
-    An example is "just past the end of out (4 KiB)".
-
-    The access happened in a replay of `capture`. `addresses` says where that replay put each of the
-    captured allocations, by index. `arguments` says what the kernel's pointer arguments pointed to
-    in the original program.
+    The access happened in a replay of `capture`. `addresses` maps each captured allocation's index
+    to its address in that replay. `arguments` are the kernel's arguments in the original program.
     """
     if access.address is None or access.space in ("shared", "local"):
         return access
@@ -67,13 +64,13 @@ def _buffers(address: int, capture: Capture, addresses: Mapping[int, int]) -> It
 def _pointers(
     address: int, capture: Capture, arguments: Sequence[PassedArgument]
 ) -> Iterator[_Landmark]:
-    """Describes the bad `address` in terms of each invalid pointer argument that may explain it.
+    """Yields a description of each invalid pointer argument that may have led to `address`.
 
-    An example is "through p, which is NULL". Each description comes with a distance, so that the
-    caller can pick the nearest. Pointers above `address` are skipped, and arguments with the same
-    value are described together.
+    An example is "through p, which is NULL". Each description comes with the pointer's distance
+    from the address, so that the caller can pick the nearest.
     """
     pointees = {each.name: each.points_to for each in arguments if is_doubtful(each)}
+    # Arguments with the same value are described together, as in "through p or q".
     names: dict[int, list[str]] = {}
     for member in capture.members:
         if member.name in pointees and capture.part_for(member) is None:

@@ -14,17 +14,15 @@ _MOST_STEPS = 3
 
 
 def frameworks_of(host: HostStack, origin: Origin) -> tuple[str, ...]:
-    """Returns the frameworks that a CUDA call came through, or () if the user's own C++ made it.
-
-    A framework's Python frames in the stack are not always enough. For example, PyTorch's frames
-    are there even when a user's own extension makes the call. So a framework that ships prebuilt
-    kernels counts only if the native code that called CUDA is in a framework's library.
-    """
+    """Returns the frameworks that a CUDA call came through, or () if the user's own C++ made it."""
     if any(not each.file.endswith(".py") and each.text for each in origin.users_lines[:1]):
         return ()
     callers = (path for path, _ in host.native if "libcudart" not in path)
     by_binary = frameworks_in(next(callers, ""))
     by_python = frameworks_in("\n".join(each.file for each in (*host.python, *host.backward)))
+    # Python frames are not always enough: PyTorch's are there even when a user's extension makes
+    # the call. So a framework with prebuilt kernels counts only if a framework's library called
+    # CUDA.
     return tuple(
         key
         for key, each in frameworks().items()
@@ -47,14 +45,14 @@ def facts_of(seen: SeenLaunch, process: ProcessRecord, code: int) -> Facts:
 def readers_steps(finding: Finding, facts: Facts) -> tuple[Fix, ...]:
     """Returns the first few of a finding's fixes that are useful to this user.
 
-    If the user doesn't have the kernel's source, fixes that need it are dropped. Fixes that suggest
-    rerunning the program, or running `cudascope launch`, are always dropped.
+    For example, a user without the kernel's source is not told to edit the kernel.
     """
     is_author = facts.hold("author")
     steps = (
         Fix(each.summary, each.code)
         for each in finding.fixes
         if (is_author or not (isinstance(each, Step) and each.who == "author"))
+        # Drop the fixes that suggest rerunning the program, or running `cudascope launch`.
         and facts.values["program"] not in (each.code or "")
         and not (each.code or "").startswith("cudascope launch ")
     )

@@ -19,12 +19,10 @@ _TRANSFERS_LISTED = 3
 def call_findings(process: ProcessRecord, run: Run, *, is_explained: bool) -> list[Finding]:
     """Returns findings for a process's failed CUDA calls, other than launches.
 
-    If a failed call seems to have ended the process, the findings are about that call. Otherwise
-    they are about any copies and memsets that failed.
-
-    Pass `is_explained` if another finding already says why the process failed. Then only copies and
-    memsets are reported.
+    Pass `is_explained` if another finding already says why the process failed. Then only failed
+    copies and memsets are reported.
     """
+    # If a call seems to have ended the process, report only that call.
     last = run.telling_failure(process)
     if last and not (last.is_transfer or is_explained):
         return _fatal_call_findings(last, process)
@@ -123,11 +121,7 @@ def _facts(call: FailedCall, process: ProcessRecord) -> Facts:
 def survived_notes(process: ProcessRecord, run: Run) -> list[str]:
     """Returns a note about the last failed CUDA call, if that call didn't end the process.
 
-    Such a call is worth a note in two cases:
-    - Launches followed it, and the program later exited with an error.
-    - It was a memory call (cuMem...), and no launch followed it.
-
-    Failed copies and memsets are skipped, because they get findings.
+    Returns [] if the failure is not worth a note. Failed copies and memsets get findings instead.
     """
     call = process.last_failure
     if call is None or call.is_transfer or run.telling_failure(process):

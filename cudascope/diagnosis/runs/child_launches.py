@@ -19,8 +19,8 @@ def refused_children_findings(
 ) -> list[Finding]:
     """Reports the child launches that the driver refused, and the launch rules that they broke.
 
-    The counters don't record which kernel was being launched, so pass in `kernels` every kernel
-    that it could have been.
+    `kernels` should list every possible child kernel, since the counters don't say which was
+    refused.
     """
     if counters is None or not (count := counters.launches_refused - counters.launches_over_limit):
         return []

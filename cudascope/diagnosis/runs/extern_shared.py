@@ -19,8 +19,7 @@ _SIZE_IT = Fix(
 def roomier_shapes(kernel: Kernel, shape: Shape, arch: Architecture) -> list[Shape]:
     """Returns copies of `shape` with more dynamic shared memory, to retry a launch that faulted.
 
-    One copy has the most that the GPU allows by default, and the other has the most that it allows
-    with opt-in. A copy is left out if it has no more than `shape` already does.
+    The sizes tried are the GPU's default maximum and its opt-in maximum.
     """
     if not (kernel.behaviour and kernel.behaviour.extern_shared):
         return []

@@ -49,9 +49,7 @@ def fault_findings(
 ) -> list[Finding]:
     """Returns the possible causes of a kernel's fault, the likeliest first.
 
-    A stack overflow and a full heap are among them unless something rules them out. That can be a
-    probe's measurement, the suspect kernels' machine code, or the reruns with larger limits that
-    `search` records.
+    `search` holds any reruns with larger limits, which may rule out the stack and the heap.
     """
     assert process.fault is not None
     culprit, kernels = process.sole_suspect, process.suspect_kernels
@@ -63,6 +61,7 @@ def fault_findings(
     # A search ends at a refused launch without trying any limit, so it rules nothing out.
     was_searched = not any(each.was_refused for each in run.processes)
     is_settled = was_searched and search is not None and search.status == "not-a-limit"
+    # The probes' measurements and the suspects' machine code can also rule out a limit.
     still_open = set() if is_settled else unobserved_limits(process, run)
     stack = [_stack_finding(process, background, search)] if "stack" in still_open else []
     heap = _heap_findings(process, background, search) if "heap" in still_open else []
@@ -215,7 +214,7 @@ def _freed_memory_findings(process: ProcessRecord) -> list[Finding]:
 
 
 def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
-    """Adds evidence to a bad-address finding: invalid pointer arguments and the faulting access.
+    """Adds the invalid pointer arguments and the faulting access to a bad-address finding.
 
     Any other finding is returned unchanged.
     """
@@ -236,10 +235,9 @@ def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
 
 
 def _with_next_step(finding: Finding, process: ProcessRecord, background: Background) -> Finding:
-    """Makes a finding suggest `--locate` instead of compute-sanitizer.
+    """Makes a finding suggest `--locate` instead of compute-sanitizer, if `--locate` is available.
 
-    If the fault has already been located, it suggests neither. If `--locate` is unavailable
-    (`background.locate` is None), the finding is unchanged.
+    A fault that has already been located gets neither suggestion.
     """
     if background.locate is None:
         return finding

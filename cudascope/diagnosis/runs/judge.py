@@ -82,8 +82,7 @@ def _ending_findings(
 ) -> list[Finding]:
     """Returns the findings that explain a process's fault or hang.
 
-    `ran_out` holds the findings already made about exhausted limits, such as a full heap. If one of
-    them explains the fault, the result is empty.
+    Returns [] if a finding in `ran_out`, such as a full heap, already explains the fault.
     """
     if not process.fault:
         is_stuck = process.stopped and process.suspects

@@ -136,9 +136,9 @@ def _next_limits(process: ProcessRecord, counters: Counters, unbounded: Sequence
 
 
 def _measured_needs(counters: Counters, unbounded: Sequence[Kernel]) -> Limits:
-    """Returns values for the pending launch limit and the stack size that would fit this run.
+    """Returns a pending launch limit and a stack size that would be enough for this run.
 
-    They come from the probes' counters, and the code may need less.
+    The values come from the probes' counters, and may be more than the code needs.
     """
     enough = {"pending": counters.launches} if counters.launches else {}
     if counters.stack_top:

@@ -42,14 +42,14 @@ def compiled_for(target: str | None, gpu: Architecture) -> bool:
 def fit(target: str | None, gpu: Architecture, driver: Version | None = None) -> Fit:
     """Returns how code for `target` can run on the GPU: natively, through PTX, or never.
 
-    `driver` is the driver's CUDA version. It matters only on a Jetson Orin, which needs CUDA 13.2
-    or later to run sm_80 and sm_86 cubins. If `driver` is None, an older driver is assumed.
+    `driver` is the driver's CUDA version, which matters only on a Jetson Orin.
     """
     if target is None or compiled_for(target, gpu):
         return Fit.OWN
     built = _number(target)
     if not 0 < built <= gpu.number or target.endswith("a"):
         return Fit.NEVER
+    # Orin runs sm_80 and sm_86 cubins from CUDA 13.2 on. An unknown driver is taken to be older.
     joined = gpu.number == _ORIN and driver is not None and driver >= ORIN_JOINS_FAMILY
     if built // 10 == gpu.major and (joined or _TEGRA.isdisjoint((built, gpu.number))):
         return Fit.SAME_FAMILY

@@ -38,16 +38,13 @@ class Curve(Struct, frozen=True):
 
     @property
     def nearest_cliff(self) -> int | None:
-        """Returns the index in `xs` of the nearest point where occupancy rises or falls, or None.
-
-        The index is never that of the current launch (`here`). If the two would coincide, it is
-        moved one step, so that a chart can mark both points.
-        """
+        """Returns the index in `xs` of the nearest point where occupancy changes, or None."""
         cliffs = [cliff for cliff in (self.gain, self.loss) if cliff]
         if not cliffs or self.here is None:
             return None
         cliff = min(cliffs, key=lambda each: abs(each.distance))
         index = bisect_left(self.xs, cliff.x)
+        # Keep at least one step away from the current launch, so that a chart can mark both points.
         index = min(index, self.here - 1) if cliff.distance < 0 else max(index, self.here + 1)
         return index if 0 <= index < len(self.xs) else None
 
@@ -101,8 +98,8 @@ def _over_bounds(kernel: Kernel, shape: Shape) -> bool:
 def _falling_curve(fraction_at: Callable[[int], float], xs: list[int], used: int) -> Curve:
     """Plots occupancy against a kernel's use of a resource, such as registers.
 
-    `fraction_at(x)` gives the occupancy when the kernel uses the amount x. It must never rise as x
-    grows. `xs` are the amounts to plot, and `used` is the amount that the kernel uses now.
+    `fraction_at(x)` gives the occupancy at amount x, and must never rise as x grows. `xs` are the
+    amounts to plot, and `used` is the kernel's current amount.
     """
     now, every = fraction_at(used), range(xs[-1] + 1)
 

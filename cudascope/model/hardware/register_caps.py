@@ -18,8 +18,8 @@ class Bounds(Struct, frozen=True):
 def bounds_to_try(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Bounds]:
     """Returns the launch bounds that are worth compiling the kernel with.
 
-    The list starts with bounds that keep `shape`'s block size, in order of rising occupancy. It
-    ends with bounds for larger blocks.
+    Bounds for the current block size come first, in order of rising occupancy. Bounds for larger
+    blocks follow.
     """
     used, most = kernel.registers or arch.registers_per_thread, largest_block(kernel, arch) or 0
     # More registers only help a kernel that spills, or may.
@@ -36,8 +36,7 @@ def bounds_to_try(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Bounds]:
     """Returns launch bounds for each number of blocks per SM that the kernel could reach.
 
-    They all keep `shape`'s block size. The `cap` field of each is the most registers that a thread
-    can use if that many blocks are to fit.
+    For a block of 256 threads, these may be `__launch_bounds__(256, 1)`, `(256, 2)` and so on.
     """
     threads, shared = shape.block_threads, (kernel.shared or 0) + shape.dynamic_shared
     caps = {

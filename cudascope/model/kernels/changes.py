@@ -29,22 +29,20 @@ class Baseline:
         self._paired: dict[Hashable, list[Kernel]] = {}
 
     def facing(self, kernels: Sequence[Kernel], *traits: Trait) -> "Baseline":
-        """Returns a copy of this baseline that is better at finding the old versions of `kernels`.
+        """Returns a copy of this baseline that is prepared for matching a new build's `kernels`.
 
-        `kernels` are all the kernels of the new build. Seeing them together helps in two cases:
-        - A kernel's parameters changed, and so its symbol did. It is then matched by name.
-        - Several kernels have the same symbol. They are then matched by file or by resource use.
-
-        `traits` are further ways to match kernels that have the same symbol. Each is a function of
-        a kernel, and an old and a new kernel match if it returns the same value for both.
+        The copy can match a kernel whose parameters changed, and tell apart kernels that share a
+        symbol. `traits` are extra key functions for telling such kernels apart.
         """
         identities = list(map(identity, kernels))
         now = set(identities)
+        # A kernel whose parameters changed has a new symbol, so match it by name.
         gone = _by_sole_name(self.by_identity.keys() - now)
         new = _by_sole_name(now - self.by_identity.keys()) if gone else {}
         faced = Baseline(())
         faced.by_identity = self.by_identity
         faced._was_called = {new[name]: gone[name] for name in new.keys() & gone.keys()}
+        # Kernels that share a symbol are matched by file, then by resource use, then by `traits`.
         namesakes: dict[Identity, list[Kernel]] = {}
         for own, kernel in zip(identities, kernels, strict=True):
             if len(self.by_identity.get(key := faced._was_called.get(own, own), ())) > 1:
@@ -79,9 +77,9 @@ class Baseline:
 def _pair_off(
     olds: list[Kernel], news: list[Kernel], traits: Iterable[Trait]
 ) -> list[list[Kernel]]:
-    """Decides which old kernel each new kernel corresponds to, when all have the same name.
+    """Matches old kernels with new ones when they all have the same name.
 
-    Returns a list of candidates from `olds` for each kernel in `news`, with the likeliest first.
+    For each kernel in `news`, it returns a list of possible old versions, the likeliest first.
     """
     file = _file_matcher(olds)
     # Spills that only one side knows would make an unchanged kernel look different.
@@ -112,10 +110,10 @@ def _pair_off(
 
 
 def _file_matcher(olds: list[Kernel]) -> Trait:
-    """Returns a function that maps a kernel to the path that its file had in the old build.
+    """Returns a function that gives the path of a kernel's file in the old build.
 
-    Paths are matched by their longest common suffix, so /ci/src/a.cu matches /home/me/src/a.cu. The
-    function returns None if no path in `olds` matches, or if several match equally well.
+    For example, /ci/src/a.cu may map to /home/me/src/a.cu, since the paths end alike. The function
+    returns None unless exactly one old path matches best.
     """
     files: dict[str, set[str]] = {}
     for old in olds:
@@ -178,26 +176,22 @@ def spilled(kernel: Kernel) -> tuple[int, int] | None:
 def incomparable(old: Kernel, new: Kernel) -> list[str]:
     """Returns the names of the figures that can't be compared between two builds of a kernel.
 
-    The list is empty unless one build was read from a log and the other from a binary. Logs differ
-    from binaries in two ways:
-    - For -rdc or -G code, a log omits the spills of the functions that the kernel calls.
-    - A linker's log adds those functions' stack frames to the kernel's frame.
+    The list is empty unless one build was read from a log and the other from a binary.
     """
     if (old.bounds is None) == (new.bounds is None):  # only a kernel from a log has no bounds
         return []
     figures = []
     if new.callees_apart:
+        # For -rdc or -G code, a log omits the spills of the functions that the kernel calls.
         figures.append(CALLEE_SPILLS)
     if new.linked:
+        # A linker's log adds the called functions' stack frames to the kernel's frame.
         figures.append("stack_frame")
     return figures
 
 
 def _by_sole_name(identities: Iterable[Identity]) -> dict[Identity, Identity]:
-    """Indexes (symbol, arch) pairs by (function name, arch), ignoring the parameters.
-
-    Overloaded functions are left out, since they would have the same key.
-    """
+    """Maps (function name, arch) to (symbol, arch), leaving out overloaded functions."""
     named: dict[Identity, list[Identity]] = {}
     for symbol, arch in identities:
         named.setdefault((short_name(symbol), arch), []).append((symbol, arch))

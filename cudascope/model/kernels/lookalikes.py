@@ -30,11 +30,7 @@ class _Mention(Struct, frozen=True):
 
 
 class _Role(Struct, frozen=True):
-    """Describes a word in a kernel's template arguments, for ranking how informative it is.
-
-    It records whether the word names a type, a function or a namespace, and how deeply it is nested
-    in angle brackets.
-    """
+    """The kind of a word in a kernel's template arguments, such as a type or a namespace."""
 
     is_name: bool  # of a type or a function, and not a number, a built-in type or a namespace
     is_namespace: bool
@@ -44,8 +40,7 @@ class _Role(Struct, frozen=True):
 def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str]:
     """Maps each symbol to a name of at most `width` characters, keeping the names distinct.
 
-    Long names often differ only in a few words or template arguments. If cutting two names would
-    make them identical, the parts that differ are kept and other parts are dropped.
+    Similar names keep the parts in which they differ, as in `apply<…square…>` and `apply<…cube…>`.
     """
     fitted = {symbol: fit_name(symbol, width) for symbol in set(symbols)}
     for group in _lookalikes(fitted):
@@ -68,25 +63,24 @@ def _lookalikes(fitted: dict[str | None, str]) -> list[list[str | None]]:
 
 
 def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
-    """Shortens a name to `width` characters by dropping the words that similar names also have.
+    """Shortens a name to `width` characters by replacing words with "…", starting from the end.
 
-    `parts` is the name, split into words and separators. Starting from the end, parts that are in
-    `shared` become "…" until the name fits. If it still doesn't fit, its end is cut off.
+    `parts` is the name, split into words and separators. Only the parts that similar names also
+    have (`shared`) are replaced.
     """
     kept, name = list(parts), "".join(parts)
     for at in reversed(range(len(parts))):
         if len(name) > width and parts[at] in shared:
             kept[at] = "…"
             name = re.sub("…+", "…", "".join(kept))
+    # If the name still doesn't fit, cut off its end.
     return name if len(name) <= width else name[: max(0, width - 1)] + "…"[:width]
 
 
 def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str]:
-    """Makes short, distinct names for similar kernels, by showing where their templates differ.
+    """Gives similar kernels short, distinct names that show where their templates differ.
 
-    Returns a name such as `apply<…long…square…>` for each symbol in `group`. If the kernels all
-    have the same function name, that name may be shortened to leave room for the template
-    arguments.
+    Each symbol in `group` is mapped to a name such as `apply<…long…square…>`.
     """
     words = {symbol: dict(_mentions(short_name(symbol))) for symbol in group}
     if len(set(map(frozenset, words.values()))) < len(group):
@@ -105,6 +99,7 @@ def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str
         differing = {each: own[each] for each in own if len(holders[each]) < len(group)}
         ranked = _most_telling_first(differing, holders)
         needed, stem = _distinguishing(ranked, holders, set(group)), stems[symbol]
+        # The function's name is the same for all, so it can give up room to the arguments.
         if is_shared:
             room = max(_SHORTEST_STEM, width - len("<…>") - sum(len(m.word) + 1 for m in needed))
             stem = stem if len(stem) <= room else f"{stem[: room - 1]}…"
@@ -151,14 +146,13 @@ def _most_telling_first(
 def _distinguishing(
     ranked: list[_Mention], holders: dict[_Mention, set[str | None]], rivals: set[str | None]
 ) -> list[_Mention]:
-    """Picks enough words from a kernel's template arguments to tell it apart from `rivals`.
+    """Picks enough words from `ranked` to tell a kernel apart from similar kernels (`rivals`).
 
-    `rivals` are the kernels with similar names, and `holders` maps each word to the kernels that
-    have it. The words in `ranked` are tried in order. A word is picked if it rules out a rival that
-    the earlier words did not.
+    `holders` maps each word to the kernels whose template arguments contain that word.
     """
     needed = []
     for mention in ranked:
+        # Pick a word only if it rules out a rival that the earlier words did not.
         if not rivals <= holders[mention]:
             rivals = rivals & holders[mention]
             needed.append(mention)

@@ -217,10 +217,10 @@ def _unit_name(unit: str) -> str:
 
 
 def _private_scope_span(symbol: str, scope: re.Match[str]) -> tuple[int, int] | None:
-    """Returns where the name of an anonymous or internal namespace starts and ends in `symbol`.
+    """Returns the (start, end) of an anonymous or internal namespace's name in `symbol`.
 
-    `scope` is the regex match that found the namespace. In a mangled symbol, each name is preceded
-    by its length, and the span includes those digits. Returns None if the name can't be parsed.
+    `scope` is the regex match that found the namespace. The span includes the length prefix of a
+    mangled name. Returns None if the name can't be parsed.
     """
     unit = _UNIT.match(symbol, scope.end())
     if unit is None:

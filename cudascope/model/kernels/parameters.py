@@ -83,11 +83,9 @@ def element_type(declared: str | None) -> str | None:
 
 
 def listed_parameters(name: str) -> list[str]:
-    """Returns the text of each parameter in a demangled name or a function's signature.
-
-    It scans from the end, since template arguments before the parameters have brackets too.
-    """
+    """Returns the parameters in a function's signature: ["int", "float*"] for `f(int, float*)`."""
     types, depth, end = [], 0, len(name) - 1
+    # Scan from the end, since template arguments before the parameters have brackets too.
     for at in range(end, -1, -1) if name.endswith(")") else ():
         depth += (name[at] in ")>}") - (name[at] in "(<{")
         if depth == 0 or (depth == 1 and name[at] == ","):
@@ -99,9 +97,9 @@ def listed_parameters(name: str) -> list[str]:
 
 
 def _declared_as(bare: Parameter, declared: str) -> Parameter:
-    """Returns a copy of the parameter `bare`, filled in from `declared`, its C++ type.
+    """Returns a copy of the parameter `bare` that has the C++ type `declared`.
 
-    For example, `float const*` makes it a read-only pointer to f32.
+    For example, `float const*` makes the copy a read-only pointer to f32.
     """
     parameter = replace(bare, declared=declared)
     plain = _QUALIFIER.sub("", declared)

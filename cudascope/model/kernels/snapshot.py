@@ -1,4 +1,4 @@
-"""A snapshot of a live report (its kernels, messages and progress), and how to merge several."""
+"""Defines `Snapshot`: the kernels, messages and progress of a compile or build at one moment."""
 
 from msgspec import Struct
 

@@ -15,8 +15,8 @@ _JITTER_MS = 0.002
 def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
     """Returns `now_ms` / `then_ms`, or None if the two times differ by no more than noise.
 
-    They are a kernel's mean times per launch in two runs. `launches` is the launch count of the run
-    that had fewer. A mean over more launches is assumed to be less noisy.
+    Each time is a mean over at least `launches` launches. The more launches, the less noise is
+    assumed.
     """
     faster, slower = sorted((now_ms, then_ms))
     noise = faster * _NOISE_SHARE + _JITTER_MS / math.sqrt(launches)
@@ -24,7 +24,7 @@ def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
 
 
 def timed_before(use: Use) -> Use | None:
-    """Returns how the previous run used the same kernel, or None unless both runs timed it."""
+    """Returns the kernel's `Use` from the previous run, or None unless both runs timed it."""
     earlier = use.before.use if use.before else None
     return earlier if earlier and earlier.launch_ms and use.launch_ms else None
 
@@ -34,10 +34,9 @@ def _measured_slowdown(now: Spread, then: Spread) -> float | None:
 
 
 def slowdown_of(kernel: Kernel) -> float | None:
-    """Returns the kernel's time per launch in the latest run, as a multiple of the previous run's.
+    """Returns how much slower the kernel ran than in the previous run: 2.0 means twice as slow.
 
-    For example, 2.0 means twice as slow. Returns None if a time is unknown, if the difference is
-    only noise, or if the kernel has changed since the latest run.
+    Returns None if the difference is only noise, or if a time is unknown or out of date.
     """
     use = kernel.use
     if use is None or use.is_old or (earlier := timed_before(use)) is None:

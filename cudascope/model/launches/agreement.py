@@ -15,17 +15,15 @@ CHECK_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "faile
 def worst_of(
     differences: Iterable[Difference], noise: Sequence[Difference], *, has_output: bool
 ) -> tuple[Check, Difference | None]:
-    """Judges how a launch's output differs from a reference launch's, going by the worst buffer.
+    """Finds the output buffer that differs most seriously from a reference launch's.
 
     Returns a verdict, such as "rounding" or "wrong", and that buffer's `Difference`. `noise` is how
     the output varied between two runs of the reference launch.
-
-    If no buffer differs, the verdict is "same". But if there was no output to compare (`has_output`
-    is false), it is "unknown".
     """
     own = {each.buffer: each for each in noise}
     judged = [(_judge(each, own.get(each.buffer)), each) for each in differences]
     if not judged:
+        # No buffer differs. That proves nothing if there was no output to compare.
         return "same" if has_output else "unknown", None
     return max(judged, key=lambda each: CHECK_ORDER.index(each[0]))
 

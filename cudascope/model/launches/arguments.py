@@ -173,10 +173,10 @@ def parameter_size(argument: Argument) -> int:
 
 
 def with_value(spec: str, text: str) -> str:
-    """Applies the user's edit, `text`, to an argument `spec` such as `f32[n]:zeros`.
+    """Applies the user's edit, `text`, to an argument's `spec`.
 
-    If `text` includes a type, it replaces the whole spec. Otherwise it replaces only the length or
-    the value. For example, the edit `ones` turns `f32[n]:zeros` into `f32[n]:ones`.
+    For example, the edit `ones` turns `f32[n]:zeros` into `f32[n]:ones`. An edit that includes a
+    type, such as `i32:5`, replaces the whole spec.
     """
     given, kept = Spec.parse(text), Spec.parse(spec)
     if given.type:

@@ -1,7 +1,7 @@
 """One launch of a program, saved whole so that it can be replayed.
 
-These records are a capture file's index, so their fields are a stored format: add fields with
-defaults, and never rename one.
+These records are stored in capture files. So that old files still load, give each new field a
+default, and never rename a field.
 """
 
 from bisect import bisect_right
@@ -46,10 +46,9 @@ class Block(Struct, frozen=True):
 
 
 class Part(Struct, frozen=True):
-    """One buffer in a capture's memory. An allocation (a `Block`) may hold several buffers.
+    """One buffer within a captured allocation (a `Block`).
 
-    A buffer starts at an address that a kernel argument points to. It ends at the next such
-    address, or at the end of the allocation. Memory that no argument points to is a `Part` too.
+    An allocation is split into buffers at each address that a kernel argument points to.
     """
 
     name: str
@@ -117,12 +116,10 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @property
     def can_move(self) -> bool:
-        """Whether a replay can put the captured memory at different addresses from the program's.
-
-        Such a replay adjusts only the arguments that point into an allocation. So the memory can't
-        move if it holds pointers itself. It also can't move if an argument points just past an
-        allocation, like `end` in a (begin, end) pair.
-        """
+        """Whether a replay can put the captured memory at other addresses than the program's."""
+        # Moving adjusts only the arguments that point into an allocation. It would break pointers
+        # stored in the memory, and an argument that points just past an allocation, like the `end`
+        # of a (begin, end) pair.
         ends = {block.address + block.size for block in self.blocks}
         # An end that is also the start of a block that the launch wrote is a pointer to that block.
         ends -= {block.address for block in self.blocks if block.after}
@@ -151,8 +148,8 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
     def parts(self) -> tuple[Part, ...]:
         """Splits the captured memory into buffers, sorted in the order of the kernel's arguments.
 
-        One allocation can hold several buffers, as with PyTorch's tensors. Their lengths are
-        unknown, so each is assumed to end where the next starts, or where the allocation ends.
+        One allocation can hold several buffers, as with PyTorch's tensors. A buffer's length is
+        unknown, so it is assumed to reach the next buffer or the allocation's end.
         """
         pointers: dict[int, dict[int, Member]] = defaultdict(dict)
         for member in self.members:

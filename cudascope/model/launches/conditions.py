@@ -11,7 +11,7 @@ from cudascope.model.hardware.versions import Version
 
 
 class Code(Struct, frozen=True):
-    """One cubin, PTX or other form of a source file's device code, as stored in a binary."""
+    """One form of a source file's device code in a binary, such as an sm_90 cubin or PTX."""
 
     kind: Literal["cubin", "ptx", "lto", "unknown"]
     arch: str

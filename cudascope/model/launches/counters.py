@@ -67,13 +67,12 @@ class Counters(Struct, frozen=True, omit_defaults=True):
 
     @property
     def heap_peak(self) -> int | None:
-        """Returns an upper bound on the peak use of the device heap, in bytes.
-
-        The true peak may be lower, for two reasons. The probes round the figure up, by at most one
-        part in 64. They also don't see memory being freed by another module or by cudaFree.
+        """Returns an upper bound on the device heap's peak use, in bytes.
 
         Returns None if a malloc failed.
         """
+        # The true peak may be lower. The probes round the figure up by at most one part in 64, and
+        # don't see memory that another module or cudaFree has freed.
         return None if self.nulls else min(self.malloc_bytes, self.most_allocated)
 
     @property

@@ -18,8 +18,8 @@ _LARGEST_UNNAMED_LENGTH = 1 << 26  # above this, an integer is more likely a see
 def default_value(parameter: Parameter, parameters: Sequence[Parameter], count: str) -> str:
     """Guesses the value of a scalar `parameter` from its type and name.
 
-    If it looks like an element count, such as `n` or `size`, the guess is `count`. `parameters` is
-    the kernel's whole parameter list.
+    An element count, such as `n` or `size`, gets the value `count`. `parameters` is the kernel's
+    whole parameter list.
     """
     if parameter.enumerators:
         return str(parameter.enumerators[0][1])
@@ -61,13 +61,13 @@ def _is_integer(parameter: Parameter) -> bool:
 
 
 def _dimensions(parameters: Sequence[Parameter]) -> list[Parameter]:
-    """Returns the parameters whose names suggest a matrix's or an image's dimensions.
+    """Returns the parameters that are named like dimensions, such as `rows` and `width`.
 
-    Examples are `rows` and `width`. Returns [] unless there are at least two. A parameter named `n`
-    counts only if there is also an `m`, since `n` alone is usually an element count.
+    Returns [] unless there are at least two.
     """
     integers = list(filter(_is_integer, parameters))
     sides = [each for each in integers if _DIMENSION.fullmatch(each.name)]
+    # `n` is a dimension only if there is also an `m`. Alone, it is usually an element count.
     if any(each.name.lower() == "m" for each in sides):
         sides += [each for each in integers if each.name.lower() == "n"]
     return sides if len(sides) > 1 else []

@@ -16,7 +16,7 @@ Stage = Literal["context", "limit", "load", "allocate", "launch", "synchronize",
 
 
 class LoadableCode(Struct, frozen=True):
-    """A cubin for the worker to load, and whether it needs a fresh start for each launch."""
+    """A cubin for the worker to load, and what must be reset between its launches."""
 
     cubin: bytes
     probed: bool = False
@@ -27,7 +27,7 @@ class LoadableCode(Struct, frozen=True):
 class Reference(Struct, frozen=True):
     """The folder where one launch's output is saved, to be compared with later launches' output.
 
-    It is on disk because a GPU fault ends the worker.
+    The output is kept on disk because a GPU fault ends the worker.
     """
 
     folder: str
@@ -53,10 +53,9 @@ class Job(Struct, frozen=True):
 
     @property
     def addresses(self) -> object:
-        """Returns a key for the GPU and the memory addresses at which this job replays a capture.
+        """Returns a key that is equal for two jobs if they need the same addresses on the same GPU.
 
-        Two jobs have equal keys if they need the same addresses. Returns None if the job needs no
-        fixed addresses.
+        Returns None unless the job replays a capture at the program's original addresses.
         """
         captured = self.call and self.call.captured
         if not captured or captured.move:

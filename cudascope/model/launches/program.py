@@ -41,7 +41,7 @@ def typed_command(text: str) -> tuple[str, ...]:
 def as_typed(words: tuple[str, ...]) -> str:
     """Turns a command's words back into the line that a user would type.
 
-    This is the inverse of `typed_command`, so it removes a `bash -c` which that function added.
+    For example, ("bash", "-c", "a | b") becomes `a | b`. This is the inverse of `typed_command`.
     """
     return words[-1] if words[:-1] == _SHELL and _needs_shell(words[-1]) else shlex.join(words)
 

@@ -85,8 +85,8 @@ class FailedCall(Struct, frozen=True):
 class LimitRecord(Struct, frozen=True, kw_only=True):
     """A process's CUDA limits, such as its stack and heap sizes.
 
-    If the process used several GPUs, these are the limits of the GPU where it failed. If it didn't
-    fail, they are those of the last GPU that it initialised.
+    With several GPUs, these are the limits of the GPU where the process failed. If the process
+    didn't fail, the last GPU to be initialised is used.
     """
 
     granted: Limits = {}
@@ -145,13 +145,13 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     def last_failure(self) -> FailedCall | None:
         """Returns the process's last failed CUDA call, or None.
 
-        There is one exception. If a copy or memset failed after an allocation ran out of memory,
-        the allocation is returned, since it is the likely cause. That applies only if no launch
-        came between the two.
+        If a copy or memset failed right after a failed allocation, this returns the allocation,
+        which is the likely cause.
         """
         if not self.failed_calls:
             return None
         last = self.failed_calls[-1]
+        # Look only at the calls that failed with no launch between them and the last one.
         lately = (c for c in self.failed_calls[::-1] if c.launches_before == last.launches_before)
         allocations = (call for call in lately if call.code == OUT_OF_MEMORY)
         return next(allocations, last) if last.is_transfer else last
@@ -201,8 +201,8 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     def culprit(self) -> SeenLaunch | None:
         """Returns the launch to blame for the process's failure, or None if that is unknown.
 
-        After a fault or a hang, it is the launch that was running, provided that there is only one
-        suspect. After any other failure, it is the first launch that the driver refused.
+        A fault or a hang is blamed on the suspect launch, if there is only one. Any other failure
+        is blamed on the first refused launch.
         """
         if self.fault or (self.stopped and self.suspects):
             return self.sole_suspect
@@ -250,14 +250,11 @@ class Run(Struct, frozen=True):
 
     @property
     def worst_first(self) -> list[ProcessRecord]:
-        """Returns the processes, starting with the one where the failure most likely began.
-
-        Processes that faulted come first. Next come those stopped by a timeout or by the user,
-        starting with the one that completed the fewest launches. In a tie, the process that failed
-        earlier comes first.
-        """
+        """Returns the processes, starting with the one where the failure most likely began."""
 
         def order(process: ProcessRecord) -> tuple[bool, float, float]:
+            # Of the processes stopped by a timeout or by the user, the one furthest behind is
+            # first.
             behind = process.progress if process.stopped and process.launches else math.inf
             # A program may survive a refused launch, so a fault or a stop ranks above one.
             return not process.fault, behind, process.failed_at or math.inf
@@ -276,12 +273,9 @@ class Run(Struct, frozen=True):
         return {key: min(each[key] for each in each_granted if key in each) for key in keys}
 
     def telling_failure(self, process: ProcessRecord) -> FailedCall | None:
-        """Returns the failed CUDA call that probably ended the process, or None.
-
-        Not every failed call is fatal, since frameworks make calls that they expect to fail. Only
-        the last failure is considered, and only if no launch followed it.
-        """
+        """Returns the failed CUDA call that probably ended the process, or None."""
         last = process.last_failure
+        # Frameworks make calls that they expect to fail. If a launch followed, it wasn't fatal.
         if last is None or process.launches > last.launches_before:
             return None
         never_loaded = last.call.startswith("cuLibrary") and not process.launches

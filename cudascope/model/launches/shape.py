@@ -65,13 +65,16 @@ def parse_dim3(text: str) -> Dim3:
 
 
 def format_dim3(dim: Dim3) -> str:
-    """Formats a size as it is typed or stored, such as 10,960. Trailing ones are left out."""
+    """Formats a grid or block size as a user would type it: (32, 8, 1) becomes "32,8"."""
     shown = 3 if dim[2] != 1 else 2 if dim[1] != 1 else 1
     return ",".join(map(str, dim[:shown]))
 
 
 def describe_dim3(dim: Dim3) -> str:
-    """Formats a size for reading, as 10x960, since 10,960 would look like one number."""
+    """Formats a grid or block size for display: (10, 960, 1) becomes "10x960".
+
+    A comma would make that look like the single number 10,960.
+    """
     return format_dim3(dim).replace(",", "x")
 
 

@@ -67,10 +67,9 @@ class Boundary(Struct, frozen=True):
 
     @property
     def suspects(self) -> list[str]:
-        """Returns the limits that may have stopped the kernel from passing at a larger value.
+        """Returns the limits that ran out in the trial at `fails`, the smallest failing value.
 
-        These are the limits that ran out in the first failing trial, at the value `fails`. If no
-        limit was seen to run out, they are the limits that cudascope could not observe.
+        If none was seen to run out, this returns the limits that cudascope could not observe.
         """
         if self.fails is None:
             return []
