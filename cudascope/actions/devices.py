@@ -44,16 +44,16 @@ def read_usage(gpu: Gpu) -> Usage:
 
 
 def read_status(gpu: Gpu, last: GpuStatus | None = None) -> GpuStatus:
-    """Measures the GPU's memory use and load now, and returns its new status.
+    """Measures the GPU's memory use and load, and returns its new status.
 
-    `last` is the previous status, whose history of samples is carried over. Sensors and processes
-    are reread only every few calls, or when memory use changes. They are costly to read, and the
-    power figure would force a redraw every time.
+    The history of samples is carried over from `last`, the previous status.
     """
     from cudascope.gpu import usage  # loads NVML, which many commands never need
 
     now = usage.read_usage(gpu)
     history = (*(last.history if last else ()), now)[-SAMPLES_KEPT:]
+    # Reread the sensors and processes only every few calls, or when memory use changes. They are
+    # costly to read, and the power figure would force a redraw every time.
     if (
         last
         and last.sensors_age + 1 < _SAMPLES_PER_SENSOR_READING
@@ -77,7 +77,7 @@ def compiler_titles(nvcc: str | None) -> list[str]:
 def local_gpu(ordinal: int | None) -> Gpu:
     """Returns the GPU to launch on: device number `ordinal`, or the first.
 
-    Raises if there is no such GPU, or if the installed CUDA packages don't suit it or its driver.
+    Raises if that GPU is missing, or if the installed CUDA packages don't suit the GPU or driver.
     """
     gpu = visible_gpu(ordinal)
     if gpu.mismatch:

@@ -19,7 +19,7 @@ class CatalogueRow(Struct, frozen=True):
         return examples_in(self.causes)
 
     def texts(self) -> tuple[str, str, str]:
-        """Returns three lower-case texts to search, each of which includes the one before.
+        """Returns three lower-case texts to search for this error, from shortest to longest.
 
         The first has the error's code, names and message. The second adds its causes, and the third
         adds NVIDIA's description.

@@ -30,7 +30,7 @@ def leave(code: int) -> NoReturn:
 def _die_of(number: int) -> None:
     """Kills this process with signal `number`, without a core dump.
 
-    The call can return, because Linux shields a container's first process from such signals.
+    This returns if cudascope is PID 1 in a container, since Linux then ignores the signal.
     """
     import ctypes  # slow to import
 

@@ -103,35 +103,31 @@ def explain_file(path: Path | None, given: Given = _NOTHING) -> Explanation:
 
 
 def _is_binary(sample: str) -> bool:
-    """Whether `sample`, the start of a file, has too many control characters to be text.
-
-    A few are allowed, since a real log may have stray NULs, as where it was truncated.
-    """
+    """Whether the start of a file has too many control characters to be text."""
+    # Allow a few, since a log that was truncated may have stray NULs.
     return len(_CONTROL_RUN.findall(sample)) > 2 + len(sample) // 100 + sample.count("\0\n")
 
 
 def _explain(pieces: Iterator[str], name: str, given: Given) -> Explanation:
-    """Explains the text, or raises NoneFoundError. `name` is what to call the text in that error.
+    """Explains the text in `pieces`, which may be a log or just an error's code, name or message.
 
-    It tries these readings in order, and stops at the first that finds something:
-    1. a bare error code, name or message;
-    2. a log;
-    3. a log whose lines a terminal has wrapped;
-    4. part of an error message;
-    5. words to search the known causes for.
+    Raises NoneFoundError if there is nothing to explain. That error refers to the text as `name`.
     """
     opening = next(pieces, "")
+    # Try each way of reading the text, starting with a bare error code, name or message.
     if readings := recognise(opening):
         return bare_error(readings, given)
     scanner, build = _scan(chain([opening], pieces))
     if explanation := account(scanner, build, given):
         return explanation
+    # The text may be a log whose lines a terminal has wrapped.
     if explanation := account(*_scan([unwrapped(opening, on_trust=True)]), given):
         return explanation
     if readings := recognise_part(opening):
         return bare_error(readings, given)
     if why := near_miss(opening):
         raise NoneFoundError(f"none found: {why}")
+    # As a last resort, search the known causes for the text's words.
     if explanation := guess(scanner.excerpt, given):
         return explanation
     advice = "cudascope report shows its kernels" if build.kernels else _WHAT_TO_GIVE
@@ -154,12 +150,10 @@ def _scan(pieces: Iterable[str]) -> tuple[TextScanner, Report]:
 
 
 def _pieces(file: TextIO, already_read: str = "") -> Iterator[str]:
-    """Yields the file's text in large pieces of whole lines, without terminal escapes.
-
-    A lone carriage return doesn't start a new line, so that line numbers match `grep -n`.
-    """
+    """Yields the file's text in large pieces of whole lines, without terminal escapes."""
     while piece := already_read + file.read(_PIECE) + file.readline(_PIECE):
         piece, already_read = piece.replace("\0", ""), ""
+        # A lone carriage return doesn't start a new line, so that line numbers match `grep -n`.
         if "\r" in piece:
             piece = piece.replace("\r\n", "\n").replace("\r", SOFT_BREAK if "\n" in piece else "\n")
         yield "\n".join(LineBuffer().blocks(piece + "\n"))

@@ -1,4 +1,4 @@
-"""Runs a kernel or a program, reruns it with other limits if it failed, and judges it."""
+"""Runs a kernel or program and diagnoses the run. After a failure, it tries other limits."""
 
 from typing import Protocol
 

@@ -34,9 +34,9 @@ def uses_of_program(run: Run) -> LimitUses:
 
 
 def _compiled_stack(kernels: Sequence[Kernel], trial: Trial) -> LimitUse | None:
-    """Returns how much stack `kernels` need, going by the largest size that the compiler gave.
+    """Returns the largest stack size that the compiler reported for any of `kernels`.
 
-    Returns None if the compiler could not determine some kernel's stack size, as with recursion.
+    Returns None if any kernel's stack size is unknown, as with recursion.
     """
     sized = [
         each for each in kernels if each.unbounded_stack is False and each.stack_frame is not None
@@ -49,11 +49,9 @@ def _compiled_stack(kernels: Sequence[Kernel], trial: Trial) -> LimitUse | None:
 
 
 def _has_unprobed_recursion(process: ProcessRecord) -> bool:
-    """Whether the stack probes covered some of the process's kernels but missed a recursive one.
-
-    Any kernel whose stack size the compiler can't determine counts as recursive.
-    """
+    """Whether the probes measured some kernels' stacks, but missed a recursive kernel."""
     probed = {kernel.symbol for kernel in process.stack_probed}
+    # Any kernel whose stack size the compiler can't determine counts as recursive.
     deep = {each.kernel.symbol for each in process.kernels if each.kernel.unbounded_stack}
     return bool(probed and deep - probed)
 
@@ -74,10 +72,9 @@ def uses_of_launch(result: LaunchResult) -> LimitUses:
 
 
 def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
-    """Returns the deepest stack use that any trial measured, and the first trial's stack limit.
+    """Returns the deepest stack use that any trial measured, or None if there is no measurement.
 
-    Returns None if no trial measured the depth. If `is_exact` is false, the depth is reported as
-    "at most" that much.
+    Unless `is_exact` is set, the depth is labelled "at most".
     """
     measured = [each for each in trials if "stack" in each.enough]
     if not measured:
@@ -94,8 +91,8 @@ def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
 def _counted_uses(trial: Trial, counters: Counters, hidden: Collection[str]) -> LimitUses:
     """Returns how much of the pending-launch, heap and printf limits a run used.
 
-    The figures come from the probes' `counters`. `hidden` names the limits that the probes could
-    not fully observe. Such a limit maps to None, meaning unknown, unless it was seen to run out.
+    `hidden` names the limits that the probes could not fully observe. Their use is None (unknown),
+    unless they were seen to run out.
     """
     arrived, printed = trial.lines or (0, 0)
     figures = {

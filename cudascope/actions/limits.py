@@ -15,12 +15,11 @@ def apply_limits(bench: Workbench, gpu: Gpu, limits: Limits) -> Outcome:
 
 
 def crowding(gpu: Gpu | None, limits: Limits, held: Limits) -> str | None:
-    """Returns a warning if `limits` would need more than half of the free GPU memory, or None.
+    """Returns a warning if raising the limits would take over half the free GPU memory, or None.
 
-    `held` has the limits that are already applied, or that the user has already approved. Only the
-    increase from `held` to `limits` counts. If `gpu` is None, the first GPU is checked, since a
-    program uses that one by default.
+    `limits` has the new values. `held` has the values that are already applied or approved.
     """
+    # Only the increases count. With no `gpu`, check the first GPU, which programs use by default.
     raised = {key: n - held.get(key, 0) for key, n in limits.items() if n > held.get(key, 0)}
     if not raised or (gpu := gpu or next(iter(survey_machine().gpus), None)) is None:
         return None

@@ -30,8 +30,7 @@ class ShapeOptions(Struct, frozen=True, kw_only=True):
     def to_judge(self) -> Shape:
         """Returns the launch shape that the options describe.
 
-        If the user gave no block size, it is an `OpenShape`, whose block size is chosen later for
-        each kernel.
+        Without --block, the result is an `OpenShape`: each kernel gets a suitable block size later.
         """
         return with_given_block(self.applied_to(Shape()), self.block)
 

@@ -206,13 +206,13 @@ class _FoundError(Exception):
 def _granted(readings: str, asked: Limits) -> Limits:
     """Returns the value that the driver granted for each limit in `asked`.
 
-    `readings` is the text that limits_only.c wrote while the program ran. If contexts were granted
-    different values, the lowest is returned. A limit is left out if any context failed to set it.
+    `readings` is the text that limits_only.c wrote while the program ran.
     """
     rows = [tuple(map(int, line.split())) for line in readings.splitlines()]
     granted = {}
     for key in asked:
         own = [(error, value) for number, error, value in rows if number == LIMITS[key].number]
+        # Each context has a row. Take the lowest value, and omit a limit that any failed to set.
         if own and not any(error for error, _ in own):
             granted[key] = min(value for _, value in own)
     return granted

@@ -52,13 +52,12 @@ def with_saved(
     compiles: bool,
     limit_keys: Collection[str] = LIMITS,
 ) -> ProjectOptions:
-    """Returns the options `given`, with missing flags and limits filled in from cudascope.toml.
+    """Fills in the flags and limits that the user left out, using the values in cudascope.toml.
 
-    Flags are filled in only if `compiles` is true. A limit is filled in only if `limit_keys` names
-    it. `notify` is called with a message that lists the values taken from the file.
+    Flags are taken only if `compiles` is true, and limits only if they are in `limit_keys`. The
+    user is told which values were taken.
 
-    Some flags make nvcc run another program. If the saved flags include one, this raises unless
-    --trust was given.
+    Raises if a saved flag would make nvcc run another program, unless --trust was given.
     """
     used = []
     if compiles and saved.flags and not given.flags:

@@ -55,7 +55,7 @@ class TuneResult(Struct, frozen=True):
 
     @property
     def limits_to_keep(self) -> Limits:
-        """Returns the starting limits updated with the tuned values. Empty if tuning failed."""
+        """Returns the starting limits plus the tuned values, or {} if tuning failed."""
         return self.asked | self.search.limits if self.ok else {}
 
 
@@ -86,10 +86,7 @@ def tune(subject: Subject, how: Tuning, on_trial: OnTrial) -> TuneResult:
 
 
 def _reason(done: Investigation, program: Program | None) -> str | None:
-    """Returns a note for the result of `tune`, or None if none is needed.
-
-    The note says why the search gave up, or why a passing run may still have lost work.
-    """
+    """Returns a note to show with the result of `tune`, such as why the search gave up, or None."""
     found, said = done.search, []
     if found.trials[-1].passed and any(each.unobserved.ending for each in done.last.processes):
         said.append(UNFINISHED)
@@ -103,9 +100,9 @@ def _reason(done: Investigation, program: Program | None) -> str | None:
 
 
 def _check(how: Tuning) -> Check | None:
-    """Returns a function that applies --expect and --check to a run, or None if neither was given.
+    """Returns a function that tests a run against --expect and --check, or None without them.
 
-    That function returns why the run failed, or None if it passed.
+    The function returns an error message, or None for a pass.
     """
     if how.expect is None and how.check is None:
         return None

@@ -1,7 +1,7 @@
-"""What actions share while cudascope runs: a cache of builds, a scratch folder and the worker.
+"""Holds what all actions share: a cache of builds, a scratch folder and the worker.
 
-The modules for these are imported on first use. Each takes 3 to 24 ms to import, and a report on a
-log or a binary needs none of them.
+Imports are put off until first use. Each takes 3 to 24 ms, and a report on a log or a binary needs
+none.
 """
 
 import threading
@@ -102,17 +102,17 @@ class Workbench:
         return self.build_and_stamps(source, arch)[0]
 
     def last_build(self, source: Source, arch: str) -> tuple["Build", watch.Stamps] | None:
-        """Returns the source's cached build and its files' stamps, or None. It never compiles.
+        """Returns the source's cached build and its files' times and sizes, without compiling.
 
-        A stamp holds a file's times and size, and shows whether the file has changed since.
+        Returns None if no build is cached.
         """
         with self._building.setdefault(source, threading.Lock()):
             return self._builds.get((source, arch))
 
     def build_and_stamps(self, source: Source, arch: str) -> tuple["Build", watch.Stamps]:
-        """Compiles the source, or reuses its cached build if none of its files has changed.
+        """Compiles the source, or reuses the cached build if no input file has changed.
 
-        Returns the build and its files' stamps (times and sizes), for detecting later changes.
+        Returns the build, and the input files' times and sizes for detecting later edits.
         """
         from cudascope.compiler.build import build, choose_compiler
 
@@ -129,15 +129,12 @@ class Workbench:
 
 
 def _target_for_ptx(path: Path, target: str | None) -> str | None:
-    """Chooses the architecture to compile a PTX file for.
-
-    That is normally `target`. The file's own `.target` is used if `target` is None, or if the two
-    differ only by a suffix, as sm_90 and sm_90a do.
-    """
+    """Chooses the architecture to compile a PTX file for, which is normally `target`."""
 
     try:
         with path.open(encoding="utf-8", errors="replace") as file:
             own = ptx_target(file.read(_PTX_HEADER_SIZE))
     except OSError:
         return target  # the build will report the error
+    # Use the file's own architecture if none was asked for, or if it only adds a suffix (sm_90a).
     return own if own and target in (None, plain_arch(own)) else target

@@ -40,10 +40,10 @@ def read_settings(folder: Path) -> Settings:
 
 
 def save_settings(folder: Path, changes: Mapping[str, Any]) -> None:
-    """Updates the folder's cudascope.toml. `changes` maps fields of Settings to new values.
+    """Saves `changes` to the folder's cudascope.toml, keeping the user's formatting.
 
-    New launches are added to those in the file. Any other field in `changes` replaces its old
-    value. Unchanged values keep the user's formatting.
+    The keys are fields of `Settings`. Launches are added to those in the file, and any other field
+    is replaced.
     """
     import tomlkit  # slow to import, and only saving needs it
 
@@ -135,9 +135,9 @@ def _as_written(settings: Settings, folder: Path, flags_before: str) -> dict[str
 def _update(
     table: MutableMapping[str, Any], old: Mapping[str, Any], new: Mapping[str, Any]
 ) -> None:
-    """Edits a TOML table that holds the values `old` so that it holds the values `new`.
+    """Edits a TOML table in place, from the `old` values to the `new` ones.
 
-    Only the keys that differ are touched, so the others keep their comments and formatting.
+    Unchanged keys keep their comments and formatting.
     """
     for key in {**old, **new}:
         before, after = old.get(key), new.get(key)

@@ -1,13 +1,7 @@
 """Finds the largest value of a kernel's argument at which the launch passes.
 
-The search works upwards from small values, since every fault means restarting the GPU worker. At
-each value, the probes measure how much of each limit the kernel used. From those measurements, the
-search predicts the value at which a limit will run out.
-
-A simulation with answers from 10 to 10,000 compared this with doubling and then bisecting. Doubling
-and bisecting took about 18 trials, of which 5 failed. Predicting took 5 trials when the kernel's
-use grew linearly, and 14 when it grew quadratically, with only one failure. It saved nothing when
-the use grew in steps.
+The search works upwards from small values, since every fault restarts the GPU worker. It
+extrapolates from the probes' measurements to predict where a limit will run out.
 """
 
 import math
@@ -28,16 +22,15 @@ def find_boundary(
 ) -> Boundary:
     """Finds the largest value of a kernel argument at which the launch passes.
 
-    `run(n)` launches the kernel with the value n, and is called at most `max_trials` times. The
-    search starts at 1. If 1 fails, it starts from the user's own value, `given`.
+    `run(n)` launches the kernel with the value n. `given` is the user's own value.
 
-    To continue a search after raising some limits, pass the previous result and the raised limits
-    as the pair `earlier`. The values that passed before are assumed to pass still.
+    To resume after raising some limits, pass `earlier` as (previous result, raised limits).
     """
     found = Boundary({})
     raised: Limits = {}
     if earlier:
         previous, raised = earlier
+        # Assume that the values that passed before still pass with the higher limits.
         found.trials.update({n: each for n, each in previous.trials.items() if each.passed})
     confirmed: list[int] = []
     for _ in range(max_trials):
@@ -61,19 +54,19 @@ def find_boundary(
 def _may_be_luck(trial: Trial, raised: Limits) -> bool:
     """Whether a trial may have passed only through lucky timing, and so should be repeated.
 
-    For example, a kernel can launch more child grids than the pending limit allows, if the early
-    ones happen to finish in time. So this is true if the probes counted more than a limit allows.
-    It is also true if they measured nothing.
+    For example, a kernel can exceed the pending-launch limit and pass, if early child grids finish
+    in time.
     """
     granted = trial.granted | raised
+    # Suspect luck if the probes measured nothing, or counted more than a limit allows.
     return not trial.enough or any(need > granted[key] for key, need in trial.enough.items())
 
 
 def _next_value(found: Boundary, low: int, raised: Limits) -> int:
-    """Picks the next argument value to try, between `low` and the lowest failing value.
-
-    `low` is the largest value that has passed.
-    """
+    """Picks the next argument value to try. `low` is the largest value that has passed."""
+    # In a simulation with answers from 10 to 10,000, doubling and bisecting took about 18 trials,
+    # of which 5 failed. Predicting took 5 trials for linear growth and 14 for quadratic, with only
+    # one failure. It saved nothing when the use grew in steps.
     guess, high = _guess_boundary(found, low, raised), found.fails
     if high is None:
         return guess or low * (2 if low < 8 else 4)
@@ -86,10 +79,9 @@ def _next_value(found: Boundary, low: int, raised: Limits) -> int:
 
 
 def _guess_boundary(found: Boundary, low: int, raised: Limits) -> int | None:
-    """Guesses the argument's largest passing value, or returns None if there is no trend yet.
+    """Predicts the largest argument value at which no limit runs out.
 
-    For each limit whose use was measured, it extrapolates the argument value at which that limit
-    would run out. It returns the smallest of those values.
+    Returns None if the measurements show no trend yet.
     """
     passed = {value: each for value, each in sorted(found.trials.items()) if each.passed}
     granted = passed[low].granted | raised
@@ -103,9 +95,8 @@ def _guess_boundary(found: Boundary, low: int, raised: Limits) -> int | None:
 def _extrapolate(needs: list[tuple[int, int]], limit: int) -> int | None:
     """Guesses the largest argument value at which the kernel stays within `limit`.
 
-    `needs` holds measurements, sorted by argument value. For a stack limit, [(1, 64), (2, 128)]
-    means that the kernel used 64 bytes at the value 1, and 128 bytes at 2. The guess is always
-    above the last value measured. Returns None if the last two measurements show no growth.
+    `needs` holds sorted (argument value, amount used) pairs, such as [(1, 64), (2, 128)]. Returns
+    None if the last two show no growth.
     """
     if len(needs) < 2:
         return None

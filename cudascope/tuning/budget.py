@@ -30,10 +30,9 @@ class Budget(Struct, frozen=True):
     start: Limits
 
     def fit(self, held: Limits, wanted: Limits) -> Limits:
-        """Lowers the limits in `wanted` to fit the driver's maximums and this memory budget.
+        """Returns the `wanted` limits, lowered to fit the driver's maximums and the memory budget.
 
-        `held` holds the limits that the search has already raised. The memory that they take is
-        subtracted from the budget first.
+        `held` lists the limits that are already raised, which use up part of the budget.
         """
         now = self.start | held
         left = self.memory - sum(self._cost(key, self.start[key], n) for key, n in now.items())
@@ -56,9 +55,8 @@ class Budget(Struct, frozen=True):
 class Patience:
     """Picks a timeout for each trial, so that a search doesn't wait long for a hopeless one.
 
-    A trial with too small a heap can take very long, because device malloc is slow when the heap is
-    nearly full. So when a run finishes with no limit running out, its duration is remembered. A
-    later trial with the same or lower limits is allowed about ten times as long.
+    Device malloc is very slow when the heap is nearly full. So a trial gets about ten times as long
+    as an earlier clean run, if that run's limits were at least as high.
     """
 
     def __init__(self) -> None:

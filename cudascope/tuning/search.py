@@ -131,11 +131,8 @@ class _Searcher:
         return {key: trial.granted[key] for key in raised}, trial
 
     def _lacked_memory(self, trial: Trial) -> bool:
-        """Whether the GPU had too little memory to test some limit that may be causing the failure.
-
-        A limit counts as tested once the search has multiplied its starting value by CLIMB, or has
-        reached the driver's maximum.
-        """
+        """Whether GPU memory ran out before a suspected limit was raised far enough to test it."""
+        # Far enough is CLIMB times the starting value, or the driver's maximum.
         return any(
             trial.granted[key] < self._first.granted[key] * CLIMB
             and not _at_driver_maximum(key, trial)
@@ -178,14 +175,11 @@ class _Searcher:
         return answer
 
     def _guesses(self, key: str, low: int, high: int, *, is_measured: bool) -> list[int]:
-        """Returns up to two values of the limit `key` to try before bisecting from `low` to `high`.
+        """Returns up to two likely values of a limit, to try before bisecting.
 
-        A good guess saves trials. If the probes estimated how much the code needs, the guesses are
-        that estimate and a value close to it.
-
-        `is_measured` says that `high` came from the probes' counts, and so is probably close to
-        what is needed. If there is no estimate, the one guess is then a value just below `high`.
+        Set `is_measured` if `high` came from the probes' counts, and so is probably close.
         """
+        # Start from the probes' latest estimate of what the code needs.
         likely = next((each.likely[key] for each in self.trials[::-1] if key in each.likely), 0)
         if not low < likely < high:
             return [math.ceil(high / _CLOSE_ENOUGH)] if is_measured else []
@@ -194,11 +188,9 @@ class _Searcher:
         return [likely, math.ceil(likely / _CLOSE_ENOUGH)]
 
     def _bisect(self, key: str, low: int, high: int, others: Limits, guesses: list[int]) -> int:
-        """Bisects the limit `key` between a failing value, `low`, and a passing one, `high`.
+        """Bisects a limit between a failing `low` and a passing `high`. Returns a passing value.
 
-        It stops when the two are close (see _CLOSE_ENOUGH), and returns the passing value. The
-        values in `guesses` are tried first. `others` gives the values of the other limits, which
-        don't change.
+        The `guesses` are tried first. The remaining limits stay at their values in `others`.
         """
         while high > low * _CLOSE_ENOUGH:
             middle = next((each for each in guesses if low < each < high), math.isqrt(low * high))

@@ -1,4 +1,4 @@
-"""Searches for limits by rerunning a kernel or a program, and judges each run as a Trial."""
+"""Reruns a kernel or program to search for limits, and judges whether each run passed."""
 
 from collections.abc import Callable
 
@@ -69,8 +69,8 @@ class Trials:
     def _with_lost_output(self, run: Run, trial: Trial) -> Trial:
         """Returns the passing `trial`, changed to a failure if it lost printf output.
 
-        The probes count printf calls, but can't tell how much text arrived. So this reruns with a
-        much larger printf FIFO, and compares the amounts of output.
+        The probes can't see lost text. So this compares the output with a rerun that has a much
+        larger printf FIFO.
         """
         fifo = trial.granted["printf_fifo"]
         if self._roomy is None:
@@ -145,12 +145,12 @@ def _printf_calls(run: Run) -> int | None:
 
 
 def _printed_less(run: Run, other: Run) -> set[str]:
-    """Checks whether `run` printed less than `other`, counting both lines and characters.
+    """Compares two runs' output, and returns the ways in which `run` printed less than `other`.
 
-    Returns a set that holds "lines" if it printed fewer lines, and "characters" if it printed fewer
-    characters. If `run` made fewer printf calls, the amount expected of it is scaled down to match.
+    For example, {"lines", "characters"} means that it printed fewer of both.
     """
     calls, other_calls = _printf_calls(run), _printf_calls(other)
+    # A run that made fewer printf calls is expected to print less, in proportion.
     share = min(1, calls / other_calls) if calls is not None and other_calls else 1
     stray = max(_STRAY_CHARACTERS, _STRAY_SHARE * other.output.size)
     is_fewer = {
@@ -161,18 +161,12 @@ def _printed_less(run: Run, other: Run) -> set[str]:
 
 
 def _inconclusive_unless_proved(found: Search, *, is_checked: bool) -> Search:
-    """Returns the search's result, changed to "inconclusive" if the evidence for it is too weak.
+    """Returns the search's result, changed to "inconclusive" if the evidence is too weak.
 
-    The evidence is too weak in these cases:
-    - No raised limit cured the failure, but an unobserved limit may need to be higher still.
-    - The trials below a recommended value only timed out, so the value may not be needed.
-    - The first run passed, but the probes could not see dropped child grids or failed mallocs.
-
-    A passing result also lists the unobserved limits in its `unchecked` field. Pass `is_checked` if
-    --expect or --check verified the output. That list is then empty, and the last case doesn't
-    apply.
+    Set `is_checked` if --expect or --check verified the output.
     """
     last = found.trials[-1]
+    # No raised limit cured the failure, but an unobserved limit may need to be higher still.
     if found.status == "not-a-limit" and last.unobserved:
         highest = describe_limits({key: last.granted[key] for key in last.unobserved})
         how = "" if last.code else " with no CUDA error"
@@ -184,6 +178,7 @@ def _inconclusive_unless_proved(found: Search, *, is_checked: bool) -> Search:
     if found.status not in ("already-passes", "tuned"):
         return found
     for key in found.limits:
+        # If the lower values only timed out, the recommended value may not be needed.
         if not _was_seen_to_fail(key, found):
             value = describe_limits({key: found.limits[key]})
             reason = f"With less than {value} it only timed out, which proves no loss."
@@ -191,6 +186,7 @@ def _inconclusive_unless_proved(found: Search, *, is_checked: bool) -> Search:
     if "stack" in found.limits:  # raising it cured the failure, so it is not unchecked
         last = _without(last, "stack")
     unchecked = () if is_checked else last.unobserved
+    # A passing first run proves little if dropped child grids or failed mallocs went uncounted.
     is_blind = found.status == "already-passes" and not _SILENT_LIMITS.isdisjoint(unchecked)
     return replace(found, status="inconclusive" if is_blind else found.status, unchecked=unchecked)
 

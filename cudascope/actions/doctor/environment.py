@@ -54,12 +54,9 @@ def temporary_folder() -> Check:
 
 
 def terminal() -> Check:
-    """Checks the terminal's type, size and encoding.
-
-    It looks for a terminal on all three standard streams, since stdout is often piped to a bug
-    report.
-    """
+    """Checks the terminal's type, size and encoding."""
     term, encoding = os.environ.get("TERM", "unknown"), locale.getencoding()
+    # Try all three streams, since stdout is often piped to a bug report.
     descriptor = next(filter(os.isatty, (1, 2, 0)), None)
     if descriptor is None:
         remedy = "The commands work without one. For the UI, use srun --pty or ssh -t."

@@ -69,10 +69,7 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
 
 
 def require_one_kernel(options: CheckOptions) -> None:
-    """Raises unless `check` was given either a file to read or figures such as --registers.
-
-    Giving both is an error too.
-    """
+    """Raises unless `check` was given a file or figures such as --registers, but not both."""
     has_figures = options.figures != TypedFigures()
     if options.target is None:
         described = has_figures or options.shape != ShapeOptions() or options.project.limits
@@ -92,10 +89,9 @@ def check_figures(options: CheckOptions) -> Row:
 
 
 def judge_figures(options: CheckOptions, gpu: Gpu | None) -> Row:
-    """Judges a launch of the kernel that options such as --registers describe.
+    """Judges a launch of a kernel that is described only by numbers, such as --registers 64.
 
-    If `gpu` is None, it can still reject a launch shape that is invalid on every GPU. For any other
-    shape, it raises an error that asks for --gpu.
+    If `gpu` is None, this raises and asks for --gpu, unless the shape is invalid on every GPU.
     """
     kernel, judged_on = options.figures.kernel(), gpu or Gpu("any GPU", ARCHITECTURES["sm_90"])
     row = assess(kernel, judged_on, options.shape_for(kernel), given=options.conditions())

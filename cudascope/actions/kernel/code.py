@@ -1,4 +1,4 @@
-"""Finds and recompiles a reported kernel's code: its source, or the PTX and cubin in its binary."""
+"""Gets a kernel's code from its source file or its binary, and recompiles that code."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -34,18 +34,18 @@ class MachineCode(Struct, frozen=True):
 
 
 def source_of(kernel: Kernel, sources: Sequence[Source]) -> Source | None:
-    """Returns the kernel's source file with its compiler flags, or None if the source is unknown.
+    """Returns the kernel's source file and compiler flags, or None if the source is unknown.
 
-    It looks first in `sources`, the files that the user opened, since the user may have edited
-    their flags. Otherwise it uses the source that the build recorded.
+    `sources` lists the files that the user opened.
     """
+    # An opened file wins over the build's record, since the user may have edited its flags.
     return next((source for source in sources if source.path == kernel.origin), kernel.build.source)
 
 
 def rebuild(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> tuple[Build, Kernel]:
-    """Compiles the kernel from its source file, or from its binary's PTX if it has no source.
+    """Recompiles a kernel, and returns the new build and the new kernel.
 
-    Returns the new build, and the kernel as it was compiled in that build.
+    If the source file is unknown, the PTX in the kernel's binary is compiled instead.
     """
     if source := source_of(kernel, sources):
         built = bench.build(source, kernel.arch or bench.architectures(source, None)[0])
@@ -65,8 +65,7 @@ def require_kernel(built: Build, kernel: Kernel) -> Kernel:
 def machine_code(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> MachineCode:
     """Returns the cubin that the kernel's figures came from.
 
-    That is the cubin compiled from its source file, or the one embedded in its binary. If the
-    binary has only PTX, or the build deleted its output, the kernel is compiled now.
+    If no cubin exists, as when a binary has only PTX, the kernel is compiled now.
     """
     source = source_of(kernel, sources)
     if source and kernel.origin in (source.path, None):
@@ -105,11 +104,8 @@ def embedded_cubin(kernel: Kernel) -> bytes:
 
 
 def cubin_among(candidates: Iterable[Image], kernel: Kernel) -> bytes | None:
-    """Returns the bytes of the cubin that holds the kernel, or None.
-
-    The register count and stack size must match as well as the name, because a program may hold
-    both a linked and an unlinked copy of the kernel.
-    """
+    """Returns the bytes of the cubin that holds the kernel, or None."""
+    # The name is not enough: a program may hold both a linked and an unlinked copy of the kernel.
     wanted = kernel.symbol, kernel.registers, kernel.stack_frame, kernel.cumulative_stack
     for image in candidates:
         if image.kind != "cubin" or plain_arch(image.arch) != plain_arch(kernel.arch or ""):
@@ -128,7 +124,10 @@ def _gone(kernel: Kernel) -> BadInputError:
 
 
 def _binary_of(kernel: Kernel) -> Path:
-    """Returns the binary that the kernel was read from. Raises if it came from a log or is gone."""
+    """Returns the path of the kernel's binary.
+
+    Raises if that file is gone, or if the kernel was read from a log.
+    """
     if kernel.origin and not Path(kernel.origin).exists():
         raise BadInputError(f"{kernel.origin}: no such file")
     if not (kernel.symbol and kernel.origin and is_binary(Path(kernel.origin))):
@@ -156,10 +155,9 @@ def _compile_for(bench: Workbench, kernel: Kernel, ptx: Image, arch: str | None)
 def as_the_driver_compiles_it(
     bench: Workbench, kernel: Kernel, gpu: Gpu, driver: Version | None
 ) -> Kernel:
-    """Returns the kernel with the figures that the driver's JIT compile would give it on `gpu`.
+    """Returns the kernel with the figures it would have after the driver JIT-compiles its PTX.
 
-    The kernel is returned unchanged if the driver would load a cubin instead of PTX, or if the PTX
-    can't be compiled on its own.
+    The kernel is unchanged if `gpu` would load a cubin, or if the PTX can't be compiled alone.
     """
     if not (kernel.symbol and compiles_again(kernel, kernel.binary, gpu.arch, driver)):
         return kernel
@@ -172,10 +170,10 @@ def as_the_driver_compiles_it(
 
 
 def kernels_in_ptx(bench: Workbench, path: Path, name: str | None, gpu: Gpu | None) -> list[Kernel]:
-    """Lists the kernels in a binary's PTX, without their figures.
+    """Lists the kernels in a binary's PTX.
 
-    If `name` matches exactly one kernel, or the PTX has only one, that kernel is compiled and
-    returned alone, with its figures.
+    If there is only one kernel, or `name` picks one, just that kernel is compiled and returned.
+    Otherwise nothing is compiled, so the kernels have no figures.
     """
     kernels = [with_ptx_facts(each, module, {}) for each, module in ptx_kernels(path).items()]
     wanted = matching_kernels(kernels, name) if name else kernels

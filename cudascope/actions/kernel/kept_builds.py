@@ -1,7 +1,7 @@
-"""Keeps the machine code of a live report's last two builds in memory, to compare their SASS.
+"""Keeps the cubins of the user's last two builds in memory, so that their SASS can be compared.
 
-A build overwrites its binaries, so their cubins are copied as each build ends. They stay
-compressed, and are disassembled only on request.
+The cubins are copied as each build ends, because the next build overwrites the binaries. The copies
+stay compressed, and are disassembled only on request.
 """
 
 from collections.abc import Sequence
@@ -60,11 +60,9 @@ class KeptBuilds:
         self._builds = []
 
     def note(self, kernels: Sequence[Kernel]) -> bool:
-        """Records a successful build of `kernels`. Call `copy_binaries` next.
+        """Records a successful build. Returns whether it changed any file of the previous build.
 
-        Returns True if the build changed any of the previous build's files. If all the files are as
-        they were, it doesn't count as a new build. That way, a rebuild that does nothing can't push
-        out the older code that is kept for comparison.
+        Call `copy_binaries` next.
         """
         last = self._builds[0].files if self._builds else {}
         files = {}
@@ -73,6 +71,7 @@ class KeptBuilds:
             files[home] = (
                 last[home] if home in last and last[home].version == file.version else file
             )
+        # A rebuild that changed nothing must not push out the older code that is kept to compare.
         is_same = files.keys() == last.keys() and all(files[each] is last[each] for each in files)
         self._builds = [_Build(kernels, files), *self._builds[is_same:][:1]]
         return any(files[home] is not last[home] for home in files.keys() & last.keys())
@@ -88,9 +87,9 @@ class KeptBuilds:
                 room -= file.size
 
     def before(self, code: "MachineCode", mix: "Mix") -> "Earlier":
-        """Returns the instruction mix that the kernel in `code` had in the previous build.
+        """Returns the kernel's instruction mix in the previous build.
 
-        `mix` is its instruction mix now, which is stored for comparing with the next build.
+        It also stores the current `mix`, to compare with the next build.
         """
         from cudascope.actions.kernel.sass import Earlier
 

@@ -53,12 +53,10 @@ def _find_kernel(report: Snapshot, targets: Targets, name: str | None, gpu: Gpu 
 
 
 def builds_of(kernel: Kernel, kernels: Sequence[Kernel]) -> list[Kernel]:
-    """Returns one copy of `kernel` from `kernels` for each architecture it was compiled for.
-
-    If several files define it, the copy from `kernel`'s own file is preferred.
-    """
+    """Returns the kernel as compiled for each architecture, picked from `kernels`."""
     namesakes = [each for each in kernels if each.symbol == kernel.symbol]
     by_arch = {kernel.arch: kernel}
+    # If several files define the kernel, prefer its own file.
     for each in sorted(namesakes, key=lambda each: each.origin != kernel.origin):
         by_arch.setdefault(each.arch, each)
     return list(by_arch.values())

@@ -25,10 +25,9 @@ _MAIN_ARCHITECTURES = (60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
 
 
 def chosen_gpus(names: Sequence[str]) -> list[Gpu]:
-    """Returns the GPUs that --on names. The name `all` stands for one GPU of each generation.
+    """Returns the GPUs that --on names. `all` adds one GPU of each generation.
 
-    If `all` is the only name, it returns [], so that `on_other_gpus` picks the GPUs to suit the
-    kernel.
+    A lone `--on all` gives [], which leaves the choice to `on_other_gpus`.
     """
     named = [find_gpu(name) for name in dict.fromkeys(names) if name.lower() != ALL]
     return named + main_gpus() if named and ALL in map(str.lower, names) else named
@@ -46,14 +45,8 @@ def on_other_gpus(
 ) -> list[Row]:
     """Judges a launch on each of `gpus`, and returns a row for each.
 
-    A kernel from a source file that the user opened is compiled for each GPU. Any other kernel is
-    judged as it was built.
-
-    If `gpus` is empty, it picks them:
-    - the GPU `also`, if given;
-    - one GPU for each architecture that the kernel was built for;
-    - one GPU of each generation, if the kernel is from a source file or its architecture is
-      unknown.
+    If `gpus` is empty, it uses `also` and one GPU for each architecture that the kernel is built
+    for. A source file is compiled for every generation.
     """
     builds, shape = builds_of(kernel, kernels), shape_for(kernel, None, shape)
     targets = [gpu for each in builds if (gpu := gpu_of_arch(each.arch))]

@@ -32,9 +32,9 @@ class Earlier(Struct, frozen=True):
 
 class EarlierBuilds(Protocol):
     def before(self, code: MachineCode, mix: Mix) -> Earlier:
-        """Returns the instruction mix that the kernel in `code` had in the previous build.
+        """Returns the kernel's instruction mix in the previous build.
 
-        `mix` is its instruction mix now, which is stored for comparing with the next build.
+        It also stores the current `mix`, to compare with the next build.
         """
 
 
@@ -54,10 +54,9 @@ def kernel_sass(
     builds: EarlierBuilds,
     progress: Callable[[Sass], object] = lambda _: None,
 ) -> Sass:
-    """Disassembles the kernel and its callees, from the cubin that its figures came from.
+    """Returns the SASS of a kernel and its callees, with source lines where possible.
 
-    If the cubin has no line information, the source is recompiled to get it. In that case
-    `progress` is first called with the SASS alone, so that the caller can show it while waiting.
+    Getting the lines may need a recompile. Before that starts, `progress` receives the bare SASS.
     """
     code = machine_code(bench, kernel, sources)
     functions = kernel_functions(code.cubin, code.kernel)
@@ -86,11 +85,7 @@ def _noting(sass: Sass, note: str) -> Sass:
 
 
 def _with_lines(bench: Workbench, sass: Sass, kernel: Kernel, sources: Sequence[Source]) -> Sass:
-    """Adds source lines to `sass`, by compiling the source again with -lineinfo.
-
-    That flag can change the code, so a function gets lines only if its instructions are the same in
-    both compiles.
-    """
+    """Adds source lines to `sass`, by compiling the source again with -lineinfo."""
     source, lined = source_of(kernel, sources), list[Function]()
     assert source is not None
     with suppress(ProblemError):
@@ -103,6 +98,7 @@ def _with_lines(bench: Workbench, sass: Sass, kernel: Kernel, sources: Sequence[
             return _noting(sass, "No source lines. Generate the PTX with -lineinfo.")
         why = f"compiling {short_path(source.path)} again gave none"
         return _noting(sass, f"No source lines: {why}. Build with -lineinfo.")
+    # -lineinfo can change the code. A function gets lines only if its instructions are unchanged.
     twins = [next(_twins(each, lined), None) for each in sass.functions]
     functions = [
         _with_places(own, twin) if twin else own
@@ -130,10 +126,9 @@ def _with_places(function: Function, twin: Function) -> Function:
 
 
 def _with_texts(sass: Sass, binary: str | None) -> Sass:
-    """Returns `sass` with the text of its source lines added.
+    """Returns a copy of `sass` that includes the text of each source line.
 
-    A source file that is newer than the file `binary` is skipped, since its lines may have moved.
-    If `binary` is None, no file is skipped for its age.
+    A source file that is newer than `binary` is skipped, since its lines may have moved.
     """
     places = {each.source for f in sass.functions for each in f.instructions if each.source}
     files, lines_of = sorted({place.file for place in places}), cache(source_lines)

@@ -70,10 +70,10 @@ def shape_for(kernel: Kernel, gpu: Gpu | None, shape: Shape) -> Shape:
 
 
 def _conditions_for(kernel: Kernel, gpu: Gpu | None, given: Conditions) -> Conditions:
-    """Returns the launch conditions `given`, with the kernel's binary and parameter size added.
+    """Fills in the facts that the launch rules need: binary, parameter size and driver version.
 
-    If `gpu` is in this machine, the installed driver's version is added too, unless `given` already
-    has a version.
+    The installed driver's version is used only for a GPU in this machine, and only if `given` has
+    no version.
     """
     is_local = gpu is not None and gpu.ordinal is not None
     return replace(
@@ -123,12 +123,11 @@ def with_whole_clusters(shape: Shape, kernel: Kernel) -> Shape:
 def report_row(kernel: Kernel, gpu: Gpu | None, shape: Shape, earlier: "Baseline | None") -> Row:
     """Judges a kernel for a row of a report.
 
-    If the user's program launched the kernel, the shape of that launch is judged. Otherwise the
-    real grid and cluster size are unknown. So `shape` is judged, after adjusting it to meet any
-    cluster requirement that the kernel has.
+    If the user's program launched the kernel, that launch's shape is used instead of `shape`.
     """
     if kernel.use and kernel.use.shape:
         return _launched_row(kernel, kernel.use, kernel.use.shape, gpu, earlier)
+    # The real grid and cluster size are unknown, so adjust them to meet the kernel's requirements.
     if kernel.explicit_cluster and not (shape.cluster or (kernel.bounds and kernel.bounds.cluster)):
         shape = replace(shape, cluster=(1, 1, 1))
     return assess(kernel, gpu, with_whole_clusters(shape, kernel), earlier)
@@ -139,9 +138,7 @@ def _launched_row(
 ) -> Row:
     """Judges a launch that the user's program made.
 
-    If the hook saw the driver accept or refuse the launch, the verdict follows the driver. But if
-    `gpu` is a model that the user named, and not a device in this machine, the launch rules alone
-    decide, since the program didn't run there.
+    If the driver was seen to accept or refuse the launch, that overrides the launch rules.
     """
     if not (use.refused or any(shape.grid)):
         shape = with_whole_clusters(replace(shape, grid=(1, 1, 1)), kernel)
@@ -149,6 +146,7 @@ def _launched_row(
     # The program's GPU has no ordinal, but it ran on this machine's driver.
     conditions = _conditions_for(kernel, gpu, use.conditions)
     row = assess(kernel, gpu if is_elsewhere else use.gpu, shape, earlier, conditions)
+    # The driver's answer says nothing about a GPU that the user only named, or about newer code.
     if is_elsewhere or use.code is None:
         return row
     if use.code == 0:
@@ -158,11 +156,8 @@ def _launched_row(
 
 
 def _accepted(predicted: Verdict, shape: Shape) -> Verdict:
-    """Returns a passing verdict for a launch that the driver accepted.
-
-    The predicted maximum block size and occupancy are dropped if they imply that the launch should
-    have failed.
-    """
+    """Returns a passing verdict for a launch that the driver accepted."""
+    # Drop any predicted figure which implies that the launch should have failed.
     most, occupancy = predicted.max_threads, predicted.occupancy
     return Verdict(
         launchable=True,
@@ -175,12 +170,12 @@ def _accepted(predicted: Verdict, shape: Shape) -> Verdict:
 
 
 class TableAssessor:
-    """Judges the many kernels of a table quickly. Kernels with equal figures share one verdict.
+    """Judges a table's many kernels quickly. Kernels with equal figures share one verdict.
 
-    These verdicts have no findings, since a finding's text names one particular kernel.
+    The verdicts have no findings, since a finding's text names one particular kernel.
 
-    `named` says that the user chose `gpu`, and then every kernel is judged on that GPU. Otherwise,
-    a kernel that was built for another architecture is judged on a GPU of that architecture.
+    Set `named` if the user chose the GPU. Otherwise each kernel is judged on a GPU of the
+    architecture that it was built for.
     """
 
     def __init__(
@@ -201,7 +196,7 @@ class TableAssessor:
         return _compared(row, self.earlier) if self.earlier else row
 
     def judged(self, kernel: Kernel) -> _Judged:
-        """Returns the GPU, verdict and shape for a kernel. The result is cached by its figures."""
+        """Returns the GPU, verdict and shape for a kernel, from the cache if possible."""
         if kernel.use:
             return self._judge(kernel, self.gpu)
         figures = (
@@ -224,13 +219,12 @@ class TableAssessor:
     def _judge_new(self, kernel: Kernel, other_figures: object) -> _Judged:
         """Judges a kernel whose figures are not in the cache yet.
 
-        Many kernels differ only in shared memory. If one such kernel has already passed, its
-        verdict can usually be reused, with only the occupancy recomputed. `other_figures` is the
-        key for finding that verdict: all of the kernel's figures except shared memory.
+        `other_figures` holds all of the kernel's figures except shared memory.
         """
         gpu = self.gpu_of(kernel)
         if not (gpu and rules_ignore_shared(kernel, gpu, self.shape)):
             return self._judge(kernel, gpu)
+        # Many kernels differ only in shared memory. Reuse a passing verdict, with a new occupancy.
         if alike := self._accepted.get(other_figures):
             _, verdict, shape = alike
             return gpu, replace(verdict, occupancy=Case(kernel, gpu, shape, "").occupancy), shape
@@ -250,7 +244,7 @@ class TableAssessor:
 
 
 def _compared(row: Row, earlier: "Baseline") -> Row:
-    """Returns `row` with the kernel's changes since the baseline `earlier` filled in."""
+    """Returns a copy of `row` that shows how the kernel has changed since the baseline."""
     from cudascope.model.kernels.changes import growth  # loads the demangler
 
     old = earlier.counterpart(row.kernel)

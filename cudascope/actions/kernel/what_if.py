@@ -1,4 +1,4 @@
-"""Recompiles a kernel with other launch bounds, to show its registers and spills under each."""
+"""Recompiles a kernel with various launch bounds, to show how its registers and spills change."""
 
 from collections.abc import Sequence
 

@@ -62,15 +62,13 @@ class Binding(Struct, frozen=True):
 
 
 def bind(launch: Launch, parameters: tuple[Parameter, ...]) -> Binding:
-    """Matches the launch's arguments to the parameters, and fills in defaults for missing ones.
-
-    Scalars get their defaults first, because a buffer's default length may depend on a scalar.
-    """
+    """Matches the launch's arguments to the parameters, and fills in defaults for missing ones."""
     given = _by_name(launch, parameters)
     typed = {p.name: _typed(p, given.get(p.name, "")) for p in parameters}
     specs = {name: spec for name, spec in typed.items() if spec is not None}
     usable = [each for each in parameters if each.name in specs]
     count = _shortest(usable, specs) or "threads"
+    # Scalars get their defaults first, because a buffer's default length may depend on a scalar.
     assumed = {each.name for each in usable if not (given.get(each.name) or each.captured)}
     for each in usable:
         if (spec := specs[each.name]).length is None and not spec.value:
@@ -130,10 +128,9 @@ def _by_name(launch: Launch, parameters: Sequence[Parameter]) -> dict[str, str]:
 
 
 def _typed(parameter: Parameter, text: str) -> Spec | None:
-    """Parses an argument's text into a `Spec`: its type, length and value.
+    """Parses an argument's text, such as "f32[1024]", into a type, a length and a value.
 
-    If the text names no type, the parameter's type is used. Returns None if that is unknown too.
-    `bind` later fills in any length or value that is left empty.
+    The type defaults to the parameter's type. Returns None if neither is known.
     """
     if text in ("null", "nullptr", "NULL") and parameter.size == POINTER_SIZE:
         return _NULL
@@ -160,10 +157,10 @@ def _typed(parameter: Parameter, text: str) -> Spec | None:
 
 
 def _as_captured(name: str, own: Spec, given: Spec) -> Spec:
-    """Applies the user's edit `given` to the captured argument `own`, and returns the result.
+    """Returns the captured argument `own`, changed as the user asked in `given`.
 
-    The user may give a scalar a new value, or have a buffer read as another element type, as in
-    "f32[]". Changing a buffer's contents raises BadInputError.
+    A scalar may get a new value, and a buffer a new element type, as in "f32[]". Changing a
+    buffer's contents raises BadInputError.
     """
     kind = given.type or own.type or ""
     if own.length is None and given.length is None:
@@ -203,9 +200,9 @@ def _stored_in(path: str, parameter: Parameter) -> tuple[str, int]:
 
 
 def _shortest(parameters: Sequence[Parameter], specs: Mapping[str, Spec]) -> str | None:
-    """Returns the element count of the shortest buffer, as text.
+    """Returns the length of the shortest buffer as text, such as "1024", or None.
 
-    It ignores buffers whose length is a formula or is not given, and returns None if none is left.
+    Only lengths that are written as plain numbers count.
     """
     lengths = [
         int(length) // each.per_element

@@ -1,4 +1,4 @@
-"""Makes an ordinary launch out of a capture: its parameters, its code and its memory."""
+"""Turns a capture file into an ordinary launch, with parameters, code and memory."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -85,10 +85,9 @@ def edited_arguments(
 def captured_memory(
     path: str, specs: dict[str, str], given: list[Scalar | Buffer], cubin: bytes
 ) -> CapturedMemory:
-    """Returns what the worker needs to run `cubin` on the memory of the capture at `path`.
+    """Returns the memory and arguments that the worker needs to replay a capture with `cubin`.
 
-    That includes the arguments with the user's edits applied, and the symbol that `cubin` uses for
-    each captured device variable.
+    The arguments include the user's edits.
     """
     capture = read_capture(Path(path))
     types = {each.name: each.type for each in given if isinstance(each, Buffer)}
@@ -98,14 +97,14 @@ def captured_memory(
 
 
 def _variables_in(cubin: bytes, capture: Capture) -> dict[int, str]:
-    """Finds each captured device variable in `cubin`. Returns {index in `capture.blocks`: symbol}.
+    """Maps each captured device variable's index in `capture.blocks` to its symbol in `cubin`.
 
-    A static variable's symbol can change between builds, so demangled names are matched too. Raises
-    ParametersChangedError if a variable that the replay needs is gone or has changed size.
+    Raises ParametersChangedError if a variable that the replay needs is gone or has changed size.
     """
     from cudascope.readers.binaries.variables import variables_of
 
     variables = variables_of(cubin)
+    # A static variable's symbol can change between builds, so match demangled names too.
     namesakes = Counter(full_name(each.symbol) for each in variables)
     known = {full_name(v.symbol): v for v in variables if namesakes[full_name(v.symbol)] == 1}
     known |= {each.symbol: each for each in variables}

@@ -47,11 +47,7 @@ def require_built(built: Build) -> Build:
 
 
 def find_code(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Build, Kernel]:
-    """Returns the build and the kernel that a launch runs, from its source file or its binary.
-
-    If `gpu` is None, a source is compiled for the architecture named in its flags or, for PTX, in
-    the file. If none is named, the compiler's oldest architecture is used.
-    """
+    """Returns the build and the kernel that a launch runs, compiling the source if need be."""
     source, name = launch.source, launch.kernel
     if not source.path:
         raise only_figures(launch.name)
@@ -62,6 +58,7 @@ def find_code(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Build,
         built, name = prebuilt(source, name, gpu.arch if gpu else None, compiler)
         require_built(built)
     else:
+        # With no GPU, use the architecture in the flags or the PTX, or else the compiler's oldest.
         gpu = gpu or find_gpu(bench.architectures(source, None)[0])
         built = build_for(bench, source, gpu)
         kernels = built.report.kernels
@@ -76,10 +73,9 @@ def find_code(bench: Workbench, launch: Launch, gpu: Gpu | None) -> tuple[Build,
 
 
 def with_behaviour(built: Build, kernel: Kernel) -> Kernel:
-    """Fills in `kernel.behaviour` (recursion, malloc and so on) by disassembling its cubin.
+    """Disassembles a kernel that has no PTX, to learn whether it recurses, calls malloc and so on.
 
-    This is for kernels with no PTX. If the behaviour is already known, or disassembly fails, the
-    kernel is returned unchanged.
+    Returns a copy of the kernel with `behaviour` set, or the original if disassembly fails.
     """
     if kernel.behaviour or built.cubin is None:
         return kernel
@@ -92,7 +88,7 @@ def with_behaviour(built: Build, kernel: Kernel) -> Kernel:
 def with_bounds(built: Build, kernel: Kernel, threads: int | None) -> tuple[Build, Kernel]:
     """Recompiles the kernel with `__launch_bounds__(threads)`. Returns the new build and kernel.
 
-    If `threads` is None, both are returned unchanged. Raises if the result doesn't compile.
+    Nothing is recompiled if `threads` is None. Raises if the compile fails.
     """
     if threads is None or kernel.symbol is None:
         return built, kernel
@@ -107,9 +103,9 @@ def with_bounds(built: Build, kernel: Kernel, threads: int | None) -> tuple[Buil
 def _attempt(bench: Workbench, source: Source, gpu: Gpu) -> Build:
     """Compiles the source into the code that the driver would load on `gpu`.
 
-    If the flags name several architectures, it picks among them as the driver would. A failed
-    compile is returned as a failed build, and does not raise.
+    A compile error gives a failed build instead of an exception.
     """
+    # If the flags name several architectures, pick among them as the driver would.
     targets = [Kernel(None, arch) for arch in bench.architectures(source, gpu.target)]
     built = bench.build(source, kernels_for(targets, gpu.arch)[0].arch or gpu.target)
     needs_ptx = fit(built.arch, gpu.arch) is Fit.THROUGH_PTX

@@ -39,9 +39,9 @@ class Contents(Struct, frozen=True):
 
 
 def contents_of(path: str, arguments: Sequence[Argument] = ()) -> Contents:
-    """Reads the capture at `path`, and summarises its buffers and its number arguments.
+    """Reads the capture at `path`, and summarises its buffers and scalar arguments.
 
-    A buffer that is listed in `arguments` is read with the element type given there.
+    `arguments` can override a buffer's element type.
     """
     capture = read_capture(Path(path))
     types = {

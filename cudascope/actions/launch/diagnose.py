@@ -93,10 +93,9 @@ Progress = Callable[[LaunchResult], None]
 def launch(
     bench: Workbench, prediction: Prediction, progress: Progress = lambda _: None
 ) -> LaunchResult:
-    """Launches the kernel and diagnoses the result, rerunning it if the diagnosis needs that.
+    """Launches the kernel and diagnoses the result, which may take some reruns.
 
-    Before each rerun, `progress` is called with the result so far. That result's `activity` field
-    describes the rerun that is about to start.
+    Before each rerun, `progress` is called with the result so far.
     """
     replay = replay_of(bench, prediction)
     if replay and not replay.faithful:

@@ -20,12 +20,10 @@ from cudascope.system import watch
 def current_code(
     launch: Launch, rows: Sequence[Kernel], sources: Sequence[Source], program: Program | None
 ) -> Source | None:
-    """Finds the user's source file or binary that has the latest version of a captured kernel.
+    """Finds the source file or binary that has the latest version of a captured kernel.
 
-    It looks for the kernel among a report's `rows`, and falls back on the .cu file of `program`.
-    Returns None if neither gives a file, as for a kernel that is compiled at run time.
-
-    If the file was compiled by the user's build command, the result includes that build's flags.
+    It searches a report's `rows`, and falls back on the program's .cu file. Returns None if there
+    is no such file, as for a kernel that is compiled at run time.
     """
     if (capture := capture_of(launch)) is None:
         return None

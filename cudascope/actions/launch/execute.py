@@ -79,7 +79,7 @@ class Launcher:
     ) -> Outcome:
         """Launches the kernel once with `limits`, and with the probes if `probed` is set.
 
-        If `compare` is set and this is a replay, its output is compared with the captured output.
+        With `compare`, a replay's output is checked against the captured output.
         """
         ready, call = self._prediction, self.call(probed)
         if compare and call.captured and call.captured.is_comparable:

@@ -62,9 +62,7 @@ def find_largest(
 ) -> Largest:
     """Finds the largest value of `argument` with which the launch passes.
 
-    It searches with the current limits first. If a larger value failed because a limit ran out, it
-    raises that limit as far as possible and searches again. Each search may use `how.max_trials`
-    trials.
+    If a limit runs out, it also finds the largest value with that limit raised as far as possible.
     """
     name = replace(ready.launch, arguments=ready.binding.specs).argument_named(argument)
     if name not in (given := whole_number_arguments(ready)):

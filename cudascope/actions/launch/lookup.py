@@ -54,14 +54,14 @@ def find_launch(name: str, flags: str = "") -> Launch:
 
 
 def with_code(launch: Launch, target: str, flags: str) -> Launch:
-    """Applies --code: makes the replay `launch` run the kernel's code from the file `target`.
+    """Applies --code, which replays a capture's data with the kernel from another file.
 
-    `target` may be a source file, a binary or a second capture. A second capture also supplies its
-    own grid and block sizes, since JIT compilers generate code for one particular shape.
+    That file, `target`, may be a source file, a binary or a second capture.
     """
     if launch.capture is None:
         raise BadInputError("--code is for a capture. To launch another file, name that file")
     other = find_launch(f"./{target}" if target in known_launches() else target, flags)
+    # A second capture brings its own shape, since JIT compilers generate code for one shape.
     return replace(
         launch, source=other.source, shape=other.shape if other.capture else launch.shape
     )
@@ -83,9 +83,9 @@ def named_launch(source: Source, text: str) -> Launch:
 
 
 def launch_among(sources: Sequence[Source], text: str) -> Launch:
-    """Makes a launch of the kernel named `text`, from the first source file that mentions it.
+    """Makes a launch of a kernel that the user named, from the first file that mentions the name.
 
-    If no file does, it uses the first of `sources`.
+    If no file does, the first of `sources` is used.
     """
     launches = [named_launch(source, text) for source in sources]
     word = text.partition("<")[0].rpartition(":")[2].strip()
@@ -93,15 +93,12 @@ def launch_among(sources: Sequence[Source], text: str) -> Launch:
 
 
 def launch_of_row(row: Kernel, rows: Sequence[Kernel], sources: Sequence[Source]) -> Launch:
-    """Makes a launch of the kernel in a report's row.
-
-    If possible, the launch names the kernel without its parameter list, so that it still finds the
-    kernel after the parameters are edited.
-    """
+    """Makes a launch of the kernel in a report's row."""
     if row.origin and is_capture(Path(row.origin)):
         return launch_of_capture(row.origin)
     source = source_to_launch(row, sources)
     defined_in = row.build.defined_at.file if row.build.defined_at else None
+    # Prefer a name with no parameter list, which still matches after the parameters are edited.
     names = []
     if len(rows) <= MOST_ROWS_TO_NAME or source in sources or source == row.build.source:
         own_file = (each for each in rows if each.origin == row.origin)
@@ -130,11 +127,9 @@ def rows_of(launch: Launch, rows: Sequence[Kernel]) -> Sequence[Kernel]:
 
 
 def source_to_launch(row: Kernel, sources: Sequence[Source]) -> Source:
-    """Returns the file from which to launch the kernel in a report's `row`.
+    """Returns the file to launch a kernel from: its source file if possible, or else its binary.
 
-    That is normally its source file. If the kernel was device-linked, or its source is unknown, it
-    is the binary. A row that was read from a log has neither file, and gets a `Source` with an
-    empty path.
+    A device-linked kernel needs its binary. For a kernel read from a log, the path is empty.
     """
     if own := next((each for each in sources if each.path == row.origin), None):
         return own

@@ -88,12 +88,12 @@ def _code_for(
 
 
 def _loaded(built: Build, kernel: Kernel, gpu: Gpu) -> Binary | None:
-    """Wraps the build's cubin in a `Binary`, so the launch rules can check that `gpu` can load it.
+    """Describes the build's cubin, so that the launch rules can check that `gpu` can load it.
 
-    Returns None if the compiler doesn't support `gpu`, and the rules then skip that check. In that
-    case the cubin is for another architecture, and serves only to estimate the kernel's figures.
+    Returns None if the compiler doesn't support `gpu`. The rules then skip that check.
     """
     from_embedded_ptx = built.module is not None and is_binary(Path(built.source.path))
+    # In these cases the cubin is for another architecture, and only estimates the kernel's figures.
     if stands_in(kernel, gpu.arch) or (
         from_embedded_ptx and fit(built.arch, gpu.arch) is Fit.NEVER
     ):
@@ -134,11 +134,10 @@ def apply_change(launch: Launch, change: Change) -> Launch:
 
 
 def _with_costs(finding: Finding, bench: Workbench, launch: Launch, gpu: Gpu) -> Finding:
-    """Returns `finding`, with each fix's summary extended to say what the fix would cost.
+    """Returns a copy of `finding` in which fixes state their cost in registers and spills.
 
-    An example is "It then uses 64 registers per thread, and spills 24 bytes." The figures come from
-    compiling the kernel with the fix applied. Only fixes that set launch bounds or a register cap
-    get such a sentence.
+    For example: "It then uses 64 registers per thread, and spills 24 bytes." Only a fix that sets
+    launch bounds or a register cap has such a cost.
     """
 
     def costed(fix: Fix) -> Fix:

@@ -45,23 +45,21 @@ def prepare(bench: Workbench, target: str, options: LaunchOptions, notify: Notif
 
 
 def launch_to_save(launch: Launch, target: str, given_limits: Limits) -> Launch:
-    """Returns `launch` with its limits replaced by the ones that --save should store.
+    """Returns the launch as --save should store it.
 
-    It keeps the limits that were saved earlier under the name `target`, and adds `given_limits`
-    from the command line. The project-wide limits in cudascope.toml are not copied in, so that
-    later changes to them still apply to this launch.
+    Its limits are those already saved for this launch, plus those on the command line.
     """
     if launch.source.bundled:
         raise BadInputError("--save is for your own kernels; an example is already saved")
+    # Don't copy in the project-wide limits, so that later changes to them apply to this launch.
     was = load_settings().launches.get(target)
     return replace(launch, limits=(was.limits if was else {}) | given_limits)
 
 
 def _named(target: str, given: ProjectOptions, notify: Notify, code: str | None) -> Launch:
-    """Returns the saved launch, example or file called `target`, with flags and limits applied.
+    """Returns the launch that `target` names: a saved launch, an example or a file.
 
-    The flags and limits come from `given`, or else from cudascope.toml. An example ignores
-    cudascope.toml, so that it shows its failure in any project.
+    Flags and limits come from the command line, or else from cudascope.toml.
     """
     saved = load_settings()
     if launch := saved.launches.get(target):
@@ -70,6 +68,7 @@ def _named(target: str, given: ProjectOptions, notify: Notify, code: str | None)
         saved = replace(saved, limits=saved.limits | launch.limits)
         given = with_saved(given, saved, notify, compiles=False)
     else:
+        # An example ignores cudascope.toml, so that it shows its failure in any project.
         if target not in known_launches():
             given = with_saved(
                 given, saved, notify, compiles=(code or target).endswith(SOURCE_SUFFIXES)
@@ -83,10 +82,7 @@ def _named(target: str, given: ProjectOptions, notify: Notify, code: str | None)
 
 
 def _predict(bench: Workbench, launch: Launch, given: ShapeOptions, gpu: Gpu | None) -> Prediction:
-    """Applies the user's shape options, such as --block, to the launch, and then calls `predict`.
-
-    If the launch has no shape yet, the options are applied on top of `starting_shape`.
-    """
+    """Applies shape options such as --block to the launch, and then predicts its result."""
     shape = launch.shape
     if shape == Shape() and not launch.capture:
         shape = starting_shape(find_code(bench, launch, gpu)[1])

@@ -68,9 +68,9 @@ def _require_passing(bench: Workbench, ready: Prediction) -> None:
 
 
 def _with_lines(bench: Workbench, ready: Prediction) -> Prediction:
-    """Returns the prediction with its kernel recompiled with -lineinfo.
+    """Recompiles the launch's kernel with -lineinfo, and returns the new prediction.
 
-    It is returned unchanged if the code already has line information, or is not from CUDA C++.
+    Nothing is recompiled if the code already has line information, or is not from CUDA C++.
     """
     source = ready.launch.source
     if not ready.build.from_cuda_source or b".debug_line\0" in (ready.build.cubin or b""):

@@ -25,7 +25,7 @@ def record_of(
 ) -> Run:
     """Converts a launch's `outcome` into a `Run`, the record that diagnosis works on.
 
-    If the launch was also rerun with probes, pass that outcome as `counted` to include its counts.
+    `counted` is the outcome of a rerun with probes, if there was one.
     """
     counted = counted or outcome
     counters, module = counted.counters, ready.build.module

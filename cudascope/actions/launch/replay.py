@@ -32,9 +32,9 @@ class Replay(Struct, frozen=True):
 
 
 def replay_of(bench: Workbench, ready: Prediction) -> Replay | None:
-    """Replays the launch's capture with no edits, to check that it matches the program's result.
+    """Replays the launch's capture unedited, to check that the replay gives the program's result.
 
-    The result is cached for each capture and GPU. Returns None if the launch has no capture.
+    The answer is cached for each capture and GPU. Returns None if the launch has no capture.
     """
     capture, path = capture_of(ready.launch), ready.launch.capture
     if capture is None or path is None:
@@ -48,7 +48,7 @@ def replay_of(bench: Workbench, ready: Prediction) -> Replay | None:
 
 
 def require_faithful(bench: Workbench, ready: Prediction) -> None:
-    """Raises if the launch's capture, replayed unedited, doesn't give the program's result."""
+    """Raises if an unedited replay of the launch's capture doesn't give the program's result."""
     if (replay := replay_of(bench, ready)) and not replay.faithful:
         raise ProblemError(f"This launch can't be replayed. {replay.reason}")
 

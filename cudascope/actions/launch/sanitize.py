@@ -38,11 +38,10 @@ def run_sanitized(
 ) -> SanitizerReport:
     """Launches the kernel once under compute-sanitizer, and reports the first error.
 
-    Unlike `sanitize_launch`, it doesn't first check that a capture replays correctly.
+    `may_move` lets a capture's buffers get new allocations, so that small overruns are caught.
+    `arguments` is used to name the buffer nearest to a bad access.
 
-    With `may_move`, a capture's buffers get new allocations if possible, instead of their original
-    addresses, so that the sanitizer can detect small overruns. `arguments` describes the original
-    launch's arguments, and is used to say which buffer a bad access was near.
+    Unlike `sanitize_launch`, this doesn't first check that a capture replays correctly.
     """
     assert ready.gpu.ordinal is not None
     sanitizer, call = Sanitizer(bench, {}, tool), Launcher(bench, ready).call(False)

@@ -57,7 +57,7 @@ class KernelSubject:
     def first_run(self) -> Run:
         """Launches with the user's limits, and returns the result as a `Run`.
 
-        If probes could reveal more, it launches again with them and includes their counts.
+        If probes could reveal more, a second launch collects their counts.
         """
         asked, plain = self._ready.launch.limits, self.launch_as_built()
         if not self._is_worth_counting(plain):
@@ -141,13 +141,10 @@ def _sanitizer_step(launch: Launch) -> Fix | None:
 
 
 def _short_buffer_warnings(ready: Prediction) -> tuple[str, ...]:
-    """Returns a warning that names the buffers that may be too short, or an empty tuple.
-
-    A buffer is named if it has fewer elements than the launch has threads. It is also named if the
-    launch gives no formula for its expected contents (`Buffer.expect`).
-    """
+    """Returns a warning that names the buffers that may be too short, or an empty tuple."""
     threads = ready.launch.shape.blocks * ready.launch.shape.block_threads
     given = [each for each in ready.arguments if isinstance(each, Buffer)]
+    # Trust only a buffer that has an element for each thread and a formula for its contents.
     buffers = [each for each in given if each.expect is None or each.length < threads]
     if not buffers:
         return ()

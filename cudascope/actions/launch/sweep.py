@@ -62,14 +62,14 @@ class Sweep(Struct, frozen=True):
     def best(self) -> Measured | None:
         """Returns the variant to recommend: the fastest one with correct output.
 
-        A variant must beat the reference launch by more than the timing noise, or else the
-        reference is returned. Returns None if nothing was timed. It also returns None if a scalar
-        argument got a default value, since the kernel may behave differently with the real one.
+        Returns None if nothing was timed, or if the user left out a scalar argument.
         """
+        # A scalar's default value may make the kernel behave differently from the real value.
         if (reference := self.reference) is None or self.assumed_numbers:
             return None
         fastest = self.rows[0]
         assert fastest.timing and reference.timing
+        # A variant must beat the reference launch by more than the timing noise.
         return fastest if fastest.timing.high_ms < reference.timing.low_ms else reference
 
 
@@ -79,9 +79,9 @@ def sweep(
     repeat: int | None = None,
     progress: Progress = lambda *_: None,
 ) -> Sweep:
-    """Times each variant of a launch, and compares its output with that of a reference.
+    """Times a kernel at other block sizes and launch bounds, and checks each variant's output.
 
-    The reference is the first variant that the driver would accept, usually the user's own launch.
+    The output is compared with that of the first variant that can launch, usually the user's own.
     """
     own = _with_telling_inputs(own)
     variants = variants_of(bench, own, partial(progress, "compiling"))
@@ -114,7 +114,7 @@ def sweep(
 
 
 def _with_telling_inputs(own: Prediction) -> Prediction:
-    """Returns the launch with random values, not zeros, in the buffers that the user left out.
+    """Replaces zeros with random values in each buffer that the user didn't specify.
 
     With zeros, most kernels give the same output at any block size, which would hide a wrong
     result.
@@ -128,10 +128,10 @@ def _with_telling_inputs(own: Prediction) -> Prediction:
 
 
 def _without_a_pass(row: Measured) -> Measured:
-    """Returns a sweep's `row`, with a passing output check changed to "unknown".
+    """Changes a row's output check from a pass to "unknown".
 
-    The sweep does this when the user left out a scalar argument, because matching the reference's
-    output then proves little. With a default width of 1, say, even a wrong block size can match.
+    This is for a sweep in which the user left out a scalar argument. With a default width of 1,
+    say, even a wrong block size can give the right output.
     """
     return replace(row, check="unknown") if row.check in ("same", "rounding") else row
 
@@ -143,11 +143,7 @@ def _rank(row: Measured) -> tuple[int, float]:
 
 
 def _checked(variant: Variant, outcome: Outcome, reference: Timing) -> Measured:
-    """Compares a variant's output with the reference's, and returns the variant's `Measured` row.
-
-    The row reports the worst difference. Differences between the variant's own repeated launches
-    count too, since they reveal a race.
-    """
+    """Returns a variant's row in the sweep, with its output checked against the reference."""
     if outcome.timing is None:
         return Measured(variant, "failed", outcome)
     # Differences between the variant's own launches count too: a race may spare the first.

@@ -38,18 +38,16 @@ class Variant(Struct, frozen=True):
     def lines(self) -> list[str]:
         """Returns the lines of CUDA that the user would paste in to adopt this variant.
 
-        They set the launch bounds, the grid and the block. A line is left out if the user's own
-        launch already has that setting.
+        They set the launch bounds and the shape, where those differ from the user's own.
         """
         shape = declare(grid=self.shape.grid, block=self.shape.block) if self.reshaped else None
         return list(filter(None, [self.bounds, shape]))
 
 
 def variants_of(bench: Workbench, own: Prediction, progress: Progress | None) -> list[Variant]:
-    """Compiles and returns the variants that a sweep tries.
+    """Compiles and returns the variants that a sweep tries, starting with the user's own launch.
 
-    The user's own launch is first. Next come other launch bounds at the same block size, and then
-    other block sizes. Apart from the first, variants that the driver would refuse are left out.
+    Any other variant that the driver would refuse is left out.
     """
     base, kernel = find_code(bench, own.launch, own.gpu)
 
@@ -94,9 +92,9 @@ def _bounds_for(own: Prediction, shape: Shape) -> list[_Bounds]:
 
 
 def _other_shapes(own: Shape) -> list[Shape]:
-    """Lists other shapes that have the same total number of threads on each axis as `own`.
+    """Lists other ways to split the same threads into blocks.
 
-    For 4 blocks of 256 threads, one of them is 8 blocks of 128. Since the total is unchanged, no
+    For example, 4 blocks of 256 can become 8 blocks of 128. Each axis keeps its total, so no
     variant runs past the end of a buffer.
     """
     totals = [blocks * threads for blocks, threads in zip(own.grid, own.block, strict=True)]

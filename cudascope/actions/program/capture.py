@@ -53,10 +53,9 @@ def check_destination(path: Path) -> None:
 
 
 def culprit_launch(process: ProcessRecord, path: Path) -> Wanted | None:
-    """Returns a request to capture the launch that failed in `process`, for use in a rerun.
+    """Returns a request to capture the failed launch when the program is rerun.
 
-    Returns None if that launch is unknown. It also returns None if the work that failed was a copy,
-    a memset or part of a graph, since those can't be captured.
+    Returns None if that launch is unknown or can't be captured, as with a copy or a graph.
     """
     seen = process.culprit
     if seen is None or seen.in_graph or seen.transfer or not seen.kernel.symbol:

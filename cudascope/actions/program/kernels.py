@@ -29,11 +29,10 @@ class _Seen(Struct):
 def launched_kernels(
     processes: Sequence[ProcessRecord], built: Sequence[Kernel] = ()
 ) -> tuple[Kernel, ...]:
-    """Returns the kernels that `processes` launched, with launch counts and times in `Kernel.use`.
+    """Returns the kernels that the processes launched, each with its total launches and GPU time.
 
-    The counts and times are summed over all processes, but a kernel that ran on two GPU models is
-    listed twice. If the program is a .cu file, `built` holds its kernels as compiled without the
-    probes.
+    A kernel that ran on two GPU models is listed twice. If the program is a .cu file, `built`
+    supplies the figures for kernels whose launch was refused.
     """
     seen: dict[tuple[Kernel, str], _Seen] = {}
     known = [*built, *(each.kernel for process in processes for each in process.kernels)]
@@ -67,10 +66,9 @@ def launched_kernels(
 
 
 def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
-    """Pairs each `launched` kernel with the same kernel in an `earlier` run, for comparison.
+    """Returns copies of the `launched` kernels, each linked to the same kernel in an earlier run.
 
-    Returns copies of the `launched` kernels. In each copy, `use.before` is the kernel from the
-    earlier run, or None if that run didn't have it.
+    The link is `use.before`, which is None for a new kernel.
     """
     baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
     olds = [baseline.counterpart(kernel) for kernel in launched]
@@ -90,8 +88,7 @@ def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tupl
 def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
     """Returns the kernels whose times the next run should be compared with.
 
-    These are the `launched` kernels of this run. If this run got no time for a kernel, its record
-    from the run before is returned in its place.
+    A kernel that got no time in this run keeps its record from the run before.
     """
     return [
         each.use.before if each.use and each.use.before and not each.use.launch_ms else each
@@ -102,8 +99,8 @@ def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
 def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
     """Returns the change in a kernel's registers and other figures since the previous run.
 
-    This is for figures that the driver reported during the run. If the kernel's figures came from a
-    build, it returns None, and the caller should compare with the previous build instead.
+    Returns None if the figures came from a build and not from the driver. Compare with the previous
+    build in that case.
     """
     use = kernel.use
     if use is None or not (use.from_ptx or (kernel.only_launched and not kernel.log)):
@@ -112,10 +109,9 @@ def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
 
 
 def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Kernel]:
-    """Merges the kernels that a program launched into a report's `rows`.
+    """Returns a report's rows with the launch counts and times from a program's run.
 
-    Each kernel's `use` (its counts and times) goes on the matching row. A kernel with no matching
-    row is appended.
+    A launched kernel that matches no row gets a new row at the end.
     """
     wanted = {stable_symbol(kernel.symbol or "") for kernel in launched}
     places: dict[str, list[int]] = defaultdict(list)
@@ -139,7 +135,7 @@ def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Ke
 
 
 def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
-    """Whether the driver had to JIT-compile the PTX of `row` for the GPU that `launched` ran on."""
+    """Whether the driver had to JIT-compile the row's PTX to run the `launched` kernel."""
     if not (row.binary and launched.use):
         return False
     code = chosen_code(row.binary.code, launched.use.gpu.arch, None)
@@ -147,25 +143,20 @@ def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
 
 
 def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
-    """Returns a build's `row` with the counts and times (`use`) of the `launched` kernel added.
-
-    If the driver JIT-compiled the kernel from PTX, the driver's figures replace the build's.
-    """
+    """Returns a copy of `row` with `launched`'s counts and times."""
     use = launched.use
     if use is None or use.is_old or not _is_ptx_of(row, launched):
         return replace(row, use=use)
+    # The driver JIT-compiled the current code from PTX, so its figures replace the build's.
     figures = {name: getattr(launched, name) for name in _DRIVERS_FIGURES}
     return replace(row, use=replace(use, from_ptx=True), **figures)
 
 
 def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[Kernel]:
-    """Marks the last run's `launched` kernels as out of date, and returns the marked copies.
+    """Returns copies of the last run's kernels, marked as out of date after a rebuild.
 
-    Call it after a rebuild, with the new build's kernels as `rows`. Each copy keeps its typical
-    shape and its times, but not its launch counts or its error code.
-
-    If the rebuild changed a kernel's registers or shared memory, the copy has None for both.
-    Otherwise `with_launched` would take it for a different kernel from the one in `rows`.
+    The copies keep their typical shapes and times, but lose their launch counts and error codes.
+    `rows` holds the new build's kernels.
     """
     built: dict[str, list[Kernel]] = defaultdict(list)
     for row in rows:
@@ -177,16 +168,16 @@ def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[
         use = replace(kernel.use, code=None, launches=0, refused=0, shapes=(), before=None)
         namesakes = built[stable_symbol(kernel.symbol or "")]
         if namesakes and not any(_same_figures(row, kernel) for row in namesakes):
+            # Forget the old figures, or `with_launched` would not match the kernel to its row.
             kernel = replace(kernel, registers=None, shared=None)
         kept.append(replace(kernel, use=use))
     return kept
 
 
 def _same_figures(one: Kernel, other: Kernel) -> bool:
-    """Returns whether two kernels agree in registers and shared memory, where both are known.
+    """Whether two kernels have the same registers and shared memory. Unknown figures match.
 
-    Kernels with one name but different figures are different code, such as a -G build or a Triton
-    variant.
+    This tells apart different code with one name, such as a -G build or a Triton variant.
     """
     pairs = (one.registers, other.registers), (one.shared, other.shared)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
@@ -216,8 +207,7 @@ def _use(kernel: Kernel, seen: _Seen) -> Use:
 def _typical_shape(counts: Counter[Shape], kernel: Kernel, gpu: Gpu) -> Shape | None:
     """Picks a kernel's typical launch shape, given the number of launches with each shape.
 
-    The block size is the commonest one. Among the grids used with that block size, it picks the
-    grid that ran the most blocks in total.
+    It takes the commonest block size, and then the grid that ran the most blocks of that size.
     """
     by_block: Counter[object] = Counter()
     for shape, launches in counts.items():

@@ -1,4 +1,4 @@
-"""Reruns a failed program, to find which suspect launch failed, and on which line of the kernel."""
+"""Reruns a failed program to find the launch that failed, and the faulting line in its kernel."""
 
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -44,10 +44,10 @@ def without_advice_to_locate(result: RunResult) -> RunResult:
 
 
 def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:
-    """Reruns a failed program to narrow down the suspect launches and find their faulting lines.
+    """Reruns a failed program to find the launch that failed, and the faulting line in its kernel.
 
-    Returns the `first` run's result, updated with what was found. Each suspect keeps its launch
-    number, stack and arguments from the first run.
+    Returns an updated copy of `first`. Launch numbers, stacks and arguments are still those of the
+    first run.
     """
     leader = first.run.leader
     if leader is None or not leader.can_be_located:
@@ -78,10 +78,10 @@ def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:
 def _by_replay(
     bench: Workbench, first: RunResult, leader: ProcessRecord, streams: Captured
 ) -> list[SeenLaunch]:
-    """Reruns the program to capture the suspect launch, and replays that under compute-sanitizer.
+    """Captures the suspect launch in a rerun, and replays the capture under compute-sanitizer.
 
-    Returns a list that holds the suspect, with its faulting line and bad memory access filled in.
-    Returns [] if there are several suspects, or if the replay doesn't show the fault.
+    Returns a one-item list: the suspect with its faulting line and bad access. Returns [] if there
+    are several suspects, or if the replay finds nothing.
     """
     seen = leader.sole_suspect
     if not (seen and _is_a_bad_access(leader) and find_sanitizer(bench)):
@@ -118,11 +118,10 @@ def _is_a_bad_access(process: ProcessRecord) -> bool:
 def _by_sanitizer(
     bench: Workbench, first: RunResult, leader: ProcessRecord, streams: Captured
 ) -> list[SeenLaunch]:
-    """Reruns the program under compute-sanitizer, which can name the faulting instruction.
+    """Reruns the program under compute-sanitizer, and returns the suspects that it blames.
 
-    Returns the suspect launches of the kernel that the sanitizer blames, each with the bad memory
-    access added. It returns [] without a rerun if the failure was an assert, or if the code has no
-    line information.
+    Each suspect comes with the faulting line and the bad access. Returns [] for a hang, an assert,
+    or code with no line information.
     """
     has_lines = any(each.has_lines for each in leader.suspects)
     if not (_is_a_bad_access(leader) and has_lines and find_sanitizer(bench)):
@@ -139,9 +138,9 @@ def _by_sanitizer(
 def _rerun_one_at_a_time(
     bench: Workbench, first: RunResult, suspects: list[SeenLaunch], streams: Captured
 ) -> Run:
-    """Reruns the program so that a failure can be traced to a single launch.
+    """Reruns the program with a wait after each launch of a suspect kernel.
 
-    Whenever the program launches a suspect's kernel, the hook waits for it to finish.
+    A failure can then be traced to a single launch.
     """
     symbols = {each.kernel.symbol for each in suspects if not each.transfer}
     with tempfile.NamedTemporaryFile("w", dir=bench.scratch.name) as listing:
@@ -154,10 +153,10 @@ def _rerun_one_at_a_time(
 def _that_failed_again(
     suspects: list[SeenLaunch], leader: ProcessRecord, again: Run
 ) -> list[SeenLaunch]:
-    """Returns the first run's `suspects` that also failed in the rerun `again`.
+    """Returns the first run's suspects that also failed in the rerun, `again`.
 
-    Launches are matched by kernel and call site. The list is empty if the rerun passed, or failed
-    somewhere else.
+    Launches are matched by kernel and call site. Returns [] if the rerun passed or failed
+    elsewhere.
     """
     # Only a long-running kernel counts as hung, since a healthy one may be running at the timeout.
     shortest_hang = min(max(each.seconds for each in suspects) / 2, 1)
@@ -209,9 +208,9 @@ def _place(seen: SeenLaunch) -> list[tuple[str, int]]:
 
 
 def _looked_up(seen: SeenLaunch) -> SeenLaunch:
-    """Returns the launch `seen`, with the source lines of its host call stack looked up.
+    """Returns the launch with source lines for its host call stack.
 
-    The first run may not have done this, because it skips the look-up when there are many suspects.
+    The first run skips this look-up when there are many suspects.
     """
     return (
         seen

@@ -17,8 +17,7 @@ def find_program(
 ) -> tuple[Program, ProjectOptions]:
     """Returns the program to run and its options.
 
-    The program is `file` or `command`, or else the one saved in cudascope.toml. The options are
-    `given`, plus the flags and limits saved there.
+    Whatever the user left out comes from cudascope.toml: the program, the flags or the limits.
     """
     saved = load_settings()
     if file is None and not command:

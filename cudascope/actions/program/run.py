@@ -40,10 +40,9 @@ class RunResult(Struct, frozen=True):
         return self.processes[0].record.culprit if self.processes else None
 
     def failure_of(self, kernel: Kernel) -> Literal["fault", "stop"] | None:
-        """Returns how `kernel` failed in this run, or None if it is not to blame or never ran.
+        """Says how `kernel` failed: "fault", or "stop" if it ran until the program was stopped.
 
-        The result is "fault" if it faulted, or "stop" if it was still running when the program was
-        stopped.
+        Returns None if the kernel is not to blame or never ran.
         """
         seen = self.culprit
         if seen is None or seen.code or seen.kernel.symbol != kernel.symbol:
@@ -66,10 +65,10 @@ class RunResult(Struct, frozen=True):
 
     @property
     def exit_code(self) -> int:
-        """Returns the exit code for `run`, which is the program's own code if that is nonzero.
+        """Returns the exit code for `cudascope run`. A nonzero code from the program is passed on.
 
-        Otherwise it is 3 if cudascope could not observe the program, 1 if it found a failure or
-        could not take a requested capture, and 0 if all went well.
+        Otherwise 3 means that the program could not be observed, and 1 means a failure or a missed
+        capture.
         """
         lacks_capture = self.taken is not None and self.taken.capture is None
         return self.run.exit_code or (

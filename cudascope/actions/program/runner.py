@@ -41,10 +41,10 @@ def run_once(
 def command_of(
     bench: Workbench, program: Program, *, probes: bool
 ) -> tuple[list[str], Build | None]:
-    """Returns the command that starts the program, and its build if it is a .cu file.
+    """Returns (command, build) for starting a program. A .cu file is compiled first.
 
-    A .cu file is compiled first. The command runs it with the probes if `probes` is set, but the
-    build that is returned never has them. For any other program, the build is None.
+    The build is None unless the program is a .cu file. `probes` affects only the command: the build
+    is always the plain code.
     """
     if program.source is None:
         return list(program.command), None

@@ -65,9 +65,10 @@ def sanitize(
 def first_fault(
     bench: Workbench, program: Program, limits: Limits, symbols: Set[str], streams: Captured
 ) -> SanitizerFault | None:
-    """Reruns the program with only the kernels in `symbols` checked, and returns the first fault.
+    """Reruns the program under compute-sanitizer, and returns the first fault.
 
-    Returns None if there was no fault, or if a limit could not be set.
+    Only the kernels in `symbols` are checked. Returns None if there was no fault, or if a limit
+    could not be set.
     """
     tool = Sanitizer(bench, limits)
     # Up to CUDA 12.2, the option is called --kernel-regex.

@@ -29,11 +29,10 @@ def save_baseline(
 ) -> None:
     """Writes the snapshot's kernels to a baseline file.
 
-    It raises if the kernels may be wrong or incomplete, as after a failed, unfinished or stale
-    build. It also raises if the snapshot is from a log and lacks kernels that the file has now.
+    Raises if the kernels may be wrong or incomplete, as after a failed build.
 
-    Set `partial` for an incremental build. Kernels that the snapshot lacks are then copied from the
-    existing file, and from `compared`, the baseline given with --baseline.
+    Set `partial` after an incremental build. Missing kernels are then copied from the old file, and
+    from the --baseline file (`compared`).
     """
     from cudascope.project.baselines import check_destination, write_baseline  # as in load_baseline
 
@@ -57,17 +56,14 @@ def save_baseline(
 
 
 def describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
-    """Returns an error message that lists the `missing` kernels, which only the baseline has.
-
-    A log can't show whether a kernel was deleted or just not rebuilt, so the message gives advice
-    for both cases.
-    """
+    """Returns an error message that lists kernels which are in the baseline but not in the log."""
     names = ", ".join(
         fit_name(each.symbol) + (f" ({each.arch})" if each.arch else "")
         for each in missing[:_MOST_NAMED]
     )
     more = f" and {len(missing) - _MOST_NAMED:,} more" if missing[_MOST_NAMED:] else ""
     count = "1 kernel" if len(missing) == 1 else f"{len(missing):,} kernels"
+    # A log can't show whether a kernel was deleted or just not rebuilt, so advise on both.
     return (
         f"the log lacks {count} of {baseline}: {names}{more}. If the build was incremental, give "
         "report --partial. If it was cut short, build again. To drop a kernel that you deleted, "
@@ -76,7 +72,7 @@ def describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
 
 
 def describe_stale(kernels: Sequence[Kernel]) -> str | None:
-    """Says how many kernels were compiled before an input file changed. None if there are none."""
+    """Returns a warning if some kernels were compiled before an input file changed, or else None."""
     stale = [kernel.build.changed_input for kernel in kernels if kernel.build.changed_input]
     if not stale:
         return None

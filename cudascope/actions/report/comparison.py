@@ -42,13 +42,10 @@ def compare(
 
 
 def earlier_verdict(old: Kernel, new: Kernel, assessor: TableAssessor) -> Verdict:
-    """Judges the baseline's kernel `old` with the same launch shape as its current version, `new`.
-
-    If `old` has no launch bounds, it is given those of `new`, because a baseline that was saved
-    from a log never has any.
-    """
+    """Judges the baseline's version of a kernel, at the launch shape of the `new` version."""
     if new.use:  # the baseline's kernel is judged at the same launch
         old = replace(old, use=replace(new.use, code=None))
+    # A baseline saved from a log has no launch bounds, so borrow the new kernel's.
     return assessor.judged(old if old.bounds else replace(old, bounds=new.bounds))[1]
 
 

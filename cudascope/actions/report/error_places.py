@@ -13,8 +13,7 @@ _LEVEL = re.compile(r"\b[Ee]rror(?: #?[\w-]+)? *: *")
 def error_places(report: Snapshot) -> dict[Place, str]:
     """Maps each source line that caused a build error to its first error message.
 
-    An error inside a CUDA or system header is listed under the line of the user's code that led to
-    it. If no error leads back to the user's code, the lines in the headers are listed instead.
+    An error in a CUDA or system header is listed under the user's line that led there, if possible.
     """
     errors = [each for each in report.diagnostics if each.severity == "error" and each.file]
     for lines_of in (_users_lines, _own_line):
@@ -34,25 +33,21 @@ def _own_line(error: Diagnostic) -> list[Place]:
 
 
 def _users_lines(error: Diagnostic) -> list[Place]:
-    """Returns up to two lines of the user's code that led to a compiler error.
+    """Returns up to two lines of the user's code that led to an error in a template or header.
 
-    An error in a template or header is reached through a chain of instantiations or includes. The
-    first result is the user's line that is nearest to the error. That line may be in a vendored
-    library such as CUTLASS, so the chain's outermost line is added if it is in another file.
+    The line nearest to the error comes first.
     """
     lines = [each for each in _own_line(error) if is_users_source(each.file)]
     lines += error.reached_from
+    # The nearest line may be in a vendored library such as CUTLASS, so add the outermost too.
     return lines[:1] + [each for each in lines[-1:] if each.file != lines[0].file]
 
 
 def _found(file: str, report: Snapshot) -> str | None:
-    """Returns the path of the file that a compiler's message names, or None if it isn't found.
-
-    The compiler may have run in another folder, so "../src/a.cu" also matches a kernel's source
-    whose path ends in "/src/a.cu".
-    """
+    """Returns the path of the file that a compiler's message names, or None if it isn't found."""
     if os.path.isfile(file):  # noqa: PTH113
         return file
+    # The compiler may have run in another folder, so let "../src/a.cu" match ".../src/a.cu".
     ending = "/" + os.path.normpath(file).replace("../", "")
     known = (row.build.defined_at.file for row in report.kernels if row.build.defined_at)
     return next((each for each in (*known, f".{ending}") if _is_file_at(each, ending)), None)

@@ -97,8 +97,8 @@ def apply_gate(
 ) -> Gate:
     """Applies each --fail-on rule to each row, and returns the result.
 
-    `gone` lists the kernels that are in the baseline but not in the report. `only_present` is true
-    with --partial, which means that the report is expected to lack some of the baseline's kernels.
+    `gone` lists the baseline's kernels that the report lacks. Set `only_present` (--partial) if
+    some are expected to be missing.
     """
     violations = []
     unknown: Counter[tuple[str, str]] = Counter()
@@ -131,8 +131,7 @@ def apply_gate(
 def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Hashable:
     """Returns the figure of `kernel` that the rule checks, such as its register count.
 
-    When several kernels share a name, the gate uses this figure to work out which baseline entry
-    belongs to which kernel.
+    The gate uses this figure to match kernels that share a name with their baseline entries.
     """
     if rule.kind == "spills":
         return spilled(kernel)
@@ -145,10 +144,9 @@ def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Has
 
 
 def _against_each(olds: list[Kernel], rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
-    """Applies a --fail-on rule to `row`, once for each baseline entry in `olds`.
+    """Applies a --fail-on rule to a row, against each baseline entry that has the kernel's name.
 
-    `olds` has several entries when the baseline has several kernels with the row's name. If they
-    give different outcomes, such as a pass and a failure, the result is `_Unknown`.
+    If one entry gives a pass and another a failure, the result is `_Unknown`.
     """
     rows = [replace(row, old=old) for old in olds] or [row]
     rulings = [_RULINGS[rule.kind](rule, each, assessor) for each in rows]

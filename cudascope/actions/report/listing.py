@@ -89,17 +89,16 @@ class KernelListing:
         return _grouped(chosen, view) if view.group else Selection(chosen)
 
     def built_elsewhere(self, arch: str | None, gpu: Gpu | None) -> set[int]:
-        """Returns a row number for each kernel that was not built for `arch`.
+        """Returns one row number for each kernel that was built only for other architectures.
 
-        A table that is filtered to `arch` shows these rows too, so that no kernel disappears. If
-        such a kernel was built for several architectures, the one that best suits `gpu` is chosen.
-        Returns an empty set if `arch` or `gpu` is None.
+        A table that is filtered to `arch` shows these rows too, so that no kernel disappears.
         """
         if arch is None or gpu is None:
             return set()
         if (key := (arch, gpu.arch.name)) not in self._built_elsewhere:
             built = {each.symbol for each in self.kernels if each.arch == arch}
             rows = {id(k): row for row, k in enumerate(self.kernels) if k.symbol not in built}
+            # If a kernel has several builds, take the one that best suits the GPU.
             nearest = kernels_for([self.kernels[row] for row in rows.values()], gpu.arch)
             self._built_elsewhere[key] = {rows[id(each)] for each in nearest}
         return self._built_elsewhere[key]
@@ -175,11 +174,7 @@ def _by_time(kernel: Kernel) -> float:
 
 
 def _grouped(kernels: list[Kernel], view: TableOptions) -> Selection:
-    """Collapses each template's instantiations into one row.
-
-    The row shows the instantiation that sorts first. If the table is unsorted or sorted by name, it
-    shows the instantiation with the most registers.
-    """
+    """Collapses each template's instantiations into one row."""
     by_figure = view.sort not in (None, "name")
     template = cache(template_name)
     groups: dict[object, Kernel] = {}
@@ -189,6 +184,8 @@ def _grouped(kernels: list[Kernel], view: TableOptions) -> Selection:
         key = row if name in view.expanded else (name, kernel.arch)
         sizes[key] += 1
         best = groups.setdefault(key, kernel)
+        # Show the instantiation that sorts first. If no figure is sorted on, show the one with the
+        # most registers.
         if not by_figure and (kernel.registers or 0) > (best.registers or 0):
             groups[key] = kernel
     labels = {

@@ -1,4 +1,4 @@
-"""Makes a one-off report: the whole table with its gate and baseline, or one kernel in detail."""
+"""Makes a report once, without watching for changes: a whole table, or one kernel in detail."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -65,9 +65,9 @@ class KernelReport(Struct, frozen=True):
 
 
 class TableRequest:
-    """Makes a report's table, compares it with a baseline, applies --fail-on, and saves a baseline.
+    """Makes the table for `report`, and handles --baseline, --fail-on and --save-baseline.
 
-    The constructor refuses bad options, so create it before a build or a run that may take minutes.
+    Create this before a long build or run, so that bad options are refused early.
     """
 
     def __init__(self, options: ReportOptions, *, has_block: bool) -> None:

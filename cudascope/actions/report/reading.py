@@ -27,10 +27,10 @@ def read_report_and_gpu(
 ) -> tuple[Snapshot, Gpu | None]:
     """Reads the targets, and returns the snapshot and the GPU to judge its kernels on.
 
-    That GPU is `named`, if the user named one. If not, this machine's GPU is looked up only to
-    compile a source, or to judge a kernel of unknown architecture. In all other cases the GPU is
-    None, because loading the driver is slow.
+    The GPU is None if the user named none and the report needs none.
     """
+    # Loading the driver is slow. So look for this machine's GPU only to compile a source, or to
+    # judge a kernel of unknown architecture.
     compiles = bool(targets.sources())
     gpu = named or (target_gpu(None, None) if compiles else None)
     report = read_report(bench, targets, gpu.target if gpu else None)

@@ -39,9 +39,8 @@ def review(
 ) -> Review:
     """Judges a report's kernels, compares them with the baseline, and applies the --fail-on rules.
 
-    Kernels that the filter in `view` hides are left out of all three steps. Grouping changes only
-    the table: every kernel in a group is still checked. With `partial`, a baseline kernel that is
-    missing from the report doesn't count as removed.
+    Kernels hidden by the filter are skipped, but kernels hidden in a group are still checked. With
+    `partial`, a missing kernel doesn't count as removed.
     """
     gpu, shape = assessor.gpu if assessor.named else None, assessor.shape
     kernels = kernels_for(report.kernels, gpu.arch) if gpu else report.kernels

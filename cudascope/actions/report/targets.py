@@ -104,11 +104,8 @@ class Feeds(Struct, frozen=True):
 def open_feeds(
     bench: Workbench, targets: Targets, arch: str | None, *, attached: bool = False
 ) -> Feeds:
-    """Makes the feeds that read the targets. Sources are compiled for `arch`.
-
-    Each feed's module is imported only when needed, since importing them all would double the time
-    of a report on a cubin.
-    """
+    """Makes the feeds that read the targets. Sources are compiled for `arch`."""
+    # Import each feed only if needed. Importing all would double the time of a report on a cubin.
     source_feed = build_feed = None
     if sources := targets.sources():
         from cudascope.actions.report.feeds.sources import SourceFeed

@@ -102,8 +102,8 @@ class BuildFeed:
     def _build(self, run: BuildRun, publish: Publish) -> tuple[int | None, list[Compile]]:
         """Runs the build, and publishes its kernels as they are compiled.
 
-        Returns (exit code, compiles). The exit code is None if the build was stopped. The compiles
-        are all those on record, from this build and from earlier ones.
+        Returns the exit code (None if the build was stopped) and every recorded compile, including
+        those of earlier builds.
         """
         throttle, shown, had_text = Throttle(_PAUSE_PER_PUBLISH), 0, False
 
@@ -202,10 +202,9 @@ class BuildFeed:
         in_build: list[Compile],
         earlier: Products,
     ) -> Products:
-        """Saves the list of the build's outputs in the history, and returns the saved record.
+        """Records the build's output files in the history, and returns the new record.
 
-        The next run may skip these files as up to date, but the report must still list their
-        kernels.
+        A later build may skip these files as up to date, but their kernels must stay in the report.
         """
         temporary = (each for each in in_build if each.is_temporary)
         seen = run.trace.written | run.trace.touched | outputs_of(run.compiles)
@@ -246,10 +245,7 @@ class BuildFeed:
 
 
 def _overlaid(last: Sequence[Kernel], logged: Iterable[Kernel]) -> tuple[Kernel, ...]:
-    """Returns the kernels in `last`, updated with the newer `logged` ones from a build's output.
-
-    A kernel keeps its old figures if they came from the linker and the new ones did not.
-    """
+    """Returns the kernels in `last`, updated with newer figures from a build's log."""
     rows, fresh = Baseline(last).by_identity, Baseline(logged).by_identity
     for key, kernels in fresh.items():
         # ptxas's figures leave out linked callees, so they never replace the linker's.

@@ -15,10 +15,9 @@ STOPPED = Diagnostic("error", "The build was stopped. Save a file or press R to 
 
 
 class Throttle:
-    """Limits how often a feed publishes snapshots.
+    """Limits how often a feed publishes snapshots, so that a large report updates less often.
 
-    If a snapshot took t seconds to make and publish, the next is not due for `ratio` × t seconds.
-    So the larger a report is, the less often it is updated.
+    With a `ratio` of 10, a snapshot that takes 0.2 s to publish is sent at most every 2 s.
     """
 
     def __init__(self, ratio: int, first_after: float = 0) -> None:

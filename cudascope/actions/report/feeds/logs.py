@@ -133,11 +133,8 @@ class LogFeed:
             watch.wait_for_change(self._stamps, wake)
 
     def _only_grew(self, file: BinaryIO) -> bool:
-        """Whether the file still starts with the bytes that were read last time.
-
-        It compares checksums, because a rebuild's log can differ from the last in only a few
-        digits.
-        """
+        """Whether the file still starts with the bytes that were read last time."""
+        # Checksum all of it, because a rebuild's log can differ from the last in only a few digits.
         checksum, left = 0, self._reading.size
         while left and (data := file.read(min(left, MIB))):
             checksum, left = zlib.crc32(data, checksum), left - len(data)
