@@ -36,9 +36,7 @@ def with_launch_bounds(
 ) -> BoundedBuild:
     """Compiles one kernel of `base` as if it had `__launch_bounds__(threads, blocks)`.
 
-    It recompiles the source where possible, since launch bounds affect the compiler's front end
-    too. Otherwise it edits the PTX. Set `to_launch` if the result will be run: that makes sure that
-    the bounds don't also apply to the kernel's child kernels.
+    Pass `to_launch` if the result will be run, so that child kernels keep their own bounds.
     """
     assert base.module is not None
     # __launch_bounds__ can't be combined with a required block size.
@@ -50,6 +48,7 @@ def with_launch_bounds(
 
     # In the source, the bounds apply to every kernel, so with -rdc also to this one's child grids.
     would_bound_children = to_launch and base.flags.relocatable
+    # Prefer recompiling the source to editing the PTX, since bounds affect the front end too.
     if base.from_cuda_source and not needs_directives and not would_bound_children:
         built = _with_bounds_in_source(base, symbol, threads, blocks)
         kernel = built.kernel(symbol)
@@ -73,7 +72,7 @@ def with_bounds_in_ptx(base: Build, symbol: str, threads: int, blocks: int | Non
 def _with_bounds_in_source(base: Build, symbol: str, threads: int, blocks: int | None) -> Build:
     """Recompiles the source with these launch bounds forced on every kernel in it.
 
-    To save time, ptxas is told to compile only the kernel `symbol`, where that is possible.
+    The result may hold only the kernel `symbol`, since skipping the others saves time.
     """
     with scratch_folder() as scratch:
         header = scratch / "bounds.h"

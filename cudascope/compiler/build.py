@@ -38,8 +38,8 @@ _SECOND_INPUT = "A single input file is required"
 class Build(Struct, frozen=True, eq=False):  # compared by identity, so its variants can be cached
     """The result of compiling one file for one architecture.
 
-    `module` is its parsed PTX, and is None for a cubin taken from a binary. `cubin` is None if the
-    code did not compile or link.
+    `cubin` is None if the code did not compile or link. `module` is the parsed PTX, if there is
+    any.
     """
 
     source: Source
@@ -95,8 +95,7 @@ def choose_compiler(source: Source, nvcc: str | None) -> Compiler:
 def _compiler(nvcc: Path | None, _: watch.Stamp) -> Compiler:
     """Returns a cached compiler for this nvcc, or NVRTC if `nvcc` is None.
 
-    The second argument, nvcc's file stamp, is only part of the cache key. It makes sure that a
-    replaced nvcc gets a new entry.
+    The second argument is unused. It makes the cache miss when the nvcc file has changed.
     """
     if nvcc is not None:
         return Nvcc(nvcc)
@@ -106,9 +105,9 @@ def _compiler(nvcc: Path | None, _: watch.Stamp) -> Compiler:
 
 
 def nearest_supported(compiler: Compiler, arch: str | None) -> str:
-    """Returns `arch` if the compiler supports it, or else the nearest older target that it does.
+    """Returns `arch` if the compiler supports it, or else the nearest older supported target.
 
-    If there is no older one, returns the compiler's oldest target.
+    If no older target is supported, returns the compiler's oldest.
     """
     wanted = int(re.sub(r"\D", "", arch or "0"))
     if arch and wanted in compiler.architectures:
@@ -246,10 +245,7 @@ def _report_of(result: CompileResult, module: Module | None, arch: str, origin: 
 
 
 def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
-    """Returns the kernel with its callees from other files added to `callees`.
-
-    These are the functions that `module` declares but does not define, so they have no figures.
-    """
+    """Adds the kernel's callees that are defined in other files. Their figures are unknown."""
     if kernel.symbol is None or kernel.symbol not in module.functions:
         return kernel
     missing = tuple(
@@ -261,9 +257,9 @@ def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
 
 
 def _with_cubin_facts(kernel: Kernel, built: Kernel | None) -> Kernel:
-    """Adds constant memory and callees to a kernel that was read from the compiler's log.
+    """Fills in a kernel's constant memory and callees, which the compiler's log may lack.
 
-    They come from `built`, the same kernel as read from the cubin.
+    `built` is the same kernel, as read from the cubin.
     """
     if built is None:
         return kernel
@@ -276,11 +272,9 @@ def _with_cubin_facts(kernel: Kernel, built: Kernel | None) -> Kernel:
 
 
 def with_ptx_facts(kernel: Kernel, module: Module | None, frames: dict[str, Callee]) -> Kernel:
-    """Returns the kernel with the facts that its PTX shows, such as launch bounds and callees.
+    """Fills in what a kernel's PTX shows, such as its launch bounds, callees and recursion.
 
-    It also sets the size of the parameters, and `behaviour`, which says whether the kernel
-    recurses, calls malloc and so on. `frames` maps each device function's symbol to its stack frame
-    size and spills.
+    `frames` has the stack frame and spills of each device function, by symbol.
     """
     if module is None or kernel.symbol is None or kernel.symbol not in module.functions:
         return kernel

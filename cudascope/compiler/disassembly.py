@@ -69,7 +69,7 @@ def _with_unknown_spills(function: Function) -> Function:
 
 
 def behaviour_of(cubin: Path, kernel: Kernel) -> Behaviour:
-    """Disassembles a kernel to see if it or its child grids recurse, call malloc and so on."""
+    """Disassembles a kernel and its child kernels, to find recursion, malloc calls and the like."""
     data = cubin.read_bytes()
     key = hashlib.sha256(data).digest(), kernel.symbol or ""
     if key not in _behaviours:
@@ -96,7 +96,7 @@ def _read_behaviour(path: Path, data: bytes, kernel: Kernel) -> Behaviour:
 
 
 def _own_behaviour(path: Path, cubin: Cubin, kernels: Sequence[Kernel]) -> Behaviour:
-    """Disassembles kernels and their callees, to learn whether any recurse, call malloc and so on.
+    """Disassembles kernels and their callees, to find recursion, malloc calls and the like.
 
     Child grids are not followed.
     """

@@ -128,9 +128,9 @@ class Flags(Struct, frozen=True):
         return self.without(*_TARGETS, "-o", "-c")
 
     def from_folder(self, folder: Path) -> "Flags":
-        """Returns flags that work from anywhere, given the `folder` that they were written for.
+        """Returns these flags with their relative paths made absolute, starting from `folder`.
 
-        Relative paths become absolute, and `-optf FILE` is replaced by the flags in FILE.
+        An `-optf FILE` is also replaced by the flags in FILE.
         """
         return Flags(tuple(each for flag in self.given for each in _from_folder(flag, folder)))
 

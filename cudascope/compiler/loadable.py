@@ -19,9 +19,9 @@ from cudascope.readers.binaries.offers import first_to_read, offers, translation
 
 
 def offered_by_binary(path: Path, symbol: str) -> Binary | None:
-    """Lists the cubins and PTX in a binary that contain a kernel. Returns None if none does.
+    """Lists a binary's cubins and PTX for one kernel, or returns None if the kernel isn't there.
 
-    Unlike `read_binary`, it also finds a kernel that exists only as PTX.
+    Unlike `read_binary`, this also finds a kernel that exists only as PTX.
     """
     with naming(path):
         units = translation_units(_readable(path))
@@ -32,9 +32,8 @@ def offered_by_binary(path: Path, symbol: str) -> Binary | None:
 def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary | None:
     """Predicts which cubins or PTX the user's own build of this source would contain.
 
-    It can do so in two cases, and otherwise returns None:
-    - The source is a PTX file, whose `text` names its target.
-    - `flags` ask for cubins only, with no PTX, and one of the cubins is for `arch`.
+    Returns None if that can't be predicted. It can be for a .ptx file, and for flags such as
+    `-gencode arch=compute_90,code=sm_90` when `arch` is sm_90.
     """
     if path.suffix == ".ptx":
         if (target := ptx_target(text)) is None:
@@ -62,12 +61,12 @@ def ptx_kernels(path: Path) -> dict[Kernel, Module]:
 
 
 def images_of(path: Path, symbol: str, kind: str, gpu: Architecture | None) -> Iterator[Image]:
-    """Yields the binary's images of this `kind`, "cubin" or "ptx", that hold the kernel.
+    """Yields the binary's cubins or PTX images that hold a kernel. `kind` is "cubin" or "ptx".
 
-    Images that run natively on `gpu` come first, then the rest. Each group starts with the newest
-    architecture.
+    The best match for `gpu` comes first.
     """
 
+    # Images that run natively come before the rest. Within each group, the newest comes first.
     def rank(image: Image) -> tuple[bool, int]:
         runs = gpu is None or fit(image.arch, gpu) <= Fit.SAME_FAMILY
         return not runs, -int(re.sub(r"\D", "", image.arch))

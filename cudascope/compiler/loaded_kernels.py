@@ -21,9 +21,8 @@ _LINE_TABLE = b".debug_line\0"
 class LoadedKernels:
     """Looks up kernels in the cubins that one process has loaded, reading each cubin once.
 
-    Most methods take `seen` and `cubins_loaded`. `seen` is the kernel to look up, as the hook
-    recorded it, with only the few figures that the driver reports. `cubins_loaded` is how many
-    cubins the process had loaded when it first launched that kernel.
+    In the methods, `seen` is a kernel as the hook recorded it. `cubins_loaded` is the number of
+    cubins loaded before that kernel's first launch.
     """
 
     def __init__(self) -> None:
@@ -33,7 +32,7 @@ class LoadedKernels:
         self._described: dict[tuple[Kernel, tuple[Path, Kernel] | None], Kernel] = {}
 
     def add(self, cubins: Sequence[Path]) -> None:
-        """Reads any cubins not read yet. `cubins` lists all that were loaded, in load order."""
+        """Reads the cubins that are new since the last call. Pass the whole list, in load order."""
         with self._adding:
             for path in cubins[len(self._read) :]:
                 self._read.append(path)  # first, since another thread may look its kernels up
@@ -42,15 +41,14 @@ class LoadedKernels:
                         self._by_symbol[kernel.symbol].append((len(self._read) - 1, kernel))
 
     def figures_of(self, seen: Kernel, cubins_loaded: int) -> Kernel:
-        """Returns the kernel with its cubin's figures, or `seen` if no cubin has it."""
+        """Returns the kernel `seen` as read from its cubin, or unchanged if no cubin has it."""
         found = self._find(seen, cubins_loaded)
         return found[1] if found else seen
 
     def described(self, seen: Kernel, cubins_loaded: int, executable: Path) -> Kernel:
-        """Returns the kernel with its cubin's figures, and with its `behaviour` filled in.
+        """Returns a kernel's full figures, and whether it recurses, calls malloc and so on.
 
-        `behaviour` says whether it recurses, calls malloc and so on. That comes from disassembling
-        the cubin or, if no cubin has the kernel, from the executable's PTX.
+        This disassembles the kernel's cubin. If there is no cubin, it reads the executable's PTX.
         """
         key = seen, self._find(seen, cubins_loaded)
         if key not in self._described:

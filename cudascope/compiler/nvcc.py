@@ -120,26 +120,22 @@ class Nvcc:
 
 
 def _library_path() -> str:
-    """Returns the LD_LIBRARY_PATH to give nvcc: the current value without its empty entries.
+    """Returns LD_LIBRARY_PATH without its empty entries, for running nvcc.
 
     An empty entry makes the loader search the working folder, which may hold untrusted libraries.
-    If no entries are left, the result is "/dev/null". It can't be "", because nvcc puts its own
-    folder and a colon in front, which would leave an empty entry at the end.
     """
     folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    # Never return "": nvcc puts its own folder and a colon in front, leaving an empty entry.
     return ":".join(folders) or os.devnull
 
 
 def _check_argument(argument: str | Path) -> None:
-    """Raises if an argument has characters that nvcc's shell would act on.
-
-    nvcc runs its steps through a shell, with paths in double quotes. It also passes an input file
-    with its symbolic links resolved, so the resolved path is checked too.
-    """
+    """Raises if an argument has shell syntax, such as `$`, since nvcc runs its steps in a shell."""
     if str(argument).startswith(("-D", "-X")):  # macros and other tools' options may hold quotes
         _refuse_shell_syntax(argument, "Leave that out.", _SUBSTITUTION)
         return
     _refuse_shell_syntax(argument, "Use a name without it.")
+    # nvcc resolves an input file's symbolic links, and gives that path to the shell too.
     if os.path.exists(argument):  # noqa: PTH110 (Path.exists raises for an overlong name)
         real = os.path.realpath(argument)
         _refuse_shell_syntax(real, f"{argument} leads there, so rename it or copy the file.")
@@ -153,11 +149,9 @@ def _refuse_shell_syntax(
 
 
 def _with_instance(source: Path, instance: str, scratch: Path) -> Path:
-    """Writes a file that includes the source and instantiates the template, and returns its path.
-
-    The file is named like the source, because symbols in an anonymous namespace contain that name.
-    """
+    """Writes a file that includes the source and instantiates a template. Returns its path."""
     _check_argument(source)
+    # Keep the source's name, because symbols in an anonymous namespace contain it.
     wrapper = scratch / "instance" / source.name
     wrapper.parent.mkdir()
     use = f"void* cudascope_instance() {{ return (void*)&{instance}; }}"
@@ -166,9 +160,9 @@ def _with_instance(source: Path, instance: str, scratch: Path) -> Path:
 
 
 def _included(preprocessed: Path) -> list[Path]:
-    """Lists the headers in a preprocessed file's line markers, except system headers.
+    """Lists the non-system headers that a preprocessed (.ii) file was made from.
 
-    Asking nvcc with -MMD would preprocess the source a second time.
+    This is faster than nvcc's -MMD, which would preprocess the source a second time.
     """
     names = dict.fromkeys(_ENTERS_A_FILE.findall(preprocessed.read_bytes()))
     paths = (Path(os.fsdecode(codecs.escape_decode(name)[0])) for name in names)

@@ -25,10 +25,10 @@ from cudascope.system import watch
 def prebuilt(
     source: Source, name: str | None, gpu: Architecture | None, compiler: Compiler
 ) -> tuple[Build, str]:
-    """Extracts from a binary the code that the driver would load on `gpu` for the kernel `name`.
+    """Takes a kernel's code out of a binary, and returns a Build and the kernel's symbol.
 
-    Returns a Build and the kernel's symbol. The code is a cubin that runs on that GPU, or else is
-    compiled from the binary's PTX. The result is cached until the file changes.
+    Like the driver, this uses a cubin that runs on `gpu`, or else compiles the binary's PTX. The
+    result is cached until the file changes.
     """
     return _prebuilt(source, name, gpu, compiler, watch.stamp(Path(source.path)))
 
@@ -56,16 +56,13 @@ def _prebuilt(
 def _from_cubin(
     source: Source, symbol: str, gpu: Architecture | None, compiler: Compiler
 ) -> Build | None:
-    """Finds a kernel's cubin in the binary `source`, and returns it as a Build.
-
-    A cubin that runs on `gpu` is preferred. Returns None if no cubin has the kernel. If only
-    unlinked (-rdc) cubins have it, the Build has the kernel's figures but its `cubin` is None.
-    """
+    """Returns a Build of a kernel's best cubin in the binary, or None if there is no cubin."""
     path, found = Path(source.path), None
     for image in images_of(path, symbol, "cubin", gpu):
         cubin = Cubin(data := image.read(), image.arch)
         if kernels := tuple(k for k in cubin.kernels(source.path) if k.symbol == symbol):
             report, files = Report(kernels), frozenset([path])
+            # An unlinked (-rdc) cubin can't be launched, so its Build has figures but no `cubin`.
             found = Build(source, cubin.arch, compiler, Flags(), report, None, None, files)
             if not cubin.relocatable:
                 return replace(found, cubin=data)
@@ -73,7 +70,7 @@ def _from_cubin(
 
 
 def _symbol_named(path: Path, name: str | None) -> str:
-    """Returns the symbol of the binary's kernel that matches `name`, even if it is only in PTX."""
+    """Returns the symbol of the binary's kernel called `name`. PTX-only kernels are found too."""
     report = read_binary(path)
     kernels = report.kernels
     if hiding_note(report.diagnostics) and not (name and matching_kernels(kernels, name)):
@@ -101,7 +98,7 @@ def compile_embedded(
 def possible_calls(built: Build) -> tuple[DeviceCall, ...]:
     """Returns the device-side calls (child launch, malloc, printf) that the cubin may make.
 
-    It goes by the symbols of the build's whole cubin, so a given kernel may make fewer.
+    The answer covers the whole cubin, so any one kernel may make fewer.
     """
     assert built.cubin is not None
     return device_calls(Cubin(built.cubin).symbol_names)

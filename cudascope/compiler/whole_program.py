@@ -3,8 +3,8 @@
 nvcc has no option to edit the PTX of a build. So this module runs the steps that `nvcc --dryrun`
 prints, and rewrites the PTX just before the ptxas step.
 
-Building normally and then adding probes with `swapping/` would do less. That package can't always
-measure the stack, and without -rdc it can't add probes to some recursive functions.
+`swapping/` can also probe a finished program, but it can't always measure the stack. Without -rdc,
+it also fails on some recursive functions.
 """
 
 import re
@@ -21,9 +21,9 @@ from cudascope.system import processes
 def build_program(base: Build, folder: Path, probes_for: Architecture | None) -> tuple[Path, Build]:
     """Builds an executable in `folder` from the source of `base`.
 
-    Returns the executable's path, and a Build of its device code without probes. `probes_for` is
-    the architecture to add probes for. If it is None, the program gets line information instead of
-    probes.
+    Returns the executable's path, and a Build of its device code without probes.
+
+    Pass an architecture as `probes_for` to add probes, or None to add line information instead.
     """
     if not isinstance(base.compiler, Nvcc):
         raise UnavailableError(

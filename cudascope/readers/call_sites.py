@@ -69,7 +69,7 @@ def origin_of(stack: HostStack, symbol: str | None = None) -> Origin:
 
 
 def is_from_a_template(symbol: str | None) -> bool:
-    """Whether a kernel comes from Thrust or CUB, whose kernel names tell a user little."""
+    """Whether a kernel comes from Thrust or CUB."""
     return short_name(symbol).startswith(_TEMPLATE_LIBRARIES)
 
 
@@ -97,14 +97,11 @@ def source_lines(file: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def is_toolkit_header(file: str) -> bool:
-    """Whether a file is one of the CUDA toolkit's headers, going by its path.
-
-    A path such as .../cuda/include/x.h could also be the user's own. It is taken to be theirs if
-    the include folder exists, has no cuda_runtime.h, and is not under an nvidia/ folder.
-    """
+    """Whether a file is one of the CUDA toolkit's headers, going by its path."""
     found = _TOOLKIT_INCLUDE.match(file)
     if found is None:
         return False
+    # A user's project may have a cuda/include/ folder too, but with no cuda_runtime.h in it.
     return (
         "/nvidia/" in found[0]
         or not Path(found[0]).is_dir()
@@ -130,13 +127,11 @@ def _resolve(binary: str, offsets: tuple[int, ...]) -> list[SourceLine]:
 
 
 def _with_true_file(frame: SourceLine, binary: str) -> SourceLine:
-    """Corrects a frame that addr2line has put in nvcc's generated file, which has no code.
-
-    With DWARF 5, addr2line names file 0 of the line table for the code at its start, which belongs
-    to file 1. The line number is right.
-    """
+    """Returns the frame with the real source file in place of nvcc's generated .cudafe1.cpp."""
     if not frame.file.endswith(".cudafe1.cpp"):
         return frame
+    # With DWARF 5, addr2line wrongly names file 0 of the line table for the first lines of file 1.
+    # The line number is right.
     return replace(frame, file=_first_source_files(binary).get(Path(frame.file).name, frame.file))
 
 

@@ -31,11 +31,10 @@ class Definitions:
                 self._heads[name].append(head)
 
     def of(self, symbol: str | None, source: str) -> Place:
-        """Returns the file and line where a kernel is defined, found by the kernel's name.
+        """Finds the file and line where a kernel is defined, by the kernel's name.
 
-        If the name doesn't have exactly one definition, the result has no line. When all the
-        definitions are in one file, as with overloads, the result names that file. Otherwise it
-        names the file `source`, as for a kernel that a macro defines.
+        Unless the name has exactly one definition, the result has no line. The file defaults to
+        `source`.
         """
         places = self._places.get(bare_name(symbol), [])
         if len(places) == 1:

@@ -31,20 +31,17 @@ def own_shared(
 ) -> int | None:
     """Returns a kernel's static shared memory in bytes, without the 1 KiB reserved for the driver.
 
-    Whether the `reported` size includes that 1 KiB depends on its `source`. With CUDA 13.0:
-    - "linker" (a linker's log) includes it only for sm_90.
-    - "cubin" (a finished cubin, or cuobjdump's output) includes it from sm_90 on.
-    - "relocatable" (an unlinked cubin) never includes it.
-
-    Any of them may report 0 for a kernel with no shared memory.
-
-    If `arch` is None, the result may be None too, meaning unknown. `bank_0`, the size of constant
-    bank 0, can then settle it: the bank is small only in code older than sm_90.
+    `reported` is the size as a tool gave it, and `source` says which tool. Returns None if the
+    answer depends on an unknown architecture.
     """
+    # With CUDA 13.0, an unlinked cubin never counts the 1 KiB. A linker's log counts it only for
+    # sm_90. A finished cubin, or cuobjdump, counts it from sm_90 on. Any of them may report 0 for a
+    # kernel with no shared memory.
     if reported < RESERVED_SHARED or source == "relocatable":
         return reported
     if match := _ARCH_NUMBER.match(arch or ""):
         number = int(match[1])
         counted = number == 90 if source == "linker" else number >= 90
         return reported - RESERVED_SHARED if counted else reported
+    # The architecture is unknown, but only code older than sm_90 has a small constant bank 0.
     return reported if bank_0 is not None and bank_0 < _SM_90_BANK_0 else None

@@ -55,10 +55,9 @@ def read_sanitizer_log(log: str) -> SanitizerLog:
 
 
 def _lost_work(code: int, call: str) -> bool:
-    """Whether a failed CUDA call matters to the program's results.
+    """Whether a failed CUDA call affects the program's results.
 
-    It does if the error `code` is sticky, which ends the context, or if `call` is a launch, copy or
-    memset.
+    A failed launch, copy or memset does. So does any sticky error, which ends the context.
     """
     return code in STICKY_CODES or bool(_DOES_WORK.search(call))
 

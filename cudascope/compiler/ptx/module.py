@@ -110,9 +110,7 @@ class Module:
     def behaviour(self, kernel: str) -> Behaviour | None:
         """Returns what the kernel and its child grids can do, such as recurse or call malloc.
 
-        If they call a function in another file, the answer is incomplete, and None is returned. But
-        if this module alone shows recursion, an indirect call or alloca, the partial answer is
-        returned, because it proves that the stack is unbounded.
+        Returns None if a call into another file leaves the answer unknown.
         """
         reached = [self.functions[name] for name in {kernel} | self.reach(kernel, children=True)]
         external = [function.symbol for function in reached if function.body is None]
@@ -122,6 +120,7 @@ class Module:
             "alloca": any("alloca.u" in (function.body or "") for function in reached),
         }
         hazards = tuple(hazard for hazard, present in found.items() if present)
+        # Recursion, an indirect call or alloca makes the stack unbounded, whatever other files do.
         if not hazards and not all(map(_SUPPLIED_BY_CUDA.fullmatch, external)):
             return None
         sizes = self.functions[kernel].parameter_sizes
@@ -201,10 +200,9 @@ class Module:
         return {name for name in known if self.functions[name].is_kernel == kernels}
 
     def with_directives(self, directives: dict[str, str]) -> str:
-        """Returns the PTX with new directives on some kernels.
+        """Returns the PTX with new directives on some kernels, given as {symbol: ".maxnreg 32"}.
 
-        `directives` maps a kernel's symbol to the text to add. Any .maxntid, .maxnreg or
-        .minnctapersm that such a kernel already had is removed.
+        Those kernels lose their old .maxntid, .maxnreg and .minnctapersm directives.
         """
         text = self.text
         chosen = sorted((self.functions[name] for name in directives), key=lambda f: -f.opener)
@@ -225,10 +223,7 @@ def device_calls(symbols: Sequence[str]) -> tuple[DeviceCall, ...]:
 
 
 def _keeps_address(body: str, kernel: str) -> bool:
-    """Whether the PTX `body` may store the address of `kernel`, for a launch made elsewhere.
-
-    Any use of the address counts, except passing it as an argument to a call.
-    """
+    """Whether a function's PTX may store the address of `kernel`, rather than just pass it on."""
     registers = re.findall(rf"\bmov\.[ub]64\s+([\w%]+)\s*,\s*{re.escape(kernel)}\s*;", body)
     uses = re.findall(rf"^.*(?:{'|'.join(registers)})\b.*$", body, re.M)
     return any("st.param" not in use and kernel not in use for use in uses)

@@ -90,11 +90,9 @@ def instrument(module: Module, *, stack: bool = True) -> str:
 
 
 def wrappers_for(symbols: Sequence[str]) -> tuple[str, dict[str, str]]:
-    """Generates PTX wrappers that count calls such as malloc, to link with a user's cubins.
+    """Generates a PTX wrapper for each of the `symbols` whose calls are counted, such as malloc.
 
-    `symbols` are the functions that those cubins call. Returns the PTX, without a header, and a map
-    from each wrapped symbol to its wrapper's name. The two names have the same length ("malloc" and
-    "Walloc"), so a cubin's calls can be redirected by overwriting the name in place.
+    Returns (PTX without a header, names). The names look like {"malloc": "Walloc"}.
     """
     text, names = "", {}
     for symbol in symbols:
@@ -102,6 +100,7 @@ def wrappers_for(symbols: Sequence[str]) -> tuple[str, dict[str, str]]:
             result = sizes[:1] if sizes[0] else ()
             function = Function(symbol, False, result, sizes[1:], "", 0, 0, None)
             if counting := _counting(function):
+                # The length must stay the same, so that a cubin's symbol can be renamed in place.
                 names[symbol] = f"W{symbol[1:]}"
                 text += f".extern {_signature(function, symbol)};\n"
                 text += f".visible {_wrapper(function, counting, names[symbol])}"
@@ -116,11 +115,8 @@ def _globals(wrapped: Iterable[str]) -> str:
 
 
 def _peeks(wrapped: Sequence[str], module: Module) -> str:
-    """Returns PTX that declares cudaPeekAtLastError, if it is needed and not yet in `module`.
-
-    `wrapped` lists the functions that get wrappers. Only a GetParameterBuffer wrapper calls
-    cudaPeekAtLastError, to learn why a child launch was refused.
-    """
+    """Returns a PTX declaration of cudaPeekAtLastError, or "" if none needs to be added."""
+    # Only a GetParameterBuffer wrapper calls it, to learn why a child launch was refused.
     peeks = {_peek(symbol) for symbol in wrapped if PARAMETER_BUFFER.fullmatch(symbol)}
     missing = sorted(peeks - module.functions.keys())
     return "".join(f"\n.extern .func (.param .b32 code) {peek}();" for peek in missing)
@@ -167,9 +163,9 @@ _DROPPED_COPY = f"setp.eq.u32 %fine, %code, 999;\n@%fine mov.b32 %code, {PENDING
 def _grow_heap(size: str) -> str:
     """Returns PTX that adds `size` to the heap bytes in use, and updates the recorded peak.
 
-    The peak is kept in host memory, which is slow to write. So that it is written less often, each
-    new peak is recorded with 1/64 added. The recorded peak may therefore be up to 1.6% too high.
+    The peak may be up to 1.6% too high.
     """
+    # The peak is in slow host memory. Adding 1/64 to each new peak makes for fewer writes.
     return f"""{{
 .reg .b64 %now, %peak, %step; .reg .pred %known;
 atom.global.add.u64 %now, [{_HEAP}], {size};
@@ -188,10 +184,9 @@ sub.u64 %step, %now, %peak;
 
 
 def _each_slot(address: str, body: str) -> str:
-    """Returns a PTX loop that searches the hash table of live allocations for `address`.
+    """Returns a PTX loop over the hash table slots that could hold the allocation at `address`.
 
-    The loop runs the PTX `body` once for each slot that could hold the address. `body` finds the
-    slot's address in %slot and the key in %key, and can branch to FOUND to end the loop.
+    `body` is the PTX to run for each slot. It can use %slot and %key, and branch to FOUND to stop.
     """
     return f"""{{
 .reg .b64 %key, %slot, %end, %entry, %units; .reg .pred %is;
@@ -256,10 +251,9 @@ def _peek(symbol: str) -> str:
 
 
 def _counting(function: Function) -> str | None:
-    """Returns the PTX that counts a call to `function`, such as malloc, inside its wrapper.
+    """Returns the PTX that counts a call to `function`, or None if such calls aren't counted.
 
-    Returns None if calls to this function are not counted. The PTX expects the call's arguments in
-    the registers %a<index>_<byte offset>, and its result in %result.
+    The PTX reads the call's result from %result, and its arguments from %a0_0, %a1_0 and so on.
     """
     symbol = function.symbol
     if LAUNCH.fullmatch(symbol):
@@ -336,7 +330,7 @@ ret;
 def _with_stack_marks(module: Module) -> str:
     """Returns the PTX with code that records where the stack starts and how deep it gets.
 
-    The code is added only to kernels whose stack is unbounded, and to what they call or launch.
+    Only kernels with an unbounded stack get that code, along with their callees and child kernels.
     """
     marked: set[str] = set()
     for symbol, function in module.functions.items():
@@ -355,15 +349,13 @@ def _with_stack_marks(module: Module) -> str:
 
 
 def _stack_mark(counter: str, slot: int, adjust: str = "") -> str:
-    """Returns PTX that records the stack pointer's largest value in the probe counter `counter`.
+    """Returns PTX that records the stack pointer's largest value in a probe counter.
 
-    `adjust` is PTX to run on the pointer first. Inverting its bits, for example, records the
+    `adjust` is PTX that changes the value first. For example, inverting the bits records the
     smallest value instead.
-
-    The counter is in slow host memory, so the maximum is also kept in a device array, at index
-    `slot`. The counter is written only when that maximum rises.
     """
-    # Host memory is slow, so only the thread that sets a new record writes there.
+    # The counter is in slow host memory, so a device array also keeps the maximum, at `slot`.
+    # Only a thread that raises that maximum writes to the counter.
     record = f"[{STACK_MARKS_SYMBOL}+{4 * slot}]"
     return f"""
 {{

@@ -23,11 +23,8 @@ def with_line_information(base: Build) -> Build:
 
 
 def only_kernel(flags: Flags, symbol: str) -> Flags:
-    """Adds the flag that makes ptxas compile only the kernel `symbol`, which is faster.
-
-    The flags are returned unchanged for relocatable code. The same goes for a symbol that contains
-    one of nvcc's hashes, since the hash may differ in the next compile.
-    """
+    """Adds the flag that makes ptxas compile only the kernel `symbol`, where that is safe."""
+    # A symbol may contain a hash from nvcc, which could differ in the next compile.
     if flags.relocatable or stable_symbol(symbol) != symbol or not re.fullmatch(r"\w+", symbol):
         return flags
     entry = Flag("-Xptxas", f"--entry={symbol}")
@@ -38,8 +35,8 @@ def only_kernel(flags: Flags, symbol: str) -> Flags:
 def with_probes(base: Build, arch: Architecture) -> Build:
     """Compiles the build's PTX with the probes added.
 
-    Probes may need more registers, which would shrink a kernel's largest block. Such a kernel gets
-    a register cap, so that any block that launches without probes also launches with them.
+    Registers are capped where needed, so that the probes never reduce a kernel's largest block
+    size.
     """
     assert base.module is not None
     probed = with_ptx(base, instrument(base.module))

@@ -1,8 +1,7 @@
-"""Finds the PTX or relocatable cubins behind the code that the driver loads for a module.
+"""Works out which of a module's cubins or PTX the driver runs, and what that was built from.
 
-A fatbin may hold code for several architectures, and probes must be added to the version that
-really runs. The others were compiled with other values of `__CUDA_ARCH__`, so they may compute
-something else.
+Probes must be added to the code that really runs. Code for other architectures was compiled with a
+different `__CUDA_ARCH__`, so it may compute something else.
 """
 
 from collections.abc import Sequence
@@ -26,8 +25,7 @@ _NOT_FOR_CODE = ("-v", "--verbose", "-c", "--compile-only", "--generate-line-inf
 class UnprobedError(ProblemError):
     """Raised when probes can't be added to a module.
 
-    The message is the rest of a sentence that starts "A module of FILE", such as "has no code for
-    sm_90".
+    The message has no subject, as in "has no code for sm_90". It is shown after "A module of FILE".
     """
 
 
@@ -101,11 +99,10 @@ def _source_of(cubin: Image, images: list[Image]) -> Image:
 
 
 def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) -> Image:
-    """Works out which version of one source file's code the linker put into `cubin`.
+    """Works out which of one source file's cubins or PTX (`images`) was linked into `cubin`.
 
-    `images` are that file's cubins and PTX, for all architectures. `cubin` may be for an older
-    architecture than `gpu`, and is None if the driver does the link. Raises UnprobedError if the
-    linker's choice is unclear, or if probes can't be added to the chosen image.
+    `cubin` is None if the driver does the link. Raises UnprobedError if the answer is unclear, or
+    if the linked code can't take probes.
     """
     target = cubin.arch if cubin else gpu.name
     linked_for = architecture_of(target) or gpu
@@ -129,10 +126,8 @@ def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) ->
 
 
 def _newest(images: list[Image], gpu: Architecture) -> str | None:
-    """Returns the newest architecture in `images` that is not too new for `gpu`, or None.
-
-    Every image is judged as if it were PTX, which also runs on later GPUs.
-    """
+    """Returns the newest architecture in `images` that is not too new for `gpu`, or None."""
+    # Judge every image as PTX, which also runs on later GPUs.
     code = chosen_code(tuple(Code("ptx", each.arch) for each in images), gpu, None)
     return code.arch if code else None
 

@@ -47,10 +47,9 @@ def main(path: str) -> None:
 
 
 def probed_module(request: Request) -> Swap:
-    """Builds a module's cubin again, with probes.
+    """Rebuilds a module with probes, or raises UnprobedError if that would change how it launches.
 
-    Recursive code also gets probes that measure the stack, unless they would change a frame's size.
-    Raises UnprobedError if the probed kernels would not accept the same launches as the originals.
+    Recursive code also gets probes that measure the stack, where possible.
     """
     if request.recurses:
         with suppress(UnprobedError):
@@ -125,10 +124,10 @@ def _prints_strings(part: Part) -> bool:
 def _with_probes(
     parts: Sequence[Part], name: str, caps: dict[str, int], *, stack: bool
 ) -> list[Part]:
-    """Returns a module's cubins and PTX (`parts`) with probes added, ready to link.
+    """Adds probes to a module's cubins and PTX, and returns them ready to link.
 
-    It also adds a global variable called `name`, by which the hook recognises the probed module.
-    `caps` maps a kernel's symbol to the most registers that it may use.
+    `caps` has register limits by kernel symbol. `name` becomes a global variable, by which the hook
+    recognises the probed module.
     """
     cubins = [part for part in parts if isinstance(part, bytes)]
     called = {each.name for cubin in cubins for each in patches.symbols(cubin) if not each.section}
@@ -146,14 +145,12 @@ def _with_probes(
 
 
 def _capped(module: Module, caps: dict[str, int]) -> Module:
-    """Returns the module with `.maxnreg N` added to each kernel that `caps` limits to N registers.
-
-    A kernel's own limit on its block size, `.maxntid`, is kept.
-    """
+    """Limits kernels' registers with `.maxnreg`. `caps` has each limit, by kernel symbol."""
     directives = {}
     for symbol in caps.keys() & module.functions.keys():
         if module.functions[symbol].body is not None:
             directives[symbol] = f".maxnreg {caps[symbol]}"
+            # `with_directives` removes the kernel's own .maxntid, so put it back.
             if bound := module.bounds(symbol).max_threads:
                 directives[symbol] += f" .maxntid {bound}"
     return Module(module.with_directives(directives)) if directives else module
@@ -179,10 +176,9 @@ def _linked(parts: Sequence[Part], target: str, *given: str) -> bytes:
 
 
 def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, int]:
-    """Finds the kernels that use so many more registers with probes that occupancy could drop.
+    """Returns {symbol: register cap} for the kernels whose probes could lower their occupancy.
 
-    Returns a map from each such kernel's symbol to the most registers that it should use. `plain`
-    has the kernels without probes, and `probed` is the cubin with probes.
+    `plain` has the kernels without probes, and `probed` is the cubin with probes.
     """
     caps = {}
     for kernel in read_cubin(probed):

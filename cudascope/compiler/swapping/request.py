@@ -50,13 +50,9 @@ class Swap(Struct, frozen=True):
 
 
 def swap_for(fatbins: Sequence[bytes], architectures: set[str]) -> Swap | None:
-    """Returns a module's code with probes added, or None if it needs none or already has them.
+    """Returns a module's code with probes added, or None if the original should be loaded.
 
-    A module that launches child grids or calls malloc needs probes. If they can't be added, this
-    raises UnprobedError.
-
-    A module that only recurses gets probes to measure its stack. Those are optional: if they can't
-    be added, this returns None.
+    Raises UnprobedError if the module launches child grids or calls malloc, but can't take probes.
     """
     arch = architecture_of(max(architectures, default=None))
     if arch is None or not fatbins:
@@ -79,6 +75,7 @@ def swap_for(fatbins: Sequence[bytes], architectures: set[str]) -> Swap | None:
     made: Swap | str = msgpack.decode(answer, type=Swap | str)
     if isinstance(made, str) and can_fail_silently:
         raise UnprobedError(made)
+    # A module that only recurses can do without probes: they would just measure its stack.
     return None if isinstance(made, str) else made
 
 
@@ -104,10 +101,9 @@ def _recipe() -> str:
 
 
 def _build(request: Request) -> bytes:
-    """Builds the probed module by running `relink.main` in a child process.
+    """Builds the probed module in a child process, and returns the child's encoded answer.
 
-    Returns the child's answer, still encoded. nvJitLink may crash, and a crash in this process
-    would end the user's program too.
+    nvJitLink may crash, and a crash in this process would end the user's program too.
     """
     with scratch_folder() as scratch:
         file = scratch / "module"

@@ -17,10 +17,9 @@ _FROM_DRIVER = r"vprintf|malloc|free|__assertfail|cuda[A-Z]\w+"
 
 
 def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
-    """Parses a .nv.callgraph section. Returns the direct calls and the possible indirect ones.
+    """Parses a .nv.callgraph section into two maps: direct calls, and calls through pointers.
 
-    Both map a caller's symbol index to the indices of its callees. An indirect call may reach any
-    function that has the right prototype and whose address is taken.
+    Each maps a caller's symbol index to its possible callees' indices.
     """
     lists: dict[int, list[tuple[int, int]]] = defaultdict(list)
     heading = 0
@@ -36,6 +35,7 @@ def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]
         direct[caller].add(callee)
     for function, prototype in lists[_ADDRESS_TAKEN]:
         by_prototype[prototype].add(function)
+    # A pointer may lead to any function that has the right prototype and whose address is taken.
     for caller, prototype in lists[_CALLS_THROUGH_POINTER]:
         indirect[caller] |= by_prototype[prototype]
     return direct, indirect
@@ -44,8 +44,8 @@ def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]
 def is_cudas_own(symbol: str, *, defined: bool) -> bool:
     """Whether a function is supplied by CUDA (ptxas, the device runtime or the driver).
 
-    `defined` says whether the cubin contains the function's code. A name such as `malloc` is the
-    driver's only if the cubin does not, since users may define their own.
+    Pass `defined` if the cubin has the function's code. Then `malloc`, for example, is the user's
+    own version and not CUDA's.
     """
     return symbol.startswith("__cuda") or (not defined and bool(re.fullmatch(_FROM_DRIVER, symbol)))
 
@@ -72,10 +72,9 @@ class Unit(Struct, frozen=True):
 
 
 class BinaryReport(Struct, frozen=True):
-    """A binary's kernels, plus the call graphs of any unlinked (-rdc) cubins in the binary.
+    """A binary's kernels, and the call graphs of its unlinked (-rdc) cubins.
 
-    When a kernel calls a function in another cubin, the function's frame and spills are still
-    missing here. `tie_callees` fills them in.
+    The kernels lack the figures of callees in other cubins, until `tie_callees` adds them.
     """
 
     report: Report
@@ -86,11 +85,7 @@ _Node = tuple[int, int]  # a unit's position, and a symbol index in it
 
 
 def _key(row: Kernel) -> Kernel:
-    """Returns a copy of the kernel to use as a dict key.
-
-    The copy has `binary` and `awaits_link` cleared, so that a lookup still matches after other code
-    has changed those two fields.
-    """
+    """Returns a copy of a kernel for use as a dict key, without the fields that change later."""
     return replace(row, binary=None, awaits_link=False)
 
 
@@ -114,8 +109,7 @@ class CallGraph:
     def callees(self, index: int, unit: int = 0) -> tuple[Callee, ...]:
         """Returns every device function that a kernel calls, directly or through other functions.
 
-        `index` is the kernel's symbol index, and `unit` is the index of its cubin in this graph. If
-        several cubins define a function differently, its frame and spills are left unknown.
+        `index` is the kernel's symbol index, and `unit` is its cubin's position in this graph.
         """
         found = set(self._function((unit, index)).inside)
         for node in reachable((unit, index), self._may_call):
@@ -123,6 +117,7 @@ class CallGraph:
             if not function.is_kernel:
                 found.update(function.inside)
                 rivals = {self._callee(each) for each in self._rivals(node, unit)}
+                # If several cubins define the function differently, its figures are unknown.
                 found.add(rivals.pop() if len(rivals) == 1 else Callee(function.own.symbol))
         return tuple(sorted(found, key=lambda each: (each.symbol, each.spill_stores or 0)))
 
@@ -138,13 +133,11 @@ class CallGraph:
         )
 
     def untied(self, rows: Sequence[Kernel]) -> list[Callee]:
-        """Returns the device functions that may spill, but that no kernel is known to call.
-
-        `rows` are the kernels. Such a function matters only if a kernel could reach it through a
-        function pointer. So the list is empty if no kernel calls through a pointer.
-        """
+        """Returns the device functions that may spill, but that no kernel is known to call."""
         starts = list(filter(None, map(self._node_of, rows)))
         reached = set(starts).union(*(reachable(start, self._may_call) for start in starts))
+        # Only a function pointer could reach such a function. So skip any architecture whose
+        # kernels never call through a pointer.
         pointing = (node for node in reached if self._function(node).may_call is not None)
         archs = {self._units[position].arch for position, _ in pointing}
         tied = {(self._function(node).own, self._units[node[0]].arch) for node in reached}
@@ -179,11 +172,9 @@ class CallGraph:
         return self._resolved(node[0], (*function.calls, *(function.may_call or ())))
 
     def _resolved(self, position: int, indices: Iterable[int]) -> Iterator[_Node]:
-        """Yields the graph's nodes for the functions that one cubin calls.
+        """Turns symbol indices from the cubin at `position` into nodes of the graph.
 
-        `position` is the cubin's index in this graph, and `indices` are the functions' indices in
-        its symbol table. For a function that the cubin only declares, the definitions in other
-        cubins are yielded, if there are any.
+        A function that the cubin only declares is looked up in the other cubins.
         """
         for index in indices:
             function = self._function((position, index))
@@ -201,11 +192,11 @@ class CallGraph:
         return [node, *self._defining(function.own.symbol, caller)]
 
     def _defining(self, symbol: str, caller: int) -> list[_Node]:
-        """Finds the definitions of `symbol` that a call from one cubin could be linked to.
+        """Finds the definitions of `symbol` that the linker could use for a calling cubin.
 
-        `caller` is that cubin's index in this graph. Only definitions for the same architecture
-        count. If the caller's own file, such as an archive, has any, other files are ignored.
+        `caller` is that cubin's position in this graph.
         """
         unit = self._units[caller]
         found = self._definitions.get((symbol, unit.arch), [])
+        # Prefer definitions from the caller's own file, such as the same archive.
         return [node for node in found if self._units[node[0]].origin == unit.origin] or found

@@ -99,14 +99,14 @@ class Cubin:
     def __init__(self, data: bytes, listed_arch: str = "") -> None:
         """Indexes the sections of the cubin in `data`.
 
-        `listed_arch` is the architecture in the cubin's fatbin entry. It is used if it is more
-        specific than the cubin's own, such as sm_90a where the cubin says sm_90.
+        `listed_arch` is the architecture that the enclosing fatbin gives for this cubin.
         """
         self._elf = elf = Elf(Span.of_bytes(data))
         if not elf.header.is_cubin:
             raise BadInputError("an image that should be a cubin is not one")
         self.relocatable = elf.header.relocatable
         with _expecting_damage():
+            # Take the more specific name: the fatbin may say sm_90a where the cubin says sm_90.
             self.arch = max(_arch_of(elf), listed_arch, key=len)
         # A function's other sections give the index of its code section.
         self._code: dict[int, Section] = {}
@@ -127,11 +127,9 @@ class Cubin:
                 self._code[index] = section if section.symbol_index else self._named(section, index)
 
     def _named(self, code: Section, index: int) -> Section:
-        """Returns a copy of a code section's header, with its function's symbol index filled in.
+        """Returns a code section's header, with the symbol index of its function filled in.
 
-        `code` is the header, and `index` is the section's number. Most headers already have the
-        symbol index, but those of cuBLAS's nvjet kernels don't. So this searches the symbol table
-        for the function that starts the section.
+        Some cuBLAS kernels (nvjet) leave that field empty, so the symbol table is searched.
         """
         with _expecting_damage():
             for at, symbol in enumerate(_SYMBOL.iter_unpack(self._symbol_table[0])):
@@ -173,10 +171,9 @@ class Cubin:
             return list((rows | callers).values()), unlinked
 
     def reach(self, kernel: str) -> tuple[set[str], bool]:
-        """Follows a kernel's calls, given its symbol.
+        """Returns the names of all the functions that a kernel may call, directly or not.
 
-        Returns the functions that the kernel can reach in the call graph, and whether it or any of
-        them calls through a pointer.
+        The second result is True if any of the calls goes through a pointer.
         """
         with _expecting_damage():
             direct, indirect = read_calls(self._elf.read_named(b".nv.callgraph"))
@@ -258,10 +255,7 @@ class Cubin:
 
     @cached_property
     def _sections_with_callees(self) -> set[int]:
-        """The indices of the code sections that hold a function's callees as well as the function.
-
-        Only the user's device functions count as callees here, and not ptxas's helper routines.
-        """
+        """The indices of the code sections that also hold callees, other than ptxas's helpers."""
         symbols, names = self._symbol_table
         return {
             section
@@ -273,10 +267,9 @@ class Cubin:
         }
 
     def _parts(self, index: int, owner: str) -> list[Part]:
-        """Returns the name and byte range of each callee that shares a function's code section.
+        """Returns the name and byte range of each callee inside code section `index`.
 
-        In an optimised build, ptxas puts a function's callees after it in the same section. `index`
-        is the section's index, and `owner` is the symbol of the function that comes first.
+        In an optimised build, a section holds one function, `owner`, followed by its callees.
         """
         inner = self._inner_symbols.get(index, {})
         bounds = [*sorted(inner), self._code[index].size]
@@ -294,8 +287,8 @@ class Cubin:
     ) -> tuple[int | None, Spills, tuple[Callee, ...]]:
         """Returns (frame size, spills, callees) for the first function in code section `index`.
 
-        `parts` are the section's other functions. Each becomes a Callee, unless it is one of
-        ptxas's helper routines. `frame` is the first function's frame size according to .nv.info.
+        `frame` is that function's frame size from .nv.info. `parts` are the section's other
+        functions.
         """
         section = self._code[index]
         number = int(plain_arch(self.arch).removeprefix("sm_"))
@@ -309,9 +302,9 @@ class Cubin:
         return frame, found.of(own, frame, is_kernel=is_kernel), tuple(callees)
 
     def _functions(self, rows: dict[int, Kernel]) -> dict[int, CubinFunction]:
-        """Returns the call graph's nodes: every device function, and each kernel that makes a call.
+        """Returns the call graph's nodes by symbol index. `rows` are the cubin's kernels.
 
-        `rows` holds the cubin's kernels. Both it and the result are keyed by symbol index.
+        There is a node for each of the user's device functions, and each kernel that makes a call.
         """
         direct, indirect = read_calls(self._elf.read_named(b".nv.callgraph"))
         sections = {code.symbol_index: index for index, code in self._code.items()}
@@ -426,12 +419,9 @@ def _arch_of(elf: Elf) -> str:
 
 
 def _were_linked(figures: dict[int, int]) -> bool:
-    """Whether a function has been through the device linker, judging by its .nv.info records.
-
-    The linker reverses the order of ptxas's records, so that the frame size comes first. There is
-    no better clue, because before CUDA 13 a cubin doesn't name the tools that made it. `figures`
-    maps attribute codes to values, in the file's order.
-    """
+    """Whether a function has been device-linked, judging by the order of its .nv.info records."""
+    # `figures` is in file order. The linker reverses ptxas's records, so the frame size comes
+    # first. There is no better clue: before CUDA 13, a cubin doesn't name the tools that made it.
     return attributes.REGISTER_COUNT in figures and next(iter(figures)) == attributes.FRAME_SIZE
 
 

@@ -62,11 +62,13 @@ def read_parameters(cubin: bytes, symbol: str, sizes: tuple[int, ...]) -> list[P
 
 
 def read_members(binary: Path, symbol: str, places: Sequence[tuple[int, int]]) -> list[Member]:
-    """Lists a kernel's parameters and the fields inside them, such as `p`, `p.rows`, `p.cols`.
+    """Lists a kernel's parameters and their fields, such as `p`, `p.rows` and `p.cols`.
 
-    They are read from the debug information of `binary`, and the list is empty if the kernel isn't
-    described there. `binary` may be a cubin or a host binary, since nvcc gives each kernel a host
-    stub with the same parameters. `places` has each parameter's (offset, size).
+    `places` has each parameter's (offset, size). Returns [] if the binary has no debug information
+    for the kernel.
+
+    A host binary works as well as a cubin, since nvcc gives each kernel a host stub with the same
+    parameters.
     """
     try:
         with binary.open("rb") as file:
@@ -84,9 +86,9 @@ def read_members(binary: Path, symbol: str, places: Sequence[tuple[int, int]]) -
 
 
 def first_source_files(binary: Path) -> dict[str, str]:
-    """Maps each compile unit's name to file 1 of its DWARF 5 line table.
+    """Maps each compile unit to its first source file: for example, x.cudafe1.cpp to /src/x.cu.
 
-    For host code from nvcc, the unit is a generated .cudafe1.cpp file and file 1 is a real source.
+    That source is file 1 in the unit's line table. Only DWARF 5 tables are read.
     """
     files = {}
     with suppress(*_DAMAGE), binary.open("rb") as file:
@@ -146,10 +148,9 @@ def _named_members(found: list[Entry], offsets: list[int]) -> Iterator[Member]:
 
 
 def _parts(name: str, declared: Entry, offset: int) -> Iterator[Member]:
-    """Yields a `Member` for a value, and then for each field and array element inside it.
+    """Yields a `Member` for a value and for everything inside it: `p`, `p.rows`, `p.rows[0]`.
 
-    For a struct `p`, the names might be `p`, `p.rows` and `p.rows[0]`. `declared` is the value's
-    DWARF type. Only the first few elements of an array are listed.
+    `declared` is the value's DWARF type. Only an array's first few elements are listed.
     """
     kind, size = _bare(declared), _size(declared)
     whole = Member(name, offset, size, _spelling(declared), pointer=_tag(kind) in _POINTERS)
@@ -221,10 +222,10 @@ def _value(parameter: Parameter, kind: Entry, members: list[Number]) -> Paramete
 
 
 def _members(declared: Entry, offset: int) -> Iterator[Number]:
-    """Flattens the type `declared`, yielding the offset and type of every scalar in it.
+    """Yields the offset and type of every scalar in the DWARF type `declared`.
 
-    Offsets start at `offset`. An array is cut short after about MOST_MEMBERS scalars. Raises
-    _HoldsError if the type contains a pointer or a handle.
+    Raises _HoldsError at a pointer or a handle, such as a texture object. A long array is cut
+    short.
     """
     layers = list(_layers(declared))
     if handle := next((_HANDLES[name] for name in map(_name, layers) if name in _HANDLES), None):
@@ -290,7 +291,7 @@ def _spelling(declared: Entry) -> str:
 
 
 def _layers(declared: Entry) -> Iterator[Entry]:
-    """Yields the type, then each underlying type as its typedefs and qualifiers are removed."""
+    """Unwraps a type one typedef or qualifier at a time: `const real`, `real`, then `float`."""
     yield declared
     if _tag(declared) in ("typedef", *_QUALIFIERS):
         yield from _layers(_type(declared))

@@ -54,15 +54,12 @@ class Image(Struct, frozen=True):
 
     @property
     def code(self) -> Code:
-        """Returns the image's kind and architecture, as the `Code` record that launch rules check.
-
-        `Code` has no kind for Tile IR, which is therefore reported as "unknown".
-        """
+        """The image's kind and architecture. The kind of Tile IR is given as "unknown"."""
         return Code("unknown" if self.kind == "tile" else self.kind, self.arch)
 
     @property
     def options_for_code(self) -> list[str]:
-        """Returns the `ptxas_options` that change the compiled code, each as a single word."""
+        """The image's ptxas options that affect the compiled code, such as `--fmad=false`."""
         found = re.findall(_OPTION_FOR_CODE, self.ptxas_options)
         return [switch or f"{name}={value}" for name, value, switch in found]
 
@@ -151,12 +148,9 @@ def _entries(body: Span) -> Iterator[Image]:
 
 
 def _members(whole: _Entry, header: Span, stored: Span, unit: object) -> Iterator[Image]:
-    """Yields the images that `nvcc --concat` packed together into one fatbin entry, `whole`.
-
-    `header` holds the entry's own header, followed by a header for each image. `stored` is the
-    entry's data. `unit` is copied to each image, to show which fatbin the image belongs to.
-    """
+    """Yields the images that `nvcc --concat` packed together into one fatbin entry, `whole`."""
     count, _ = header.unpack(_PAIR, _ENTRY.size, _AN_ENTRY)
+    # The entry's own header is followed by a header for each image.
     position = _ENTRY.size + _PAIR.size
     for _ in range(count):
         member = _Entry(*header.unpack(_ENTRY, position, _AN_ENTRY))
@@ -167,11 +161,8 @@ def _members(whole: _Entry, header: Span, stored: Span, unit: object) -> Iterato
 
 
 def _header_size(member: _Entry, header: Span) -> int:
-    """Returns the header size of one of the images that `nvcc --concat` packed together.
-
-    No field records that size. The header ends with the image's name and options, so the size is
-    worked out from where those two strings end.
-    """
+    """Returns the size of one image's header, inside an entry made by `nvcc --concat`."""
+    # No field records the size, but the header ends with two strings: a name and the options.
     texts = [(member.name_at, member.name_size)]
     if member.options_at:
         texts.append(header.unpack(_PAIR, member.options_at, _AN_ENTRY))

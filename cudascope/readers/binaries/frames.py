@@ -65,13 +65,12 @@ class UnwindTable:
         return self._by_section.get(section, {})
 
     def stack_of_one_call(self, section: int) -> int:
-        """Returns a lower bound on a kernel's stack: its frame plus its largest callee's frame.
+        """Returns the least stack that a kernel needs: its frame plus its largest callee's frame.
 
-        Only callees in the kernel's own code `section` count, which is where an optimised build
-        puts them. Returns 0 if none of them has a frame.
+        Returns 0 if no callee in the kernel's code section has a frame.
 
-        Use the bound to check the stack size that the cubin records. When ptxas can't size a stack,
-        as with recursion, it silently leaves out the callees' frames.
+        This is a check on the cubin's recorded stack size. For recursive code, ptxas may silently
+        leave the callees' frames out of that size.
         """
         if not self._callees_have_frames:  # as in nearly every cubin of a large library
             return 0

@@ -25,7 +25,7 @@ class Instructions:
         self._old = arch_number < _VOLTA
 
     def local_bytes(self, *offsets: int) -> tuple[int, int]:
-        """Returns (bytes stored, bytes loaded) in local memory by the instructions at `offsets`."""
+        """Counts the bytes of local memory that some instructions access, as (stored, loaded)."""
         code, stored, loaded = self._code, 0, 0
         store, load = (_OLD_STORE, _OLD_LOAD) if self._old else (_STORE, _LOAD)
         for offset in offsets:
@@ -66,12 +66,11 @@ class Instructions:
         return sum(any(self.local_bytes(offset)) for offset in offsets) >= count
 
     def frame(self, function: range, unwound: int) -> int:
-        """Returns the size of the function's stack frame, as ptxas counts it.
+        """Returns a function's frame size as ptxas counts it, including alignment padding.
 
-        `unwound` is the frame size from the unwind table. If that is 0, as for optimised code
-        before sm_70, the size is read from the instructions. The result includes any padding that
-        aligns the stack pointer.
+        `unwound` is the frame size from the unwind table, or 0 if the table gives none.
         """
+        # The unwind table gives no size for optimised code before sm_70, so read the instructions.
         if self._old:
             size = unwound or -self._old_constant(function, _OLD_MOVE_STACK)
             alignment = -self._old_constant(function, _OLD_ALIGN_STACK)

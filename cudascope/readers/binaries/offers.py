@@ -26,8 +26,8 @@ _ELF_VERSION = slice(20, 24)
 class Contents(Struct, frozen=True):
     """The kernels in a cubin or PTX image, and the image's CUDA version.
 
-    A cubin's version is that of the toolkit that built it. For PTX, it is the oldest version whose
-    driver can compile the PTX.
+    A cubin has the version of the toolkit that built it. PTX has the version of the oldest driver
+    that can compile it.
     """
 
     symbols: Set[str | None]
@@ -58,10 +58,10 @@ def translation_units(found: Iterable[Image]) -> list[list[Image]]:
 def offers(
     path: Path, units: Iterable[list[Image]], cubins: Mapping[int, Contents]
 ) -> dict[str | None, Binary]:
-    """Maps each kernel's symbol to the cubins and PTX that the binary has for it.
+    """Maps each kernel's symbol to the cubins and PTX that the binary has for that kernel.
 
-    `units` are the binary's images, grouped by fatbin. `cubins` has the contents of the cubins that
-    were already read, keyed by `id(image)`.
+    `units` are the binary's images, grouped by fatbin. `cubins` caches the cubins already read, by
+    `id(image)`.
     """
     with naming(path):
         uses_runtime = not is_bare(path)
@@ -116,9 +116,9 @@ def _cubin(image: Image) -> Contents | None:
 def _ptx(image: Image, assembled: Contents | None) -> Contents | None:
     """Returns the kernel symbols and CUDA version of a PTX image, or None if it can't be read.
 
-    If the same fatbin has a cubin for the same architecture, pass its `Contents` as `assembled`.
-    That cubin has the same kernels, so the PTX need not be decompressed.
+    `assembled` describes the cubin that was built from this PTX, if there is one.
     """
+    # The cubin has the same kernels, so the PTX need not be decompressed.
     if assembled and image.ptx_version:
         return Contents(assembled.symbols, cuda_of_ptx(image.ptx_version))
     try:

@@ -45,10 +45,9 @@ def read_binary(path: Path, progress: Progress | None = None) -> Report:
 
 
 def tie_callees(report: Report, unlinked: Sequence[Unit]) -> Report:
-    """Returns `report` with each kernel's callees filled in, including those in other cubins.
+    """Fills in each kernel's callees by following calls between the `unlinked` (-rdc) cubins.
 
-    `unlinked` has the call graphs of the -rdc cubins. If a device function may spill but no kernel
-    is known to call it, a diagnostic about it is added to the report.
+    The returned report also notes any device function that may spill and has no known caller.
     """
     if not unlinked:
         return report

@@ -55,10 +55,9 @@ class SectionSpills:
         self._marked = marks_spills(version) and not may_be_cut
 
     def of(self, function: range, frame: int | None, *, is_kernel: bool) -> Spills:
-        """Returns one function's spills as (bytes stored, bytes loaded), or (None, None).
+        """Returns a function's spills as (bytes stored, bytes loaded), or (None, None) if unknown.
 
-        (None, None) means that the spills are unknown. `function` is the range of the function's
-        offsets in the section, and `frame` is its frame size.
+        `function` is its byte range in the section, and `frame` is its frame size.
         """
         if not self._marked:
             return (0, 0) if frame == 0 else UNKNOWN
@@ -69,10 +68,9 @@ class SectionSpills:
         return saved + stored, saved + loaded
 
     def of_parts(self, parts: Sequence[Part], callers_frame: int | None) -> list[Callee]:
-        """Returns a Callee for each function in `parts`, except ptxas's own helper routines.
+        """Returns the frame size and spills of each device function in `parts`, as a Callee.
 
-        Each has the function's frame size, its spills, and whether it is recursive. `callers_frame`
-        is the frame size of the section's first function.
+        `callers_frame` is the frame size of their caller, the section's first function.
         """
         frames = {part: self.frame(part.code) for part in parts if part.symbol}
         # A function with no frame spills into its caller's.
@@ -92,12 +90,12 @@ class SectionSpills:
         return callees
 
     def _saved(self, function: range) -> int | None:
-        """Returns how many bytes a function stores to preserve its caller's registers.
+        """Counts the bytes that a function stores to save its caller's registers.
 
-        Stores that ptxas marked as spills are not counted. The unwind table says which registers
-        are saved. The result is None if the table lacks this function, or lists a register that no
-        instruction is found to store.
+        Returns None if unknown. Stores that ptxas marked as spills are left out, so that they
+        aren't counted twice.
         """
+        # The unwind table lists the saved registers. Each must be matched to a store.
         if (unwound := self._frames.get(function.start)) is None:
             return None
         waiting, size = unwound.saved_registers(), 0

@@ -172,10 +172,10 @@ def callable_functions(units: Iterable[Unit]) -> frozenset[str]:
 
 
 def _latest_time(stamp: watch.Stamp) -> int:
-    """Returns the latest time, in nanoseconds, at which a file may have been modified.
+    """Returns a file's modification time in nanoseconds, rounded up if it looks truncated.
 
-    A time in whole seconds is moved to the end of that second. CMake's install step truncates times
-    to seconds, so an installed program could otherwise look older than its own object files.
+    CMake's install step truncates times to whole seconds. Without the rounding, an installed
+    program could look older than its own object files.
     """
     modified = stamp[0] if stamp else 0
     return modified if modified % _SECOND_NS else modified + _SECOND_NS - 1

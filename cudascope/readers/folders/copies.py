@@ -1,7 +1,7 @@
 """Removes the duplicates of a kernel that is in several files, such as a.o, libx.a and app.
 
-Copies with equal figures become one row, which names the file from the latest build step (app). If
-the figures differ, the files' modification times show which copy is out of date.
+If the copies have equal figures, only the one in app is listed. If they differ, the files'
+modification times show which copy is out of date.
 """
 
 from collections import defaultdict
@@ -25,9 +25,9 @@ class BinaryFile(Struct, frozen=True, eq=False):
 
     @property
     def step(self) -> tuple[bool, Stage]:
-        """Returns a key that sorts files in build order: inputs before the files built from them.
+        """A key that sorts files in build order: objects, then archives, then programs.
 
-        Files with no device-linked kernel come first. Ties go by `stage`: object, archive, program.
+        Any file with a device-linked kernel sorts after all the files with none.
         """
         return any(kernel.linked for kernel in self.kernels), self.stage
 
@@ -73,10 +73,8 @@ def current_rows(binaries: list[BinaryFile]) -> tuple[Kernel, ...]:
 def _current(copies: list[_Copy]) -> list[_Copy]:
     """Picks which copies of one kernel to list, dropping the duplicates and the outdated ones.
 
-    Normally only the copy in the program is listed, and not those in its objects and archives. But
-    suppose that a.o was recompiled with new figures, and the program has not been relinked. Then
-    a.o's copy is listed, and the program's is dropped unless some other object file has its
-    figures.
+    Usually that leaves the copy in the program. If a.o has changed since the program was linked, it
+    leaves the copy in a.o.
     """
     kept = [copy for copy in copies if copy.binary.stage is Stage.PROGRAM]
     parts = [copy for copy in copies if copy.binary.stage is not Stage.PROGRAM]
@@ -95,32 +93,26 @@ def _current(copies: list[_Copy]) -> list[_Copy]:
 
 
 def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Copy | None:
-    """Guesses which copy of a kernel in `kept` was built from the copy `part`.
+    """Guesses which copy in `kept` was built from `part`, as a program is built from an object.
 
-    For example, if `part` is in a.o, the answer may be the copy in the program that links a.o. It
-    is a guess because a binary doesn't record its inputs. Returns None if nothing in `kept` comes
-    from a later build step than `part`.
-
-    `in_objects` has the kernel's figures from every object file. A copy whose figures are in that
-    set probably came from the object file that it matches, so it is the last choice. Among equal
-    candidates, `_closeness` decides.
+    Returns None if no copy comes from a later build step. It is only a guess, because a binary
+    doesn't record its inputs.
     """
     return max(
         (copy for copy in kept if copy.step > part.step),
+        # A copy with the same figures as some object file probably came from that file, so it is
+        # the last choice.
         key=lambda copy: (copy.figures not in in_objects, _closeness(part.binary, copy.binary)),
         default=None,
     )
 
 
 def _closeness(part: BinaryFile, whole: BinaryFile) -> tuple[bool, int, int]:
-    """Returns a sort key for how likely it is that `whole` was built from `part`.
-
-    The key has three items: (1) whether `whole`'s name appears in `part`'s path, as "app" does in
-    CMakeFiles/app.dir/a.o; (2) how many leading folders the paths share; (3) `whole`'s modification
-    time.
-    """
+    """Returns a sort key for how likely it is that the file `whole` was built from `part`."""
     target = whole.path.name.partition(".")[0]
+    # How many leading folders the two paths have in common.
     shared = sum(takewhile(bool, map(eq, part.path.parts, whole.path.parent.parts)))
     names = {name.partition(".")[0] for name in part.path.parts[shared:]}
+    # For example, the program "app" is named in CMakeFiles/app.dir/a.o.
     named = not names.isdisjoint((target, target.removeprefix("lib")))
     return named, shared, whole.modified_ns

@@ -47,9 +47,7 @@ class BinaryFinder:
     def scan(self, *, only_changed: bool = False) -> None:
         """Searches the roots for binaries, and updates `self.binaries` and `self.watched`.
 
-        A file is taken to be a binary, without being opened, if it is one of the roots or was a
-        binary in the last scan. With `only_changed`, a folder is listed again only if it has gained
-        or lost an entry.
+        With `only_changed`, a folder is listed again only if it has gained or lost an entry.
         """
         folders: dict[Path, _Folder] = {}
         binaries: watch.Stamps = {}
@@ -64,6 +62,7 @@ class BinaryFinder:
                 stop_if_cancelled()
                 if (stamp := watch.stamp(file)) is None:
                     continue
+                # A file that was a binary in the last scan need not be opened again.
                 if file in self.binaries or is_build_output(file):
                     binaries[file] = stamp
                 elif is_unwritten(file):
@@ -156,14 +155,14 @@ def _is_ruled_out(name: str) -> bool:
 def _is_entered(folder: Path) -> bool:
     """Whether to search this folder for binaries.
 
-    It skips hidden folders, installed packages, and the folders where a build system tests the
-    compiler. A symbolic link could lead to something huge, such as a toolkit or a data set. So a
-    link is followed only if its name or contents look like those of a build folder.
+    Hidden folders, installed packages and compiler-test folders such as CMakeTmp are skipped.
     """
     if belongs_to_a_tool(folder.name) or _CHECK_FOLDER.fullmatch(folder.name):
         return False
     if not os.path.islink(folder):  # noqa: PTH114
         return True
+    # A link could lead to something huge, such as a toolkit or a data set. So follow it only if it
+    # looks like a build folder.
     if Path(os.path.realpath(folder.parent)).is_relative_to(os.path.realpath(folder)):
         return False
     if re.fullmatch(_BUILD_FOLDER, folder.name):

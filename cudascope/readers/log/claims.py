@@ -13,9 +13,8 @@ class Claims(Generic[Owner]):
 
     Call `expect` when the log names a function, and `settle` when a line of figures arrives.
 
-    A parallel build may name several functions before it prints any of their figures. There is then
-    no telling which line belongs to which function, so the figures are used only if all those lines
-    are the same.
+    A parallel build may name several functions before printing any figures. Those functions get
+    figures only if all their lines are identical, since the lines can't be told apart.
     """
 
     def __init__(self) -> None:
@@ -30,20 +29,19 @@ class Claims(Generic[Owner]):
         self.waiting += 1
 
     def withdraw(self, owner: Owner) -> None:
-        """Stops waiting for the figures of the function `owner`, because the log left them out.
+        """Stops waiting for a function whose figures the log left out.
 
-        Otherwise `owner` would be given the next function's figures. This does nothing if other
-        functions are waiting too.
+        Does nothing unless that function, `owner`, is the only one waiting.
         """
+        # If it kept waiting, it would be given the next function's figures.
         if self.waiting == 1 and self._agreed and len(self._owners) == 1 and owner in self._owners:
             self._reset()
 
     def settle(self, figures: object) -> list[Owner]:
         """Takes one line of figures, and returns the functions that the figures belong to.
 
-        Usually one function is waiting for its figures, and it is returned. If three are waiting,
-        say, the first two calls return []. The third returns all three functions if the three lines
-        were the same, and [] if they differed.
+        Usually that is a single function. The list is empty while more lines are due, or if
+        interleaved lines disagree.
         """
         self._agreed &= self._figures is None or self._figures == figures
         self._figures = figures

@@ -102,10 +102,9 @@ class DiagnosticList:
             self._open = line
 
     def add_trail(self, line: str) -> None:
-        """Reads a compiler's context line, such as "required from" or "In file included from".
+        """Reads a line such as "In file included from a.cu:3", and attaches a.cu:3 to its error.
 
-        If the line points into the user's code, that location is added to the related error or
-        warning.
+        Locations outside the user's code are ignored.
         """
         if (place := self._trails.read(line[:MAX_MESSAGE_LENGTH])) and self._open:
             last = self._kept[self._open]
@@ -127,10 +126,7 @@ class DiagnosticList:
         return diagnostics
 
     def _admits(self, message: str, level: str) -> bool:
-        """Whether to keep a message: it must be new, and its severity must be under the limit.
-
-        Messages over the limit are counted, so that the report can say how many were left out.
-        """
+        """Whether to keep a message. Repeats are refused, as are messages over the limit."""
         if message in self._kept:
             return False
         severity = _severity(level)
@@ -139,7 +135,7 @@ class DiagnosticList:
             or self._lengths[severity] >= MAX_DIAGNOSTIC_TEXT
         )
         if full:
-            self._left_out += 1
+            self._left_out += 1  # so that the report can say how many
         return not full
 
     def _keep(self, diagnostic: Diagnostic) -> None:

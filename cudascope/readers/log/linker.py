@@ -44,11 +44,9 @@ class LinkerReader:
             self._link(row, usage, f"{heading}\n{line}")
 
     def _linked_arch(self, rows: dict[str | None, int]) -> str | None:
-        """Guesses a linked kernel's architecture, when the linker's log doesn't name it.
+        """Guesses a linked kernel's architecture from its earlier entries in the log, `rows`.
 
-        `rows` has the kernel's earlier entries in the log, as {architecture: index in the table}.
-        If there is only one entry, or only one unlinked entry, its architecture is returned.
-        Otherwise the result is the default architecture that this reader was given.
+        Returns the default architecture if those entries don't settle it.
         """
         unlinked = [arch for arch, row in rows.items() if not self._table.kernels[row].linked]
         candidates = unlinked or list(rows)

@@ -71,10 +71,9 @@ class LogParser:
 
     @property
     def functions(self) -> dict[FunctionKey, Callee]:
-        """Every device function's figures, by symbol and architecture, as a new dict.
+        """A new dict of every device function's figures, keyed by (symbol, architecture).
 
-        ptxas names no architecture for a file without kernels, so that file's functions get the
-        parser's default `arch`.
+        If a file has no kernels, ptxas names no architecture, and the parser's default is used.
         """
         return self._ptxas.functions()
 
@@ -82,8 +81,7 @@ class LogParser:
     def may_need_a_link(self) -> bool:
         """Whether the log seems to come from an -rdc build, where the link may change the figures.
 
-        It is True if the log shows an nvcc command with -rdc, or if ptxas compiled device functions
-        separately. A -G build also compiles them separately, and so gives a false positive.
+        It can be wrongly True for a -G build, whose ptxas output looks the same.
         """
         return self._echoes_rdc or self._ptxas.has_separate_functions
 
@@ -228,11 +226,8 @@ class LogParser:
 
 
 def _has_rdc_command(block: str) -> bool:
-    """Whether the text has an nvcc command with -rdc or -dc.
-
-    It searches for the flags first, and then looks for "nvcc" earlier on the same line. The other
-    order would be slower, since the flags are rare and a line may repeat "nvcc" many times.
-    """
+    """Whether the text has an nvcc command with -rdc or -dc."""
+    # Finding the flags first is faster: they are rare, and a line may repeat "nvcc" many times.
     for flag in _RDC_FLAG.finditer(block):
         earliest = max(0, flag.start() - _LONGEST_COMMAND)
         start = max(earliest, block.rfind("\n", earliest, flag.start()))
@@ -242,9 +237,6 @@ def _has_rdc_command(block: str) -> bool:
 
 
 def _is_indented_under(message: Message, line: str) -> bool:
-    """Whether `line` continues `message`, judging by its indent.
-
-    A continuation is indented as far as the end of the message's header, such as `ptxas info :`.
-    One character either way is allowed, because the prefixes that build tools add vary in width.
-    """
+    """Whether `line` is indented to line up with the text of `message`, and so continues it."""
+    # Allow one character either way, because the prefixes that build tools add vary in width.
     return line[message.column + 1 : message.column + len(message.header) - 1].isspace()

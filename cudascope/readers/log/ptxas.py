@@ -28,12 +28,16 @@ class _Function(Struct, eq=False):
 class PtxasReader:
     """Builds kernels from the lines of `ptxas -v`, with a method for each kind of line.
 
-    For each kernel, ptxas prints these lines in order: "Compiling entry function", "Function
-    properties for", "N bytes stack frame", "Used N registers" and "Compile time". It then prints
-    "Function properties for" and "N bytes stack frame" for each of the kernel's callees.
+    ptxas prints these lines for each kernel:
+        Compiling entry function
+        Function properties for
+        N bytes stack frame
+        Used N registers
+        Compile time
 
-    Under -G and -rdc, a device function does not follow its caller, and may appear between any two
-    kernels. Recent versions of ptxas then give it its own "Compile time" line.
+    Each of the kernel's callees follows, with only the "properties" and "stack frame" lines. Under
+    -G and -rdc, though, a device function may appear between any two kernels. Recent versions of
+    ptxas then give that function a "Compile time" line too.
     """
 
     def __init__(self, table: LoggedKernels, arch: str | None) -> None:
@@ -60,7 +64,7 @@ class PtxasReader:
         return self._functions | {(symbol, arch): each for symbol, each in recent.items()}
 
     def kernels(self) -> list[Kernel]:
-        """Returns the kernels read so far, including any callees listed after the last one."""
+        """Returns the kernels read so far, with the callees that the log has listed for each."""
         kernels = list(self._table.kernels)
         if self._caller is not None:
             latest = self._latest
@@ -69,7 +73,7 @@ class PtxasReader:
         return kernels
 
     def begin_unit(self) -> None:
-        """Resets the per-compile state, because output from a new ptxas or linker run begins."""
+        """Resets the reader for the output of a new ptxas or linker run."""
         self.end_callees()
         self._place_functions(self._assumed_arch)
         self._unit_arch, self._functions_stand_apart = None, False
@@ -151,11 +155,10 @@ class PtxasReader:
             self._file_latest()
 
     def _start_announced(self) -> list[int]:
-        """Starts waiting for the figures of kernels whose "Function properties" line is missing.
+        """Starts waiting for the figures of kernels that have had only a "Compiling entry" line.
 
-        That line normally tells the reader to expect a kernel's "Used N registers" line, but some
-        logs leave it out. This does the same for every kernel that has had only its "Compiling
-        entry" line so far. Returns those kernels' indices in the table.
+        Normally the wait starts at "Function properties", but some logs omit that line. Returns the
+        kernels' indices in the table.
         """
         rows = [row for rows in self._announced.values() for row in rows]
         self._announced = {}
@@ -177,10 +180,9 @@ class PtxasReader:
         return self._table.put(Kernel(function.symbol, self._assumed_arch, log=log, **frame))
 
     def _file_latest(self) -> None:
-        """Stores the most recently named function as a device function, and not as a kernel.
+        """Files the log's most recent function under device functions, since it is not a kernel.
 
-        Only a kernel gets a "Used N registers" line. So call this when the log has moved on to
-        something else without printing that line.
+        Call this when the log moves on without a "Used N registers" line, which every kernel gets.
         """
         function, self._latest = self._latest, None
         if function is None or function.symbol is None:

@@ -1,7 +1,6 @@
 """Recognises the lines in which ptxas and the linkers report registers, stack and memory.
 
-Each such line is passed to `PtxasReader` or `LinkerReader`. In this package, a "statement" means
-one such line as the tool printed it. A terminal may have wrapped it over several lines of the log.
+This package calls such a line a "statement", even if a terminal has wrapped it over several lines.
 """
 
 import re
@@ -32,11 +31,10 @@ class ResourceReader:
         self._linker = linker
 
     def read(self, header: str, text: str, final: bool) -> tuple[str, str] | None:
-        """Parses a line such as "ptxas info : Used 32 registers", and records its figures.
+        """Records the figures in a line such as "ptxas info : Used 32 registers", and returns None.
 
-        `header` is the "ptxas info :" part, and `text` is the rest. Returns None when done. If the
-        line looks cut short, it returns (header, text), so that the caller can append the next line
-        and try again. Pass `final` when no more text will come, to parse whatever is there.
+        If the line looks cut short, it is returned as (header, text) for the caller to extend. Pass
+        `final` when no more text will come.
         """
         line = header + text
         if text[:1].isdigit():

@@ -18,7 +18,7 @@ _MOST_SYMBOLS_AHEAD = 50_000  # the most warnings expected before ptxas prints a
 
 
 def quote(line: str, symbol: str) -> str:
-    """Returns a log line with a very long `symbol` abbreviated, for storing in `Kernel.log`."""
+    """Shortens a very long `symbol` in a log line, so that storing the line takes less memory."""
     if len(symbol) > _LONGEST_QUOTED_SYMBOL:
         return line.replace(symbol, symbol[: _LONGEST_QUOTED_SYMBOL // 2] + "...")
     return line
@@ -31,7 +31,7 @@ class LoggedKernels:
         self._replaced: dict[int, dict[object, Kernel]] = {}
 
     def rows_of(self, symbol: str) -> dict[str | None, int]:
-        """Maps each architecture that the symbol was logged for to its index in `kernels`."""
+        """Returns a symbol's entries, as {architecture: index in `kernels`}."""
         return self._rows.get(symbol, {})
 
     def put(self, kernel: Kernel) -> int:
@@ -46,10 +46,9 @@ class LoggedKernels:
         return row
 
     def with_replaced(self, latest: list[Kernel]) -> Iterator[Kernel]:
-        """Yields the kernels in `latest`, plus the earlier versions that `put` replaced.
+        """Yields each kernel in `latest`, and any earlier version of it that had other figures.
 
-        An earlier version is included only if its figures differ. `latest` is an updated copy of
-        `self.kernels`, in the same order.
+        `latest` must be in the same order as `self.kernels`.
         """
         for row, kernel in enumerate(latest):
             replaced = self._replaced.get(row)
@@ -62,11 +61,10 @@ class LoggedKernels:
 
 
 class SymbolsAhead:
-    """A set of the kernels that ptxas has warned about, kept until their figures appear.
+    """Remembers which kernels ptxas has warned about, since their figures come later in the log.
 
-    ptxas prints its warnings first and its figures later. Without -v the figures never come, so the
-    set could grow without limit. When it gets large, it drops the oldest symbols that still have no
-    figures.
+    Without -v the figures never come. So when the set gets large, the oldest symbols with no
+    figures are dropped.
     """
 
     def __init__(self, table: LoggedKernels) -> None:
@@ -86,20 +84,16 @@ class SymbolsAhead:
 
 
 def figures_of(kernel: Kernel) -> tuple[object, ...]:
-    """Returns the figures that show whether two log entries for a kernel describe the same code.
-
-    They are, in order: registers, stack frame, shared bytes (rounded up) and spills.
-    """
+    """Returns the figures used to compare log entries: registers, frame, shared bytes, spills."""
     shared = kernel.shared and kernel.shared + -kernel.shared % _SHARED_PADDING
     return kernel.registers, kernel.stack_frame, shared, spilled(kernel)
 
 
 def rows_for(reports: list[Kernel]) -> list[Kernel]:
-    """Merges a log's repeated `reports` of one kernel and architecture into the rows to show.
+    """Merges a log's repeated reports of one kernel into a row for each distinct set of figures.
 
-    Each distinct set of figures gets a row, because the log doesn't say whether they come from
-    different files or from a recompile. The same figures are returned whatever the order of
-    `reports`, since that order varies under `make -j`.
+    The latest report can't just replace the others, since they may be from different source files.
+    The figures returned don't depend on the reports' order, which varies under `make -j`.
     """
     if compiles := [each for each in reports if not each.linked and not _lacks_only_spills(each)]:
         # The linker reports no spills, so a linked kernel takes those of the worst compile.

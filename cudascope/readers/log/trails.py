@@ -28,8 +28,7 @@ _AFTER = (
 class Trails:
     """Collects the lines of the user's code that led to a compiler's error or warning.
 
-    Compilers print these locations around the message, as template instantiations, macro expansions
-    and #includes.
+    An example is the line that instantiated a failing template, or included a failing header.
     """
 
     def __init__(self) -> None:
@@ -37,11 +36,10 @@ class Trails:
         self._included: list[Place] = []
 
     def read(self, line: str) -> Place | None:
-        """Parses a note that says where an error came from, such as "required from".
+        """Reads a note about where an error came from. Only locations in the user's code count.
 
-        If the note is of a kind that follows its error, this returns the note's file and line. If
-        it is of a kind that comes before its error, this saves them for `take` and returns None.
-        Locations outside the user's code are ignored.
+        gcc prints "required from" before the error, so its location is saved for `take`. For a note
+        printed after the error, the location is returned.
         """
         if not any(word in line for word in TRAIL_KEYWORDS):
             return None
@@ -57,15 +55,15 @@ class Trails:
         return _users_place(found) if found else None
 
     def take(self, file: str | None) -> tuple[Place, ...]:
-        """Returns the lines of the user's code that led to an error in `file`, and forgets them.
+        """Returns the saved locations that led to an error in `file`, innermost first.
 
-        These are the template instantiations that `read` saved before the error, innermost first.
-        If there are none and `file` is a library's header, the result is the user's #include line.
+        The saved locations are then cleared, ready for the next error.
         """
         required, included = self._required, self._included
         self._required, self._included = [], []
         if required or not (file and included) or is_users_source(file):
             return tuple(required)
+        # The error is in a library's header and no template led there, so give the user's #include.
         return (included[0],)
 
 

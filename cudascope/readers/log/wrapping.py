@@ -30,8 +30,8 @@ _WORD = re.compile(
 class Unwrapper:
     """Rejoins wrapped lines of ptxas, nvlink and cuobjdump output as a log streams in.
 
-    `take` accepts a chunk of the log and returns the repaired text. It holds back a final line that
-    the next chunk may continue. `release` returns whatever is held.
+    Pass each chunk to `take`, which returns the repaired text. It may hold back the chunk's last
+    line, so call `release` at the end.
     """
 
     def __init__(self) -> None:
@@ -94,15 +94,12 @@ def _mend(found: re.Match[str]) -> str:
 
 
 def _spaced(text: str) -> str:
-    """Restores the spaces in a line of tool output that was wrapped.
-
-    It removes all whitespace, and then puts one space between the words that `_WORD` recognises.
-    """
+    """Puts exactly one space between the words of a line that was wrapped."""
     return " ".join(_WORD.findall(re.sub(rf"[\s{_MARKS}]", "", text)))
 
 
 def _loose(*phrases: str) -> str:
-    """Returns a regex that matches any of the phrases, with line breaks allowed anywhere."""
+    """Returns a regex that matches any of the given phrases, even with line breaks inside."""
     letters = (phrase.replace(" ", "") for phrase in phrases)
     return f"(?:{'|'.join(''.join(re.escape(c) + _GAP for c in each) for each in letters)})"
 
