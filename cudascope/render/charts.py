@@ -74,13 +74,10 @@ def chart(
     height: int = 4,
     cliff: int | None = None,
 ) -> Text:
-    """Draws a bar chart of occupancy, with one bar for each of `xs`, such as block sizes.
+    """Draws a bar chart of occupancy (`values`, from 0 to 1) against `xs`, such as block sizes.
 
-    `values` has each bar's occupancy, from 0 to 1, and is scaled so that the tallest bar fills the
-    chart. An occupancy of 0 means a refused launch, and is drawn as a cross.
-
-    Two bars can be marked, by index. `here` is the kernel's current bar, and `cliff` is the nearest
-    bar with a different occupancy.
+    A refused launch has the value 0, and is drawn as a cross. `here` is the index of the kernel's
+    current bar. `cliff` is the index of the nearest bar where occupancy changes.
     """
     wide = 2 if len(xs) <= 32 else 1
     top = max(values) or 1

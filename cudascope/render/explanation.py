@@ -41,8 +41,8 @@ def render_explanation(
 ) -> RenderableType:
     """Draws an explanation, cut down to fit one screen unless `in_full` is set.
 
-    A shortened explanation tells the user how to see the rest. `for_all` is the wording for that,
-    such as "add --all".
+    The short form ends with "For every cause and step, add --all." Pass `for_all` to replace the
+    words "add --all".
     """
     return _everything(explanation) if in_full else _OneScreen(list(_parts(explanation, for_all)))
 
@@ -71,9 +71,9 @@ class _OneScreen:
 
 
 def _parts(explanation: Explanation, for_all: str) -> Iterator[_Part]:
-    """Yields the parts of the short answer in reading order: error, causes, next step.
+    """Yields the short explanation piece by piece: the error, its causes, and the next step.
 
-    Each comes with a rank, by which `_OneScreen` decides what to leave out.
+    Each piece comes with a rank. Rank 0 is always shown, and higher ranks only if they fit.
     """
     opening = list(_what_happened(explanation))
     yield from opening
@@ -132,7 +132,7 @@ def _what_happened(explanation: Explanation) -> Iterator[_Part]:
 
 
 def _likeliest(cause: Finding, explanation: Explanation) -> Iterator[_Part]:
-    """Yields the ranked parts for the likeliest cause: its summary, evidence and first fixes."""
+    """Yields the likeliest cause's summary, evidence and first fixes, each ranked by importance."""
     label = "Likeliest: " if cause.confidence == "possible" and explanation.decider else ""
     yield 0, render_findings([replace(cause, summary=label + cause.summary, evidence=(), fixes=())])
     for n, line in enumerate(cause.evidence[:4]):
@@ -146,13 +146,9 @@ def _likeliest(cause: Finding, explanation: Explanation) -> Iterator[_Part]:
 
 
 def _fixes_to_show(finding: Finding, explanation: Explanation) -> list[Fix]:
-    """Returns the finding's fixes that are worth showing.
-
-    A fix is left out if it edits a kernel whose source the user doesn't have. It is also left out
-    if the explanation already ends with the same command. Suggestions to try a bundled example are
-    put last.
-    """
+    """Returns the finding's fixes that are worth showing, with "try an example" fixes last."""
     last = explanation.decider.code if explanation.decider else ""
+    # Skip a fix that repeats the closing command, or that edits source which the user lacks.
     return [
         fix
         for fix in sorted(finding.fixes, key=_is_an_example)

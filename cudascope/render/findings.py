@@ -27,12 +27,10 @@ def render_findings(
 ) -> RenderableType:
     """Draws each finding's summary, evidence and fixes.
 
-    `key_for(fix)` returns the keyboard key that applies the fix, or None. That key is shown in
-    place of the fix's bullet.
+    `key_for` gives the keyboard key to show beside a fix.
 
-    `brief` shortens the evidence, and adds a hint that pressing `i` shows all of it. Set
-    `is_placed` if the failing launch and its source line are already on screen, so that less
-    evidence is needed.
+    `brief` shortens the evidence. `is_placed` shortens it further, for when the failing source line
+    is already on screen.
     """
     parts: list[RenderableType] = []
     for finding in findings:
@@ -53,15 +51,12 @@ def render_findings(
 
 
 def _brief_evidence(finding: Finding, *, is_placed: bool) -> tuple[str, ...]:
-    """Returns the first few lines of a finding's evidence, for the brief view.
-
-    A proved cause gets no evidence if its fix is to raise a limit, or can be applied with one key.
-    If the failing launch and its source line are already on screen (`is_placed`), a proved cause
-    with any kind of fix gets no evidence.
-    """
+    """Returns the first few lines of a finding's evidence, or none if the fix says enough."""
     from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
 
+    # A proved cause needs no evidence if the fix is a higher limit, or one key press.
     has_cure = finding.cause in LIMIT_CAUSES.values() or any(fix.change for fix in finding.fixes)
+    # If the failing source line is already on screen, any fix will do.
     has_cure = has_cure or (is_placed and bool(finding.fixes))
     return () if finding.confidence == "proved" and has_cure else finding.evidence[:_BRIEF_EVIDENCE]
 

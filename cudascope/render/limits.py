@@ -16,7 +16,7 @@ from cudascope.render.words import counted
 
 _GAUGE_WIDTH = 10
 _BOUNDS = {"exactly": "", "at most": "at most ", "over": "over "}
-# For each limit: what takes from it, what is lost when it runs out, and how.
+# For each limit: the call that uses it, the thing lost when it runs out, and a verb for the loss.
 _WORDS = {
     "pending": ("grid", "grid", "dropped"),
     "heap": ("malloc", "malloc", "failed"),
@@ -50,7 +50,7 @@ def describe_cost(key: str, value: int | None, gpu: Gpu | None) -> str | None:
 
 
 def describe_use(key: str, use: LimitUse | None) -> str:
-    """Says in a few words how much of limit `key` a run used, or what was lost when it ran out."""
+    """Says how much of limit `key` a run used, in a few words such as "none" or "ran out"."""
     if use is None:
         return "unknown"
     call, loss, lost = _WORDS.get(key, ("", "", ""))
@@ -106,9 +106,9 @@ class LimitsPanel(Struct, frozen=True):
         return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
 
     def about(self, key: str) -> Text:
-        """Returns the note about limit `key` that is shown under the list of limits.
+        """Returns the note shown under the list of limits, which says what limit `key` is for.
 
-        It gives the limit's purpose and cost, or else says why the value was not granted.
+        If the driver refused or changed the value, the note says that instead.
         """
         limit, reading = LIMITS[key], self._reading(key)
         if why := self._lacking(key):
@@ -124,18 +124,11 @@ class LimitsPanel(Struct, frozen=True):
         if key in self.uses and self.uses[key] is None:
             said.append("Nothing measured its use.")
         if key in self.uses and (cost := describe_cost(key, self._value(key), self.gpu)):
-            said.append(f"It {cost}.")  # the use has taken its place in the row
+            said.append(f"It {cost}.")  # the row shows the run's use instead of the cost
         return Text(" ".join(said), "dim")
 
     def _beside(self, key: str, value: int | None) -> Text:
-        """Draws the text to the right of a limit's value.
-
-        It shows the first of these that applies:
-        1. the driver's error, if it refused the value;
-        2. how much of the limit the last run used;
-        3. the value that the driver granted, if that differs;
-        4. the limit's cost.
-        """
+        """Draws the note beside a limit's value, such as its memory cost or how much a run used."""
         reading = self._reading(key)
         if reading.error and not self._lacking(key):
             return Text(f"✗ refused ({reading.error})", "bold red")

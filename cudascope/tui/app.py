@@ -127,15 +127,12 @@ class Cudascope(App[None], inherit_bindings=False):
         self._updates.close()
 
     def _surveyed(self, machine: Machine) -> None:
-        """Stores the GPUs found on this machine, and selects the first if none is selected yet.
-
-        If there is no GPU and the user has opened nothing of their own, it focuses the Device pane.
-        There the user can pick a GPU from the catalogue.
-        """
+        """Stores the GPUs found on this machine, and selects the first if none is selected yet."""
         self.state.update(machine=machine, gpu=self.state.gpu or next(iter(machine.gpus), None))
         if self.state.local_gpu:
             self._bench.worker.warm_up()
         elif self.state.gpu is None and self._targets.are_examples and not self.state.program:
+            # With no GPU and only the examples open, let the user pick a GPU from the catalogue.
             self.pane_layout.go(self.panes["device"])
 
     def _state_changed(self, changed: Changed) -> None:
@@ -192,7 +189,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self._refresh_hints()
 
     def _refresh_hints(self, _: object = None) -> None:
-        """Schedules one redraw of the key hints, however often it is called before then."""
+        """Schedules a redraw of the key hints, unless one is already scheduled."""
         if not self._hints_are_due:
             self._hints_are_due = True
             self.call_next(self._draw_hints)
@@ -248,12 +245,9 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.zoom()
 
     def action_stop(self) -> None:
-        """Stops one activity. If several are under way, it stops the first in this list.
+        """Stops whatever is under way: a queued run, a kernel, the build or the user's program.
 
-        1. A run that is waiting for the build.
-        2. A running kernel.
-        3. The build, but only while the Kernels pane has the focus.
-        4. The user's program.
+        Each call stops only one of them, in that order.
         """
         layout = self.pane_layout
         if waiting := [pane for pane in (layout.launch, layout.program) if pane.waiting]:
@@ -316,8 +310,8 @@ class Cudascope(App[None], inherit_bindings=False):
     def _on_real_launch(self, tool: Callable[[Launch | None], object]) -> None:
         """Calls `tool` with a captured launch of the selected kernel.
 
-        If the user's program launches the kernel but there is no capture yet, it first reruns the
-        program to take one. If the kernel can't be captured, it calls `tool(None)`.
+        The user's program is run to take the capture, if need be. If the kernel can't be captured,
+        `tool` gets None.
         """
         state, kernel = self.state, self.pane_layout.kernels.table.selected
         use = kernel and state.program and kernel.use

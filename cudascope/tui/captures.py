@@ -41,9 +41,8 @@ class Captures:
     def capture(self, selected: Kernel | None, *, table_has_focus: bool) -> None:
         """Runs the user's program to capture one launch.
 
-        If a launch failed in the last run, that launch is captured. Otherwise it captures a launch
-        of `selected`, the kernel under the table's cursor. While the table has the focus,
-        `selected` is captured even if a different kernel failed.
+        It captures the launch that failed in the last run, or else a launch of the `selected`
+        kernel.
         """
         state = self._state
         process = state.program_result and state.program_result.run.leader
@@ -56,6 +55,7 @@ class Captures:
             again = self._wanted[state.chosen]
             self._take(replace(again, kernel=short_name(again.kernel)), self._show)
         elif culprit and not (table_has_focus and selected and selected.symbol != culprit.kernel):
+            # A failed launch comes first, unless the user is in the table on another kernel.
             self._take(culprit, self._show)
         elif selected and selected.symbol:
             self._ask_which(selected)
@@ -67,8 +67,8 @@ class Captures:
     ) -> None:
         """Calls `proceed` with a captured launch of `kernel`.
 
-        If there is no capture yet, it runs the program to capture the kernel's first launch. If
-        that fails, it tells the user why and calls `otherwise`.
+        If there is no capture yet, it runs the program to take one. If that fails, it calls
+        `otherwise`.
         """
         if launch := self._state.capture_for(kernel):
             self._state.choose(launch.name)
@@ -247,17 +247,14 @@ class Captures:
                 state.update(launches=state.launches | {launch.name: own})
 
     def _update_polling(self) -> None:
-        """Starts or stops polling the captured kernel's source file, to replay it after a save.
-
-        The file watcher of the user's build normally reports saves. Polling is needed only while
-        a build is running, or if the kernel is not part of the build.
-        """
+        """Starts or stops polling the captured kernel's source file for saves."""
         state = self._state
         file = None
         if here := state.captures.get(state.chosen or ""):
             built = (row for row in state.report.kernels if row.build.source)
             own = [row for row in built if _is_namesake(row, here.symbol)]
             places = filter(None, [here.place, *(row.build.defined_at for row in own)])
+            # The build's watcher reports saves only between builds, and only of its own files.
             if state.building or not own:
                 file = next((place.file for place in places), None)
         self._stamps = {file: file_stamp(file)} if file else {}

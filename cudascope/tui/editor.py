@@ -23,10 +23,9 @@ class Edited(Message):
 
 
 def edit_one_of(pane: Pane, places: Mapping[Place, str]) -> None:
-    """Opens the editor at one of the source lines in `places`.
+    """Opens the editor at a source line, letting the user pick if there are several.
 
-    If there are several, the user picks from a list. `places` maps each line to its label in that
-    list.
+    `places` maps each line to a label, such as "where it faulted".
     """
     choices = [
         (

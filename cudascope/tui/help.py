@@ -15,9 +15,9 @@ from cudascope.tui.widgets.pane_layout import PaneLayout
 
 
 def _sections(layout: PaneLayout) -> list[tuple[str, DOMNode]]:
-    """Returns the help screen's sections, each as a title and the widget whose keys it lists.
+    """Returns a (title, widget) pair for each section of the help screen.
 
-    The active pane comes first, then the keys that work anywhere, then the other panes.
+    Each section lists its widget's keys. The active pane's section comes first.
     """
     others = [(pane.LABEL, pane) for pane in layout.all_panes if pane is not layout.active]
     return [(layout.active.LABEL, layout.active), ("Anywhere", layout.app), *others]

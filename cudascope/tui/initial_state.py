@@ -48,12 +48,7 @@ def open_app(
     trusted: bool = False,
     ascii_only: bool = False,
 ) -> Cudascope:
-    """Builds the app from the command line's options and cudascope.toml, and returns it.
-
-    If cudascope.toml has commands that the user has not yet trusted, the app starts by asking for
-    consent. If there is nothing to open, it starts by offering the current folder's builds and
-    files.
-    """
+    """Builds the app from the command line's options and cudascope.toml, and returns it."""
     saved, named = load_settings(), launch_named(targets.paths)
     given = replace(targets, paths=()) if named else targets
     if named:
@@ -91,7 +86,9 @@ def open_app(
         app.post_message(Noticed(f"Opened without {without}. --trust allows them."))
 
     if question:
+        # cudascope.toml has commands that the user has not yet trusted.
         app.opening_dialog = Confirm("Saved commands", question, trust, decline)
     elif targets.are_examples and not (named or state.program) and (offers := offered_targets()):
+        # There is nothing to open, so offer the current folder's builds and files.
         app.opening_dialog = app.opener(f"cudascope: {PURPOSE}", offers)
     return app

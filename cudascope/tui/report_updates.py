@@ -36,9 +36,8 @@ class Update(Struct, frozen=True):
 class ReportUpdates:
     """Watches the user's files or build, and sends each new kernel report to the UI.
 
-    A report is prepared for drawing in a background thread, and then stored in the shared state.
-    The `show` callback gets the table's rows: the report's kernels, plus any that the user's
-    program launched.
+    `show` is called with the kernel table's new rows, including any kernels that the user's program
+    launched.
     """
 
     def __init__(
@@ -65,9 +64,9 @@ class ReportUpdates:
         self._merging, self._merged = LatestTask(owner), KernelListing()
 
     def retarget(self) -> None:
-        """Passes the selected GPU's architecture and the open source files to the report's thread.
+        """Tells the background compile thread which source files and GPU architecture to use.
 
-        That thread compiles the files in the background. The first call also starts it.
+        The first call also starts that thread.
         """
         gpu = self._state.gpu
         self.live.retarget(gpu.target if gpu else None, self._state.sources)
@@ -87,10 +86,10 @@ class ReportUpdates:
         self.live.close()
 
     def _prepare(self, snapshot: Snapshot) -> None:
-        """Turns a snapshot into an `Update`, and sends that to the UI thread.
+        """Turns a snapshot into rows for the kernel table, and sends them to the UI thread.
 
-        It runs on the report's thread, because demangling and comparing a large library's 130,000
-        rows would freeze the UI.
+        It runs in the background, because demangling a large library's 130,000 names would freeze
+        the UI.
         """
         kernels, newest = snapshot.kernels, self._newest
         is_good = not (snapshot.activity or snapshot.failed or self._closed)
@@ -116,11 +115,8 @@ class ReportUpdates:
     def _count_build(self, last: Snapshot, snapshot: Snapshot, *, has_new_code: bool) -> None:
         """Counts each build when it starts, and records its duration when it ends.
 
-        It detects a start or an end by comparing `snapshot` with the previous snapshot, `last`.
-
-        When cudascope only watches a binary or a log, each change to that file counts as a build. A
-        binary can change while its kernels' figures stay the same, so the caller sets
-        `has_new_code` to report a change in the code itself.
+        `last` is the previous snapshot. `has_new_code` says whether the kernels' compiled code has
+        changed.
         """
         if not self._state.has_own_code:
             return
@@ -130,16 +126,15 @@ class ReportUpdates:
         elif not last.activity and (
             has_new_code or snapshot.activity or snapshot.kernels != last.kernels
         ):
+            # A change to a watched binary or log counts as a build too. A binary's code can change
+            # while its figures stay the same.
             self._builds += 1
             self._build_started_ns = time.time_ns()
 
     def _note_build(self, snapshot: Snapshot) -> None:
-        """Remembers a finished build's kernels, and makes the previous build the baseline.
-
-        The table's ▲▼ marks show changes from the baseline. A build that changes no figure keeps
-        the old baseline, so that the marks don't vanish.
-        """
+        """Remembers a finished build, so that the table's ▲▼ marks can show what it changed."""
         last, kernels = self._last_build, snapshot.kernels
+        # If no figure changed, keep the old baseline so that the marks don't vanish.
         if last and last != kernels and not snapshot.continues:
             retargeted = kernels and not {k.arch for k in last} & {k.arch for k in kernels}
             self._build_before = None if retargeted else Baseline(last)
@@ -162,11 +157,7 @@ class ReportUpdates:
                 self._show_merged(update, update.listing)
 
     def follow_tab(self) -> None:
-        """Switches the kernel table between the bundled examples and the program's kernels.
-
-        `State.hides_examples` says which to show, and can change when the user switches tabs. If it
-        has not changed, this does nothing.
-        """
+        """Shows the examples or the program's kernels in the table, to match the current tab."""
         if self._state.hides_examples != self._examples_hidden:
             self._shown = Update(Snapshot(), KernelListing(), None, set())
             self.add_launched()

@@ -145,10 +145,10 @@ def past_program(
 def run_before(
     history: Sequence[PastRun], name: str, launch: Launch | None = None
 ) -> PastRun | None:
-    """Returns the newest run in `history` whose times can be compared with a new run's, or None.
+    """Returns the newest earlier run to compare times with, or None.
 
-    That run must be called `name`, and have the same arguments as `launch`. It must also have
-    passed, since a failed run does less work.
+    It must have the same name and arguments as the new run. Failed runs are skipped, since they do
+    less work.
     """
     arguments = launch.arguments if launch else {}
     alike = (run for run in history if (run.name, run.arguments) == (name, arguments))

@@ -18,8 +18,9 @@ def apply_settings(
 ) -> tuple[Targets, str]:
     """Puts the saved settings in the state, except where the command line overrides them.
 
-    Unless `trusted` is set, it skips saved commands, and compiler flags that could run programs.
-    Returns the targets to watch, and a question that asks the user to allow what was skipped. The
+    Unless `trusted` is set, it skips any setting that could run a program, such as a build command.
+
+    Returns the targets to watch, and a question asking the user to allow the skipped settings. The
     question is "" if nothing was skipped.
     """
     held_back: list[str] = []
@@ -88,13 +89,14 @@ def save_settings(state: State, targets: Targets) -> str:
 
 
 def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[str, Any]:
-    """Returns the settings to write to cudascope.toml: only those changed in the TUI.
+    """Returns the settings that the user changed in the TUI, to write to cudascope.toml.
 
-    Writing the others would undo any edits made to the file in the meantime. `wanted` is the TUI's
-    settings now, `before` is the file as the TUI read it, and `on_file` is the file now.
+    `wanted` has the TUI's settings. `before` is the file as the TUI read it, and `on_file` is the
+    file now.
     """
     if on_file == Settings():
         return wanted
+    # Writing unchanged settings would undo edits made to the file in the meantime.
     edits = {name: value for name, value in wanted.items() if value != getattr(before, name)}
     limits, was = wanted["limits"], before.limits
     edits["limits"] = {
@@ -107,10 +109,9 @@ def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[
 
 
 def _worth_saving(launch: Launch, state: State) -> bool:
-    """Whether the launch should be saved in cudascope.toml.
+    """Whether to save the launch in cudascope.toml: True if it was edited, or is already there.
 
-    It should if the user has edited it, or if the file already has it. Examples, temporary captures
-    and kernels with no source are never saved.
+    Examples, temporary captures and kernels with no source are never saved.
     """
     source = launch.source
     if source.bundled or not source.path or state.has_temporary_capture:

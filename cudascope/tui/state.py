@@ -172,8 +172,8 @@ class State:
     def hides_examples(self) -> bool:
         """Whether the kernel table lists the program's kernels in place of the bundled examples.
 
-        That happens when the user has named a program but opened no files or build. The examples
-        come back while the Launch tab shows one of them.
+        It does when the user has named a program but opened no files or build. Opening an example
+        in the Launch tab brings the examples back.
         """
         if self.has_own_code or self.program is None:
             return False
@@ -243,19 +243,16 @@ class State:
             self.set_launch(replace(launch, limits=self._with_own_limits(launch)))
 
     def choose_row(self, fresh: Launch, left: Launch | None, own_block: Dim3) -> None:
-        """Puts a kernel in the Launch tab, after the kernel table's cursor has moved to its row.
+        """Puts the kernel under the table's cursor in the Launch tab.
 
-        `fresh` is the default launch of that kernel. `left` is the default launch of the kernel
-        that the cursor was on before. If the user did not edit that earlier kernel's launch, it is
-        forgotten.
-
-        The grid and block stay the same as the cursor moves, except that a saved or captured launch
-        keeps its own. `own_block` is the block size to use if the user has set none.
+        `fresh` is that kernel's default launch. `left` is the default launch of the kernel that the
+        cursor just left. `own_block` is the block size to use if the user has set none.
         """
         moving = fresh.name != self.chosen
         if moving:
             self._leave_own_limits()
         launches, shape, limits = dict(self.launches), self.shape, self.limits
+        # All rows share one grid and block, except that a saved or captured launch has its own.
         if self.chosen is None or not self._has_own_shape(launches[self.chosen]):
             self._shape_of_rows = shape
         elif moving:
@@ -315,12 +312,9 @@ class State:
         return self.limits | launch.limits
 
     def _leave_own_limits(self) -> None:
-        """Restores the limits that `_with_own_limits` overrode when the current launch was opened.
-
-        The user may have changed those limits since. Their present values are first stored in the
-        launch, so that they apply again when it is reopened.
-        """
+        """Undoes the current launch's override of the limits, before another launch is opened."""
         if self.chosen and (previous := self._overridden.pop(self.chosen, None)):
+            # Keep the user's edits to these limits in the launch, for when it is reopened.
             own = {key: n for key, n in self.limits.items() if key in previous}
             left = {self.chosen: replace(self.launches[self.chosen], limits=own)}
             limits = {key: n for key, n in (self.limits | previous).items() if n is not None}

@@ -1,6 +1,6 @@
-"""Types that let mypy check the field names in `State.update` calls and in its listeners.
+"""Types that let mypy check the names of `State` fields, wherever they are updated or watched.
 
-A field of `State` that panes react to is listed in both `Values` and `FieldName`.
+A field that panes react to must be listed in both `Values` and `FieldName`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ Tab = Literal[RunnerTab, "output", "history"]
 
 
 class Values(TypedDict, total=False):
-    """The keywords of `State.update`. `State` says what each one means."""
+    """The keyword arguments that `State.update` accepts. They are documented in `State`."""
 
     machine: Machine | None
     gpu: Gpu | None

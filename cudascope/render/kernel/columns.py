@@ -54,13 +54,11 @@ def _figure(value: int | None, width: int = 6, alarm: str = "") -> Cell:
 
 
 def stack_is_open(kernel: Kernel) -> bool:
-    """Whether the kernel's total stack size is unknown, as with recursion.
-
-    A build log doesn't say so directly. For a kernel from a log, the size counts as unknown if one
-    of its callees has a stack frame but ptxas printed no cumulative stack size.
-    """
+    """Whether the kernel's total stack size is unknown, as with recursion."""
     if kernel.unbounded_stack is not None:
         return kernel.unbounded_stack
+    # A build log doesn't say so directly. The sign is that ptxas printed no cumulative stack size,
+    # although a callee has a stack frame.
     return kernel.cumulative_stack is None and any(each.stack_frame for each in kernel.callees)
 
 
@@ -100,9 +98,9 @@ def _largest_block(row: Row) -> Cell:
 
 
 def _use_column(key: str, title: str, width: int, text_of: Callable[[Use], str]) -> Column:
-    """Makes a table column that shows one fact about a kernel's launches, such as their count.
+    """Makes a table column for one launch statistic, such as each kernel's launch count.
 
-    `text_of` is given the kernel's `Use`, the record of its launches, and returns the cell's text.
+    `text_of` returns the text for one kernel's cell.
     """
 
     def cell(row: Row) -> Cell:

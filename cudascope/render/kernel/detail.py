@@ -35,10 +35,10 @@ def stack_warning(kernel: Kernel) -> Text | None:
 
 
 def render_summary(row: Row, *, tall: bool = False, is_explained: bool = False) -> Text:
-    """Returns the summary that is shown under the kernel table, most important line first.
+    """Returns the selected kernel's summary, which is shown under the kernel table.
 
-    With `tall`, occupancy is drawn as a chart instead of a sparkline. Set `is_explained` if another
-    pane already shows the verdict and its cause, and they will be left out here.
+    `tall` draws occupancy as a chart instead of a sparkline. `is_explained` leaves out the launch
+    verdict, for when another pane already shows it.
     """
     cause = Text(row.verdict.findings[0].summary) if row.verdict.findings else None
     warning = _stale_warning(row.kernel) or (None if cause else stack_warning(row.kernel))
@@ -66,11 +66,9 @@ def _by_block_size(row: Row, *, tall: bool) -> list[Text]:
 
 
 def _shows_charts(row: Row) -> bool:
-    """Whether to draw the occupancy charts.
-
-    They are hidden when the driver accepted a launch whose computed occupancy is zero. The charts
-    would wrongly show that launch as impossible.
-    """
+    """Whether to draw the occupancy charts for this kernel."""
+    # The driver may accept a launch whose computed occupancy is zero. The charts would wrongly show
+    # that launch as impossible.
     return not row.verdict.launchable or row.verdict.occupancy is not None
 
 
@@ -128,10 +126,7 @@ def _charts(row: Row) -> Iterator[Text]:
 
 
 def _now(row: Row, value: str) -> Text:
-    """Returns the legend for the ▲ that marks the kernel's place on an occupancy chart.
-
-    For a `value` of "256 threads", that may be "▲ 256 threads: 50%" or "▲ 256 threads: fails".
-    """
+    """Returns an occupancy chart's legend, such as "▲ 256 threads: 50%"."""
     found = row.verdict.occupancy
     outcome = ": fails" if row.verdict.launchable is False else found and f": {found.fraction:.0%}"
     return Text.styled(f"  ▲ {value}{outcome or ''}", "not bold yellow")

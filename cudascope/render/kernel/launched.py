@@ -41,10 +41,9 @@ def fit_title(title: str, width: int) -> str:
 
 
 def fit_label(kernel: Kernel, width: int) -> str:
-    """Returns the kernel's label for a table, shortened to `width`.
+    """Returns the kernel's name for a table, shortened to `width`.
 
-    The label is normally the kernel's name. Some library kernels have a more useful title, such as
-    "for_each at main.cu:48", which is used instead.
+    Some library kernels get a clearer title instead, such as "for_each at main.cu:48".
     """
     return fit_title(kernel.title, width) if kernel.title else fit_name(kernel.symbol, width)
 

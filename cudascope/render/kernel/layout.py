@@ -42,10 +42,10 @@ _CHANGE_WIDTH = 6
 
 
 class Layout:
-    """Chooses the columns that fit a width, and draws the heading and the rows.
+    """Chooses which of the kernel table's columns fit in `width`, and draws the table's lines.
 
-    `changed` names the figures, such as "registers", that have changed in some row. Their columns
-    get room for a ▲ or ▼ mark, and are the last to be dropped.
+    `changed` names the figures that need room for a ▲ or ▼ mark, such as "registers". Their columns
+    are the last to be dropped.
     """
 
     def __init__(
@@ -85,10 +85,9 @@ class Layout:
             self.columns = [column for column in self.columns if column.key != key]
 
     def make_room_for_titles(self, longest_name: int) -> None:
-        """Drops minor columns to make room for full column titles and the longest kernel name.
+        """Drops minor columns, such as "barriers", so that titles and kernel names fit in full.
 
-        It drops "constant", "barriers" and "limiter", in that order, until everything fits. If
-        dropping all three would not be enough, it drops none.
+        If they still wouldn't fit, no column is dropped.
         """
         for count in range(len(_LESSER) + 1):
             kept = [each for each in self.columns if each.key not in _LESSER[:count]]
@@ -151,15 +150,12 @@ class Layout:
 
 
 def remark(kernel: Kernel, *, is_new: bool) -> Cell:
-    """Returns the note after a kernel's name: "stale", "from PTX", "new", "in FILE" or "".
-
-    "in FILE" means that the binary was only found by searching the build's folder, so the build may
-    not have made it.
-    """
+    """Returns the note after a kernel's name: "stale", "from PTX", "new", "in FILE" or ""."""
     if kernel.stale:
         return " stale", "yellow"
     if kernel.use and kernel.use.from_ptx:
         return " from PTX", "yellow"
+    # This binary was only found in the build's folder, so the build may not have made it.
     if kernel.build.only_found and kernel.origin:
         return f" in {kernel.origin.rpartition('/')[2]}", "dim"
     return " new" if is_new else "", "cyan"

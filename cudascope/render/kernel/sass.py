@@ -50,11 +50,7 @@ class SassLines:
         return isinstance(item, Instruction) and item.local in ("spill", "either")
 
     def pieces(self, index: int, width: int) -> Pieces:
-        """Returns line `index` of the listing as (text, style) pairs, laid out for `width`.
-
-        An instruction's source text is shown only if the instruction above came from a different
-        source line.
-        """
+        """Returns line `index` of the SASS listing as (text, style) pairs, laid out for `width`."""
         item = self.items[index]
         if isinstance(item, Function):
             return [(f"── {fit_name(item.name)} ──", "bold")]
@@ -66,6 +62,7 @@ class SassLines:
         ]
         if place := item.source:
             pieces.append((" │ ", "dim"))
+            # Show a source line only beside the first of its consecutive instructions.
             if index == 0 or place != self.place_of(index - 1):
                 file = _file_name(place.file)
                 where = f"{place.line}" if file == self._own_file else f"{file}:{place.line}"

@@ -157,14 +157,11 @@ def _cooperative_note(row: Row) -> str | None:
 
 
 def code_note(row: Row) -> str | None:
-    """Returns a note on which cubin or PTX this GPU would load for the kernel, or None.
-
-    If the kernel's figures are only an estimate, taken from a compile for another architecture, the
-    note says how to compile for this GPU instead.
-    """
+    """Returns a note on which cubin or PTX this GPU would load for the kernel, or None."""
     binary = row.conditions.binary
     if row.gpu is None:
         return None
+    # The figures are only an estimate, from a compile for another architecture.
     if stands_in(row.kernel, row.gpu.arch) and binary is None:
         return (
             f"For its own figures, compile it for {row.gpu.arch.name}. {how_to_build(row.gpu.arch)}"

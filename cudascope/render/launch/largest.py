@@ -36,10 +36,7 @@ def render_largest(result: Largest) -> RenderableType:
 
 
 def _answer(name: str, found: Boundary, limits: str) -> list[Text]:
-    """Returns lines that give the largest value of argument `name` that passes with `limits`.
-
-    If a larger value was tried and failed, a line says why.
-    """
+    """Returns the search's result in words, such as "✓ n 4,096 is the largest that passes"."""
     if found.passes is None:
         lines = [
             Text.assemble((f"✗ No {name} that was tried passes", "bold red"), f" with {limits}.")

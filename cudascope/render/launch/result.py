@@ -111,9 +111,9 @@ def failure(outcome: Outcome) -> str:
 
 
 def sharing_warning(others: int | None) -> list[Text]:
-    """Returns a line that warns that other processes were using the GPU, which can inflate times.
+    """Returns a warning that other processes were using the GPU, or [] if none were.
 
-    `others` is the number of those processes. If it is 0 or None, the list is empty.
+    `others` is the number of those processes.
     """
     if not others:
         return []
@@ -190,11 +190,9 @@ def describe_change(now: Timing, then: Timing, what: str) -> Text:
 
 
 def _replay_lines(result: LaunchResult, before: LaunchResult | None) -> list[Text]:
-    """Returns lines that give a replay's time, and compare it with two earlier times.
+    """Reports a replay's time, as in "4.25 us, 2x faster than the captured launch (8.50 us)".
 
-    One is the time of the captured launch. The other is that of `before`, the replay that preceded
-    the user's last edit. A warning follows if the edited kernel spills and the captured one did
-    not.
+    `before` is the replay that preceded the user's last edit. If given, its time is compared too.
     """
     timing, replay, launch = result.timing, result.replay, result.prediction.launch
     if not (timing and replay):
@@ -212,6 +210,7 @@ def _replay_lines(result: LaunchResult, before: LaunchResult | None) -> list[Tex
             "  ", Text(", ").join(parts), (f"; {spread}." if not parts[1:] else ".", "dim")
         )
     ]
+    # Warn if the edited kernel spills and the captured one did not.
     spills = result.prediction.kernel.spill_stores
     if spills and launch.source.path != launch.capture and not replay.spill_stores:
         lines.append(Text(f"  It now spills {spills:,} bytes per thread.", "yellow"))

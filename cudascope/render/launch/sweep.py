@@ -32,11 +32,10 @@ def describe_variant(variant: Variant) -> str:
 
 
 def render_sweep(result: Sweep, how_to_give_numbers: str) -> RenderableType:
-    """Draws a sweep's advice on which variant to use, and its table of times.
+    """Draws a table of each variant's time, headed by advice on which variant to use.
 
-    If the user left out a scalar argument, its value was guessed and the times may mislead. No
-    variant is then recommended. The text `how_to_give_numbers` is shown instead, to tell the user
-    how to supply the real value.
+    There is no advice if cudascope had to guess an argument. `how_to_give_numbers` is shown
+    instead, such as "Press a to give the real values".
     """
     reference, best = result.reference, result.best
     if (replay := result.first.replay) and not replay.faithful:
@@ -131,11 +130,7 @@ def why_not_ranked(row: Measured) -> str | None:
 
 
 def _reasons(result: Sweep) -> list[Text]:
-    """Returns lines that say why some variants can't be recommended.
-
-    Variants with the same reason share a line. Each kind of result, such as "wrong" or "failed",
-    gets at most three lines.
-    """
+    """Returns lines that say why some variants can't be recommended, one line per reason."""
     lines = []
     for check, (mark, style) in _MARKS.items():
         if check == "unknown" and result.assumed_numbers:  # the headline already says why

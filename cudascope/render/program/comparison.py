@@ -77,9 +77,9 @@ def total_line(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> Text | 
 
 
 def largest_change(launched: Sequence[Kernel]) -> Text | None:
-    """Returns a line that names the kernel whose time changed most since the earlier run.
+    """Returns a line naming the kernel whose total GPU time changed most since the earlier run.
 
-    Returns None if every change is within the noise.
+    Returns None if no kernel's time per launch changed by more than the noise.
     """
     changed = [(each.use.before, each) for each in launched if each.use and slowdown_of(each)]
     if not changed:

@@ -45,11 +45,10 @@ def render_run_briefly(
 ) -> RenderableType:
     """Draws a short form of a run's result, for the TUI.
 
-    The order is: the verdict, the lines in `times`, the failing kernel and its source line, the
-    findings, and then counts and notes. With several processes, kernels are named only for the
-    process that probably failed first.
+    `times` are lines about GPU time, to show under the verdict.
     """
     parts: list[RenderableType] = [_headline(result), *map(indented, times)]
+    # Name kernels only for the first process, which is the likeliest to have failed first.
     for record in (each.record for each in result.processes[:1]):
         if record.fault or record.stopped:
             parts += map(indented, _running(record, _who(result, record), _SUSPECTS_IN_BRIEF))
@@ -77,7 +76,7 @@ def _who(result: RunResult, record: ProcessRecord) -> str:
 
 
 def _counts(result: RunResult, record: ProcessRecord) -> list[RenderableType]:
-    """Returns a line with a process's launch count, and the limits that were set or ran out."""
+    """Returns a line with a process's launch count, and any limits that it set or exhausted."""
     if not record.gpu:
         return []
     causes = {each.cause for each in result.findings}
@@ -105,10 +104,7 @@ def _last_lines(result: RunResult) -> list[Text]:
 
 
 def render_running(process: ProcessRecord, who: str = "") -> RenderableType:
-    """Names the kernels that were running when the process faulted or was stopped.
-
-    If it did neither, this names the kernels that were running when cudascope last looked.
-    """
+    """Names the kernels that were running when the process faulted, stopped or was last seen."""
     return Group(*map(indented, _running(process, who, _SUSPECTS_LISTED)))
 
 
@@ -179,9 +175,9 @@ def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
 
 
 def _lines(seen: SeenLaunch, process: ProcessRecord) -> list[RenderableType]:
-    """Draws the host line that made a launch, its arguments, and the kernel line that faulted.
+    """Draws a launch's "launched at" and "faulted at" source lines, and its arguments.
 
-    If either source line is unknown, it may say how to get that line, as by building with -g.
+    A missing source line may be replaced by a hint, such as "build it with -lineinfo".
     """
     lines = _origin_lines(seen.origin, "queued at" if seen.transfer else "launched at")
     is_own = not frameworks_of(seen.host, seen.origin)

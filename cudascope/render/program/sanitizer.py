@@ -20,8 +20,7 @@ def render_sanitizer(
 ) -> RenderableType:
     """Draws compute-sanitizer's first error, or says that it found none.
 
-    If memcheck found nothing, a note says that races were not checked, and how to check them.
-    `for_races` is the flag or keyboard key that the note suggests.
+    `for_races` is the flag or key to suggest for running racecheck after a clean memcheck.
     """
     parts = _error(report) if report.error else [_headline(report, of_a_launch=of_a_launch)]
     if report.caveat:

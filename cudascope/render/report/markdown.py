@@ -1,4 +1,7 @@
-"""Writes a report as Markdown that fits a pull request comment, with the gate and changes first."""
+"""Writes a report as Markdown, short enough for a pull request comment.
+
+The CI gate's result and the changes from the baseline come first.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -45,11 +45,7 @@ Paint = Callable[[Text], str]
 
 
 def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
-    """Yields the table's lines, ready to print. `paint` converts a Text to a printable string.
-
-    Rich is too slow to render 130,000 rows one by one. So rows that differ only in the kernel's
-    name share the text of their other cells, which is painted once.
-    """
+    """Yields the table's lines, ready to print. `paint` converts a Text to a printable string."""
     rows, name_of = review.rows, cache(short_name)
     if not rows:
         return
@@ -73,6 +69,8 @@ def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
     if len(rows) <= _CAREFULLY_FITTED:
         room = layout.name_width - (len(" new") if any(row.is_new for row in rows) else 0)
         fitted = fit_names((row.kernel.symbol for row in rows), room)
+    # Rich is too slow to render 130,000 rows one by one, so rows with equal figures share one
+    # rendering of their cells.
     painted: dict[object, str] = {}
     for at, (row, name) in enumerate(zip(rows, names, strict=True)):
         if (figures := painted.get(key := _figures_of(row))) is None:
@@ -93,7 +91,7 @@ def _cut(name: str, room: int) -> str:
 
 
 def _figures_of(row: Row) -> object:
-    """Returns a cache key that is equal for rows whose cells are the same apart from the name."""
+    """Returns a cache key for the row's figures. Rows that differ only in name get the same key."""
     k = row.kernel
     stack = k.stack_frame, k.cumulative_stack, stack_is_open(k) and k.callees
     spills = spilled(k) if k.callees else (k.spill_stores, k.spill_loads)  # spilled() is slow
@@ -111,11 +109,8 @@ def _describe_uses(uses: list[Use]) -> str:
 
 
 def describe_judging(review: Review) -> str:
-    """Returns the note under the table, as in "Checked for block size 256 on H100."
-
-    It also counts the kernels that would fail. In a table of a program's real launches, the note is
-    a legend for the table's marks instead.
-    """
+    """Returns the note under the table, such as "Checked for block size 256 on H100"."""
+    # A table of a program's real launches gets a legend for its marks instead.
     if review.rows and review.rows[0].kernel.use:
         return _describe_uses([row.kernel.use for row in review.rows if row.kernel.use])
     target = review.named_gpu.name if review.named_gpu else "each kernel's own architecture"

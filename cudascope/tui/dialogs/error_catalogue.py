@@ -15,10 +15,7 @@ from cudascope.tui.widgets.rows import Rows
 
 
 class _SearchBox(Input):
-    """A search box that treats a paste of more than one word as a log, and passes it to `explain`.
-
-    A plain Input would keep only the log's first line.
-    """
+    """A search box that also accepts a pasted log, and passes the log to `explain`."""
 
     def __init__(self, explain: Callable[[str], None]) -> None:
         super().__init__(placeholder="a number, a name or words; or paste a log", compact=True)
@@ -28,6 +25,7 @@ class _SearchBox(Input):
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
+        # More than one word counts as a log. A plain Input would keep only its first line.
         if len(event.text.split()) > 1:
             self._explain(event.text)
         else:

@@ -34,16 +34,14 @@ from cudascope.tui.dialogs.task import Show, Task
 from cudascope.tui.latest_task import LatestTask
 from cudascope.tui.panes.pane import Pane
 
-# The result of `try_variants`. First comes the timed sweep, or the reason why it could not run.
-# Second come the variants' compiled figures, if nothing was timed.
+# The result of `try_variants`: the timings (or an error message), and the compile-only figures.
 Tried = tuple[Sweep | str | None, WhatIf | None]
 
 
 class WhatIfDialog(Task[Tried]):
     """The "what if" dialog, which compares a kernel at different register caps and block sizes.
 
-    Pressing `y` copies the code for one of those variants. If cudascope had to guess some of the
-    kernel's arguments, pressing `a` asks for their real values and times the variants again.
+    Pressing `y` copies a variant's code. Pressing `a` lets the user replace any guessed arguments.
     """
 
     def __init__(
@@ -87,13 +85,11 @@ def try_variants(
     compile_only: Callable[[Callable[[int, int], None]], WhatIf],
     show: Show,
 ) -> Tried:
-    """Tries a kernel with other block sizes and launch bounds, and returns `(timed, compiled)`.
+    """Times a kernel with other block sizes and launch bounds.
 
-    `on_gpu` is the launch to time and the GPU to time it on. `timed` holds the timings or an error
-    message, and is None if `on_gpu` is None.
-
-    If the variants can't be timed, `compile_only` is called to get just their registers and spills.
-    `compiled` is its result, or None if it was not called. `show` displays the progress.
+    If the variants can't be timed, it calls `compile_only` to get just their registers and spills.
+    Returns a pair: the timings and the compile-only figures. Either may be None, and the timings
+    may be an error message.
     """
 
     def progress(doing: str, done: int, total: int) -> None:

@@ -86,10 +86,7 @@ class Picker(Dialog):
             choice[1]()
 
     def _preview(self, choice: Choice | None) -> Text:
-        """Returns the text to show under the list: the full label of `choice`, if it is cut off.
-
-        If `choice` is None, the text is "Nothing matches."
-        """
+        """Returns the choice's full label to show under the list, if its row is cut off."""
         if choice is None:
             return Text("Nothing matches.", "dim")
         return choice[0] if choice[0].cell_len > self.query_one(Rows).line_width else Text()

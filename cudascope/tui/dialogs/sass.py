@@ -68,8 +68,8 @@ class SassDialog(Dialog):
     def _load(self, known: Kernel | None) -> None:
         """Disassembles the kernel in a thread, and shows the listing when it is ready.
 
-        Pass the kernel as `known`, or pass None after a rebuild to have it looked up in the new
-        build. While a build is running, the dialog only shows a waiting message.
+        `known` is the kernel. After a rebuild it is None, and the kernel is looked up in the new
+        build.
         """
         state, bench, old = self._state, self._pane.bench, self._kernel
         report, sources, request = state.report, state.sources, object()

@@ -11,13 +11,11 @@ _LINES_ABOVE = 3
 
 
 class SourceViewer(Viewer):
-    """Shows a file, scrolled so that `line` is near the top.
-
-    Long lines wrap, so the distance to scroll can't be worked out from the line number. Instead,
-    the lines to scroll past go in a widget of their own, and the view scrolls by its height.
-    """
+    """Shows a file, scrolled so that `line` is near the top."""
 
     def __init__(self, heading: str, text: str, line: int | None) -> None:
+        # Long lines wrap, so a line number doesn't say how far to scroll. The lines above go in a
+        # widget of their own, and the view scrolls by that widget's height.
         lines, above = highlighted(text), max(0, (line or 1) - 1 - _LINES_ABOVE)
         super().__init__(heading, numbered(lines[:above], 1, line, wrap=True))
         self._rest, self._has_top = numbered(lines[above:], above + 1, line, wrap=True), above > 0

@@ -19,9 +19,10 @@ Show = Callable[[RenderableType], object]  # the work calls it to show its progr
 class Task(Viewer, Generic[T]):
     """A dialog that runs `work` in a thread, and then shows `draw(result)`.
 
-    `keys` defines extra keys for the user to press once there is a result. For example, `{"E e":
-    ("edits", edit)}` makes both E and e call `edit(result)`, and shows the hint "E edits" on the
-    border. The extra keys are disabled if `keys_apply(result)` is false.
+    `keys` adds key bindings that act on the result. With `{"E": ("edits", edit)}`, pressing E calls
+    `edit(result)`, and the border says "E edits".
+
+    `keys_apply` can turn those bindings off for a result, by returning False.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Task(Viewer, Generic[T]):
         self._work_task.cancel()
 
     def on_key(self, event: events.Key) -> None:
+        # One entry may list several keys, as in "E e".
         for keys, (_, act) in self._keys.items() if self._results else ():
             if event.key in keys.split():
                 event.stop()

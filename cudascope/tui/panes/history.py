@@ -136,10 +136,8 @@ class HistoryPane(Pane):
 
 
 def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
-    """Draws a run's total kernel time, and a mark if it is faster or slower than the run `before`.
-
-    It draws only blank space for a kernel that was launched once with no warm-up.
-    """
+    """Draws a run's total kernel time, marked ▲ if slower than the run `before`, or ▼ if faster."""
+    # A single launch with no warm-up gets no time.
     total = None if run.is_cold else total_ms(run.kernels)
     is_comparable = run.ok and total is not None and before is not None and not before.is_cold
     slowdown = total_slowdown(run.kernels, before.kernels) if before and is_comparable else None
@@ -148,7 +146,7 @@ def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
 
 
 def _described(label: str, run: PastRun, other: PastRun) -> Text:
-    """Describes a run in one line, listing only the arguments that differ from those of `other`."""
+    """Describes `run` in one line, leaving out the arguments that it shares with `other`."""
     own = [f"{k}={v}" for k, v in run.arguments.items() if other.arguments.get(k) != v]
     said = " · ".join([f"{run.ended:%H:%M:%S}  {run.name}", *own, run.outcome, run.settings])
     return Text.assemble((f"{label:<7}", "dim"), said, no_wrap=True, overflow="ellipsis")

@@ -36,8 +36,8 @@ class KernelPreview(Vertical):
     def redraw(self, lines: int, *, is_focused: bool) -> None:
         """Draws the selected kernel's summary and source code under the kernel table.
 
-        `lines` is the height that the table and this preview share. The table has priority, so a
-        long table can shrink the summary to one line while the pane is not focused.
+        `lines` is the height of the table and this preview together. The table's rows get their
+        space first.
         """
         state, kernel = self._state, self._table.selected
         error = next(iter(compile_errors(state.report)), None)

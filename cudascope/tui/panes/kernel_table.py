@@ -67,11 +67,10 @@ class KernelTable(Vertical):
 
     @property
     def gpu(self) -> Gpu | None:
-        """Returns the GPU on which to judge whether each kernel can launch.
+        """Returns the GPU to check each kernel's launch against, normally the selected GPU.
 
-        Normally this is the selected GPU. But a build for several architectures has rows that the
-        selected GPU would never load. If the table may be showing such rows, the result is None,
-        and each row is judged for its own architecture.
+        Returns None if the table may list architectures that this GPU would not load. Each row is
+        then checked against its own architecture.
         """
         gpu, shown = self._state.gpu, self.options.arch
         if gpu is None or len(self.listing.architectures) <= 1:
@@ -120,8 +119,7 @@ class KernelTable(Vertical):
     def show_targets_architecture(self) -> None:
         """Filters the table to the architecture that the selected GPU would load.
 
-        The filter is cleared instead if only one architecture was built, or if there is no single
-        match for the GPU.
+        If none or several would load, the filter is cleared.
         """
         built, own = self.listing.architectures, self._for_target
         self.change_options(arch=own[0] if len(own) == 1 and len(built) > 1 else None)
@@ -144,14 +142,11 @@ class KernelTable(Vertical):
             self.draw(self._successor(before))
 
     def _successor(self, before: Kernel) -> int | None:
-        """Finds the kernel `before` in the new rows, and returns its index or None.
-
-        It matches by symbol first. Failing that, it matches by file and short name, because editing
-        a kernel's parameters changes its symbol.
-        """
+        """Returns the row index of the kernel `before` after a rebuild, or None if it is gone."""
         same = self.find(lambda kernel: kernel.symbol == before.symbol)
         if same is not None or len(self.selection.kernels) > MOST_ROWS_TO_NAME:
             return same
+        # Editing a kernel's parameters changes its symbol, so try its file and short name.
         name = short_name(before.symbol)
         return self.find(lambda k: k.origin == before.origin and short_name(k.symbol) == name)
 
@@ -208,12 +203,12 @@ class KernelTable(Vertical):
 
 
 def _changed_in(launched: list[Kernel]) -> set[str]:
-    """Returns the names of the columns in which any `launched` kernel has a mark by its figure.
+    """Returns the figures, such as "registers", that changed in any kernel since the last run.
 
-    Those columns need extra width. The mark is ▲ or ▼ for a figure that has changed since the last
-    run, or "old" for a time that was measured before the code changed.
+    Their columns need room for a ▲ or ▼ mark.
     """
     changed = {figure for each in launched for figure in growth_since_last_run(each) or ()}
+    # A time measured on older code needs room too, for the mark "old".
     if any(slowdown_of(each) or (each.use and each.use.is_old) for each in launched):
         changed.add(TIME)
     return changed

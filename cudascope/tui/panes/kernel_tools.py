@@ -42,8 +42,8 @@ from cudascope.tui.state import State
 def try_register_caps(pane: Pane, row: Row, captured: Launch | None = None) -> None:
     """Opens the "what if" dialog, which tries this kernel with different register caps.
 
-    It times each cap if the kernel can be launched on this machine, and otherwise only compiles it.
-    If a `captured` launch is given, the timings use that launch's real data.
+    Each variant is timed if this machine can launch it, and is otherwise only compiled. Pass a
+    `captured` launch to time the variants on real data.
     """
     state = pane.state
     launch, gpu = _launch_of(state, row), state.local_gpu

@@ -113,10 +113,7 @@ class KernelsPane(FilterablePane):
 
     @property
     def first_hints(self) -> Sequence[str]:
-        """Returns the labels of the keys that the hint bar should show first.
-
-        They include "capture", "profile" and "spills" only where these suit the selected kernel.
-        """
+        """Returns the labels to show first in the hint bar, chosen to suit the selected kernel."""
         kernel, state = self.table.selected, self.state
         if kernel is None:
             return self.FIRST_HINTS
@@ -130,7 +127,7 @@ class KernelsPane(FilterablePane):
         return [editor, *(name for name, is_useful in useful.items() if is_useful), *others]
 
     def report_updated(self, update: Update) -> None:
-        """Loads new rows into the table, keeping the Launch tab in step with the cursor."""
+        """Loads new rows into the table, and keeps the Launch tab on the selected kernel."""
         self.table.load(update)
         self.post_message(self.Loaded())
         self.refresh_bindings()
@@ -173,21 +170,16 @@ class KernelsPane(FilterablePane):
         self.refresh_bindings()
 
     def on_key(self, event: events.Key) -> None:
-        """Handles Enter, which normally opens the selected kernel in the Launch tab and runs it.
-
-        There are three exceptions, tested in this order:
-        - The kernel has a capture. Enter replays the capture.
-        - cudascope has no source or binary for the kernel. Enter runs the user's whole program.
-        - The user's program has launched the kernel. Enter opens it with the grid and block that
-          the program used, but doesn't run it.
-        """
+        """Handles Enter, which normally opens the selected kernel in the Launch tab and runs it."""
         if event.key != "enter" or self.app.focused is not self:
             return
         if (kernel := self.table.selected) and self.state.capture_for(kernel):
+            # The app then replays the capture.
             self._pick_row()
         elif kernel and kernel.only_launched:
             self.state.update(tab="program")  # only the program can launch it
         elif kernel and kernel.use and kernel.use.shape:
+            # Open it with the grid and block that the program used, but don't run it.
             event.stop()
             self._pick_row()
             used = kernel.use.shape
@@ -261,9 +253,9 @@ class KernelsPane(FilterablePane):
 
     @property
     def selected_row(self) -> Row:
-        """Returns the selected kernel, with the table's verdict on whether it can launch.
+        """Returns the selected kernel and its launch verdict.
 
-        The statistics from the program's run are left out: the kernel's `use` field is None.
+        The kernel's launch counts and times from the program's run are left out.
         """
         kernel = self.table.selected
         assert kernel is not None
@@ -315,8 +307,7 @@ class KernelsPane(FilterablePane):
     def _keep_choice_on_cursor(self) -> None:
         """Loads the table's selected kernel into the Launch tab.
 
-        It does nothing if the tab holds a launch that the user chose some other way, such as an
-        example.
+        A launch that the user opened some other way, such as an example, is not replaced.
         """
         if self.state.chosen in (None, self._row_launch and self._row_launch.name):
             self._choose_row()
@@ -381,11 +372,7 @@ class KernelsPane(FilterablePane):
         self._draw_summary()
 
     def _draw_errors(self) -> None:
-        """Shows the first build errors above the table.
-
-        With no errors, that space may hold one of two warnings: some kernels could not be read, or
-        the table doesn't reflect the `__launch_bounds__` set in the Launch tab.
-        """
+        """Shows the first build errors above the table. With no errors, it may show a warning."""
         report = self.state.report
         errors = [each for each in report.diagnostics if each.severity == "error"]
         lines = [error_line(each.message) for each in errors[:_ERRORS_SHOWN]]

@@ -193,13 +193,10 @@ class LaunchPane(RunnerPane):
 
     @property
     def waits_for_build(self) -> bool:
-        """Whether this tab's launch must wait for the user's build to finish.
-
-        A capture's replay waits only if it takes its code from a built binary. It doesn't wait if
-        it uses the captured code, or compiles the kernel's source file itself.
-        """
+        """Whether this tab's launch must wait for the user's build to finish."""
         launch = self.state.launch
         if launch and launch.capture:
+            # A replay waits only for a built binary, not for captured code or a source file.
             is_a_capture = launch.source.path == launch.capture
             return not (is_a_capture or launch.source.path.endswith(SOURCE_SUFFIXES))
         return self.uses_build
@@ -214,8 +211,8 @@ class LaunchPane(RunnerPane):
     def _follows_saves(self) -> bool:
         """Whether saving a source file should automatically replay this tab's capture.
 
-        Automatic replays begin once the user has replayed the capture by hand. They stop when the
-        user runs the whole program, and resume after the next replay by hand.
+        This starts once the user replays the capture by hand, and stops when they run the whole
+        program.
         """
         launch = self.state.launch
         is_replayed = launch is not None and launch.capture in self._outcome.replayed
@@ -289,8 +286,8 @@ class LaunchPane(RunnerPane):
     def _when_ready(self, start: Callable[[Launch, Gpu], None]) -> None:
         """Stops any running launch, and calls `start` with this tab's launch and the local GPU.
 
-        If there is no launch or no GPU, it tells the user instead. If the limits need much GPU
-        memory, it asks the user before it calls `start`.
+        The user must first agree if the limits need much GPU memory. With no launch or no GPU, it
+        only shows a notice.
         """
         chosen, gpu = self.state.launch, self.state.local_gpu
         if chosen is None or gpu is None:
@@ -389,11 +386,8 @@ class LaunchPane(RunnerPane):
             self.action_fix()
 
     def _advanced(self, ticket: object, result: LaunchResult) -> None:
-        """Shows a partial or final result, and adds a final result to the Output and History tabs.
-
-        `ticket` identifies the run that sent the result, so that late results from a replaced run
-        can be ignored.
-        """
+        """Shows a launch's partial or final result. A final one also goes to Output and History."""
+        # Ignore a late result from a run that has been replaced.
         if ticket is not self._under_way:
             return
         self._outcome.last = result

@@ -70,25 +70,20 @@ class Forecast:
             )
 
     def note_launch_problem(self, problem: ProblemError) -> None:
-        """Marks the capture as outdated if `problem` says that the kernel's parameters changed.
-
-        `problem` is the error from a failed replay. A replay can notice such an edit before the
-        prediction does, because the prediction is renewed only when a build ends.
-        """
+        """Marks the capture outdated if a replay found that the kernel's parameters changed."""
+        # A replay can notice such an edit first, since predictions are renewed only after a build.
         if isinstance(problem, ParametersChangedError):
             self._failed(problem)
             self.refresh()  # replaces any prediction of older code that is under way
 
     def _signature_read(self, chosen: Launch, parameters: tuple[Parameter, ...]) -> None:
-        """Stores the kernel's parameters, and starts predicting the launch.
-
-        If an edit changed the parameters, it first drops the arguments that no longer fit them.
-        """
+        """Stores the kernel's parameters, and starts predicting the launch."""
         from cudascope.actions.launch.predict import predict  # would delay the first frame
 
         before, self.parameters, gpu = self.parameters, parameters, self._state.gpu
         if (now := self._state.launch) is None:
             return
+        # If an edit changed the parameters, drop the arguments that no longer fit.
         settled = parameters == before or now.source.bundled
         kept = now if settled else still_fitting(now, parameters)
         if dropped := [name for name in now.arguments if name not in kept.arguments]:

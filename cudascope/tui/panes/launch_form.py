@@ -41,8 +41,8 @@ class Field(Struct, frozen=True):
 def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
     """Returns the Launch form's fields: grid and block, then the arguments, then the options.
 
-    `binding` pairs the kernel's parameters with their values. It is None until the parameters have
-    been read. Until then, the form for a user's own kernel has no fields for arguments.
+    `binding` pairs the kernel's parameters with their values. Pass None if the parameters are not
+    known yet.
     """
     shape = launch.shape
 

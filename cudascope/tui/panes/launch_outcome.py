@@ -27,7 +27,7 @@ class LaunchOutcome:
         self.last: LaunchResult | None = None
         self.failure: tuple[Launch, str] | None = None  # why a launch gave no result
         self.applied: list[Fix] = []
-        # For each capture that has been launched, its last timed replays of two different variants.
+        # For each capture, the last two timed replays that differ in code, shape or arguments.
         self.replayed: dict[str | None, list[LaunchResult]] = {}
 
     def start(self, launch: Launch) -> None:
@@ -78,11 +78,7 @@ class LaunchOutcome:
 
     @property
     def lines_to_copy(self) -> list[str]:
-        """Returns the code snippets that pressing `y` copies to the clipboard.
-
-        The first is the C++ that sets the current limits, if any are set. The code for each applied
-        or suggested fix follows.
-        """
+        """Returns what the `y` key copies: C++ that sets the limits, then each fix's code."""
         chosen = self._state.launch
         blocks = [export(self._state.limits, "cpp")] if self._state.limits else []
         in_effect = []
@@ -101,7 +97,7 @@ class LaunchOutcome:
     def render(self, age: list[Text], *, under_way: bool) -> RenderableType:
         """Draws the launch's result, or its prediction if there is no result.
 
-        `age` holds any warning to show on top, such as that the result is from old code.
+        `age` is the status line shown on top, such as "The code has changed".
         """
         if (chosen := self._state.launch) is None:
             return Text("Pick a kernel in pane 2, press x for an example, or P for your program.")
@@ -148,34 +144,27 @@ class LaunchOutcome:
         return error_line(problem).append(" C does that." if can_recapture else "", "not bold cyan")
 
     def _key_for(self, fix: Fix) -> str | None:
-        """Returns the keyboard key that carries out `fix`, or None if there is no such key.
-
-        The key is "f" for `safe_fix`, "F" for any other fix that edits the launch, and "S" for
-        advice to run the sanitizer.
-        """
+        """Returns the keyboard key that carries out `fix`, or None if there is no such key."""
         if fix not in self.applicable:
             return "S" if (fix.code or "").endswith(" --sanitize") else None
+        # f applies the fix that can't change the kernel's output. F offers the others.
         return "f" if (safe := self.safe_fix) and fix.change == safe.change else "F"
 
     @property
     def _question(self) -> Text | None:
-        """Returns a message that asks the user to fill in the arguments whose types are unknown.
-
-        Returns None if there are no such arguments. The message replaces the usual error, because
-        that error advises --arg, which is no use in the TUI.
-        """
+        """Returns a message asking the user to fill in arguments of unknown type, or None."""
         missing = binding.missing if (binding := self._forecast.binding) else []
         if not missing or any(each.obstacle for each in missing):
             return None
         names = ", ".join(each.name for each in missing)
+        # The usual error advises --arg, which is no use in the TUI.
         how = "Move to each empty field with the arrows, and press Space."
         return Text(f"The type of {names} can't be read from the code. {how}", "yellow")
 
     def _since(self, result: LaunchResult, chosen: Launch) -> list[Text]:
-        """Returns a one-line warning if the code or the limits have changed since `result`.
+        """Returns a warning if the code or the limits have changed since `result`, or else [].
 
-        If the launch now has an error, such as a failed compile, it returns that error instead. The
-        list is empty if there is nothing to warn about.
+        If the edited code doesn't compile, it returns the error instead.
         """
         then, now = result.prediction, self._forecast.prediction
         if problem := self._forecast.problem:

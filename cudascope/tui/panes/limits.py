@@ -137,9 +137,9 @@ class LimitsPane(Pane):
         self.confirm_memory_use(apply)
 
     def _move_to(self, value: int) -> None:
-        """Sets the selected limit to `value`, but won't raise it past the driver's usual maximum.
+        """Sets the selected limit to `value`, capped at the driver's usual maximum.
 
-        To go above that maximum, the user must type a value.
+        To go higher, the user must type a value.
         """
         self._set(min(value, max(self._limit.usual_maximum or value, self._starting_value)))
 

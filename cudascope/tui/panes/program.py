@@ -49,7 +49,7 @@ _REDRAW_SECONDS = 0.25
 _USUAL_LINES = 5  # the command, a warning, the verdict, the times and the counts
 _OUTPUT_LINES = 5
 
-# Work in a thread that runs the program. It returns what the UI thread is to do afterwards.
+# A function that runs the program in a thread, and returns a callback for the UI thread.
 Work = Callable[[], Callable[[], object]]
 
 
@@ -294,11 +294,10 @@ class ProgramPane(RunnerPane):
         self.redraw()
 
     def run_for(self, purpose: str | None, work: Work) -> None:
-        """Starts `work`, which runs the user's program, in a thread.
+        """Runs the user's program by calling `work` in a thread.
 
-        `purpose` is None for an ordinary run. Otherwise it tells the user why the program is
-        running again, as in "to capture saxpy". A run with a purpose doesn't replace the last run's
-        result.
+        `purpose` tells the user the reason for an extra run, such as "to capture saxpy". It is None
+        for an ordinary run.
         """
         self._under_way, ended = True, partial(self._ended, self.state.program)
         self._run_task.submit(work, ended, ended)
@@ -318,8 +317,7 @@ class ProgramPane(RunnerPane):
     def _ended(self, program: Program | None, ending: Callable[[], object] | ProblemError) -> None:
         """Handles the end of a run, and then starts any queued run.
 
-        `ending` is either a function that applies the run's result, or the error that ended the
-        run.
+        `ending` is either a callback that shows the result, or the error that ended the run.
         """
         self._under_way, purpose = False, self.state.program_purpose
         self.state.update(program_started=None, program_purpose=None, processes=())

@@ -24,9 +24,9 @@ _NO_PROGRAM = "Run your own program, unedited, to see what it launches and why a
 def render_outcome(
     state: State, age: list[Text], problem: str | None, printed: str
 ) -> list[RenderableType]:
-    """Draws the run's progress or result, and the end of its output.
+    """Draws the run's progress or result, and the last lines that the program printed.
 
-    `age` holds any warning to show above a result, such as that it is from old code.
+    `age` is the status line shown above the result, such as "The code has changed".
     """
     if state.program is None:
         return [Text(_NO_PROGRAM), Text("Enter or P asks for its command.", "cyan")]
@@ -86,10 +86,9 @@ def key_for(fix: Fix) -> str | None:
 
 
 def lines_to_blame(state: State) -> dict[Place, str]:
-    """Returns the source lines to offer in the editor after a run, each with a description.
+    """Returns the source lines behind a failed run, for the user to open in the editor.
 
-    They are the line that faulted, the kernel that failed, and the lines that launched it. Files
-    that are not on this machine are left out.
+    Each has a label, such as "where it faulted". Files that are not on this machine are left out.
     """
     places: dict[Place, str] = {}
     if state.program_result and (seen := state.program_result.culprit):

@@ -19,8 +19,7 @@ from cudascope.tui.panes.pane import Pane
 def tune_program(pane: Pane, program: Program) -> None:
     """Searches for the limits that the program needs, and shows the search in a dialog.
 
-    It first warns that the program will run many times, and asks for an optional regular expression
-    that a good run's output must match.
+    The user is asked first, since the program will run many times.
     """
     limits = pane.state.limits
 

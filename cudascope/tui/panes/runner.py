@@ -1,4 +1,4 @@
-"""The base class of the Launch and Program panes, which wait for builds and rerun after them."""
+"""The base class of the Launch and Program tabs. It starts their runs after a build."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ _LINES_AROUND = 4  # the command or the form above a result, and a blank line be
 
 class RunnerPane(Pane):
     class Measured(Message):
-        """Posted when the height needed to show a failure, `failure_lines`, has changed."""
+        """Posted when the pane needs a different height to show a failure."""
 
     def __init__(self, state: State, bench: Workbench) -> None:
         super().__init__(state, bench)
@@ -94,11 +94,10 @@ class RunnerPane(Pane):
             self.redraw()
 
     def age_lines(self, version: int | None) -> list[Text]:
-        """Returns a list with the status line to show above a result, or [] if none is needed.
+        """Returns the status line to show above a result, such as "The code has changed", or [].
 
-        The line says either that a run is waiting for the build, or that the result is out of date.
-        `version` is the value that `State.code_version` had when the result was produced. Pass None
-        if there is no result. Pass None for an example too, since its code never changes.
+        `version` is the `State.code_version` that produced the result. Pass None for a bundled
+        example, or if there is no result.
         """
         if self.waiting:
             return [running_line("waiting for the build")]
@@ -111,8 +110,7 @@ class RunnerPane(Pane):
     def _follow_build(self, changed: Changed) -> None:
         """When a build ends, starts the run that was waiting for it.
 
-        If automatic reruns are on (the `A` key), a successful build starts a run even if none was
-        waiting.
+        With automatic reruns on (the `A` key), a successful build can also trigger a rerun.
         """
         state = self.state
         built_well = changed.any_of("built_version") and not state.report.failed

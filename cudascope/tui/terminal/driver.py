@@ -119,8 +119,8 @@ class Driver(LinuxDriver):
     def _wait_for_its_effect(self) -> None:
         """Blocks the input thread until the app has handled the last key, for at most two seconds.
 
-        A slow link delivers keys in bursts. Without the wait, the keys after / or x would arrive
-        before the box that should get them has opened.
+        A slow link delivers keys in bursts. Without the wait, text typed after `/` would arrive
+        before the filter box has opened.
         """
         settling = asyncio.run_coroutine_threadsafe(_settled(self._app), self._loop)
         for _ in range(_SETTLING_PAUSES):

@@ -45,8 +45,7 @@ def stdin_is_piped() -> bool:
 def take_keyboard() -> int | None:
     """Puts the terminal on descriptor 0, so that keys can be read even if stdin is a pipe.
 
-    Returns the descriptor that now holds the original stdin, which is 0 if stdin was already the
-    terminal. Returns None if there is no terminal to draw on.
+    Returns a descriptor for the original stdin, or None if there is no terminal.
     """
     if not (os.isatty(1) and os.isatty(2)) or os.environ.get("TERM") in ("dumb", "unknown"):
         return None
@@ -91,23 +90,17 @@ def run_in_terminal(app: App[None]) -> int:
 
 
 def _pause_unless_ending() -> bool:
-    """Sleeps briefly, then returns True to keep waiting, or False if the app is exiting.
-
-    Loops call this repeatedly instead of blocking in `ending.wait()`. A signal handler sets the
-    `ending` event from the waiting thread itself, and `wait()` could miss that.
-    """
+    """Sleeps briefly, then returns True to keep waiting, or False if the app is exiting."""
+    # Poll, because `ending.wait()` could miss a signal handler that sets the event on this thread.
     time.sleep(_POLL_SECONDS)
     return not ending.is_set()
 
 
 @contextmanager
 def _outside(app: App[None]) -> Iterator[None]:
-    """Suspends the TUI during the `with` body, so that another program can use the terminal.
-
-    Ctrl+Z has its default effect meanwhile. The app's own handler for Ctrl+Z would not work,
-    because it needs the event loop, which is blocked.
-    """
+    """Suspends the TUI during the `with` body, so that another program can use the terminal."""
     with app.suspend():
+        # The app's Ctrl+Z handler needs the event loop, which is blocked here.
         ours = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         try:
             yield
@@ -148,8 +141,8 @@ def hand_over(
 ) -> bool:
     """Suspends the TUI and runs `command`, such as an editor. Returns True if it exited with 0.
 
-    If Ctrl+Z stops the command, cudascope stops too, until the shell resumes both. It stops inside
-    `with while_stopped():`, which lets the caller release the GPU for that time.
+    Ctrl+Z stops both the command and cudascope. The caller can release the GPU for that time with
+    the context manager `while_stopped`.
     """
     with suppress(SuspendNotSupported), _outside(app), subprocess.Popen(command) as program:
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # the program decides what Ctrl+Z means

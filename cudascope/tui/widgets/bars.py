@@ -23,10 +23,7 @@ PURPOSE = "See why a CUDA launch fails, try the fix, and measure it."
 
 
 def title_bar(state: State, watching: str, width: int) -> Text:
-    """Draws the top line: the GPU, the status of the build and the program, and tool versions.
-
-    The replayed capture's name and the versions are left out where they don't fit in `width`.
-    """
+    """Draws the top line: the GPU, the status of the build and the program, and tool versions."""
     gpu, report = state.gpu, state.report
     facts = [Text(gpu.name.removeprefix("NVIDIA "))] if gpu else []
     build = None if state.hides_examples else _build_status(state, watching)
@@ -38,6 +35,7 @@ def title_bar(state: State, watching: str, width: int) -> Text:
     versions += ["driver {}.{}".format(*driver)] if driver else []
     extras = [*filter(None, [_replay_status(state)]), *(Text(each, "dim") for each in versions)]
     room = width - len(_NAME[0]) - 1 - _dotted(facts).cell_len
+    # The capture's name and the versions are shown only if they fit.
     for extra in extras:
         room -= len(" · ") + extra.cell_len
         if room >= 0:

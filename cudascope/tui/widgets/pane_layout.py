@@ -35,8 +35,7 @@ class PaneLayout(Container):
     """Lays out four panes: Device and Limits on top, Kernels in the middle, and tabs at the bottom.
 
     The bottom pane, numbered 4 on screen, shows one tab at a time: Launch, Program, Output or
-    History. `places` maps names to the four panes, and `places["launch"]` is whichever tab is
-    showing.
+    History.
     """
 
     class Arranged(Message):
@@ -54,6 +53,7 @@ class PaneLayout(Container):
             "history": HistoryPane(state, bench),
         }
         console = list(self.tabs.values())
+        # The four panes by name. "launch" is the bottom pane, whichever tab it shows.
         self.places: dict[str, Pane] = {
             "device": DevicePane(state, bench),
             "kernels": self.kernels,

@@ -40,14 +40,12 @@ class SourceView(RichView):
 
 
 def _excerpt(place: Place, count: int) -> Text:
-    """Returns `count` highlighted lines starting at `place`.
-
-    It starts one line earlier if that line is a `template` header or a comment.
-    """
+    """Returns `count` highlighted source lines, starting at `place`."""
     from cudascope.render.source import highlighted, numbered  # would delay the first frame
 
     line = place.line or 1
     with Path(place.file).open(encoding="utf-8-sig", errors="replace") as file:
+        # Include the line above if it is a `template` header or a comment.
         above = list(islice(file, line - 1))[-1:]
         above = [each for each in above if each.lstrip().startswith(("template", "//"))]
         lines = [each.rstrip()[:_LONGEST_LINE] for each in (*above, *islice(file, count))]
