@@ -18,10 +18,9 @@ _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def prints_to_terminal() -> bool:
-    """Whether stderr is a terminal.
+    """Whether stderr is a terminal, in which case cudascope doesn't read the build's output.
 
-    If so, the build writes straight to it and cudascope doesn't read the output, because a pager or
-    a menu in the build needs the real terminal.
+    The build must write straight to a terminal, since a pager or a menu needs the real one.
     """
     return os.isatty(_STDERR)
 
@@ -31,11 +30,8 @@ def run_attached(
 ) -> int | None:
     """Runs the build in the foreground with its output on stderr, and returns its exit code.
 
-    `on_output` gets a copy of the output, unless stderr is a terminal. It is called from another
-    thread, and is passed "" now and then while there is no output.
-
-    SIGINT, SIGTERM and SIGHUP go to the build first, and are raised again in this process once the
-    build has ended.
+    Unless stderr is a terminal, another thread passes a copy of the output to `on_output`. While
+    there is nothing to pass, the thread passes "" at short intervals.
     """
     received: list[int] = []
     try:
@@ -46,6 +42,7 @@ def run_attached(
     except BadInputError as problem:
         raise UnavailableError(str(problem)) from None
     finally:
+        # The build got these signals first. Now that it has ended, let them stop cudascope too.
         for number in received:
             if number in _ENDING_SIGNALS:
                 signal.raise_signal(number)
@@ -53,10 +50,10 @@ def run_attached(
 
 @contextmanager
 def _passing_on(on_output: Callable[[str], None]) -> Iterator[None]:
-    """Calls `on_output` from a thread with what is written to stderr during the `with` block.
+    """Sends `on_output` a copy of what is written to stderr during the `with` block.
 
-    The output still reaches the real stderr. While there is none, or if stderr is a terminal,
-    `on_output` gets "" at short intervals.
+    Nothing is copied if stderr is a terminal. A thread makes the calls, and passes "" at short
+    intervals while there is no text.
     """
     sys.stderr.flush()
     real, decoder = os.dup(_STDERR), codecs.getincrementaldecoder("utf-8")("replace")

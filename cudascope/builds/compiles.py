@@ -56,8 +56,7 @@ def outputs_of(compiles: Iterable[Compile]) -> set[Path]:
 def parse_record(record: dict[str, Any], command: str) -> Compile:
     """Turns the record that recorder.py wrote for one run of nvcc into a `Compile`.
 
-    The kernels are read from the copies of ptxas's cubins that the tracer saved. `command` is the
-    build command that ran nvcc.
+    `command` is the build command that ran nvcc.
     """
     folder, words, inputs = Path(record["folder"]), record["words"], record["inputs"]
     at = next((index for index, word in enumerate(words) if Path(word).name == "nvcc"), 0)
@@ -80,6 +79,7 @@ def parse_record(record: dict[str, Any], command: str) -> Compile:
 
     kernels: list[Kernel] = []
     defines: set[str] = set()
+    # The tracer saved a copy of each cubin that ptxas made.
     for cubin in sorted(Path(record["cubins"]).glob("*")):
         with suppress(BadInputError):
             found, source = read_each_cubin(cubin), _source_of(cubin, sources)

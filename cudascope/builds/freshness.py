@@ -39,10 +39,10 @@ class Freshness:
         return [(made, changed) for made, changed in self._changed.items() if changed]
 
     def marked(self, rows: Iterable[tuple[Kernel, list[Compile]]]) -> Iterator[Kernel]:
-        """Yields the kernels in `rows`, and marks the stale ones.
+        """Yields each kernel in `rows`, marked as stale if one of its input files has changed.
 
-        Each row is a kernel and the compiles that made it. If an input file of those compiles has
-        changed, the kernel's `build.changed_input` is set to that file.
+        Each row is a kernel and the compiles that made it. A stale kernel's `build.changed_input`
+        names the changed file.
         """
         for kernel, compiles in rows:
             changed = next(filter(None, map(self.changed_input, compiles)), None)
@@ -78,18 +78,16 @@ def is_current(made: Compile) -> bool:
 def after_rewrites(made: Compile, before_write: Mapping[Path, int], fresh: Freshness) -> Compile:
     """Updates a compile's record after a later step, such as `strip`, has rewritten its outputs.
 
-    If the device code in the outputs is unchanged, the returned record has their new timestamps, so
-    that they don't count as overwritten. Otherwise its checksum, `code`, is None.
+    If the device code is unchanged, the record gets the outputs' new timestamps and so stays valid.
 
-    `before_write` has each file's modification time from before this build wrote it. `fresh` is
-    used to check whether the compile's inputs have changed.
+    `before_write` has each file's modification time from before this build wrote it.
     """
     if made.code is None or is_current(made):
         return made
     if device_code_digest(made.outputs) != made.code:
         return replace(made, code=None)
-    # If an input was edited and something untraced then wrote the output, that may have been a
-    # recompile that changed only host code. The record is then out of date, so it is left alone.
+    # A process that wasn't traced may have recompiled an edit to host code only. The device code
+    # would be the same, but the record would be out of date, so it keeps its old timestamps.
     unseen = [
         time
         for path in _rewritten(made)

@@ -45,7 +45,6 @@ class History:
         """Saves one run of a build in the history, and returns all the compiles now on record.
 
         `made` lists this run's compiles, and `written` has the source files that the run generated.
-        The result includes earlier runs' compiles, unless they were redone or their files are gone.
         """
         saved = self._load()
         latest = {output: each for each in made for output in each.outputs}
@@ -134,11 +133,9 @@ class History:
 
 
 def _at_end_of_build(made: Compile, trace: Trace) -> Compile:
-    """Returns the compile with the facts that are known only once the build has ended.
+    """Fills in the fields of a compile that are known only once the build has ended.
 
-    These are whether its outputs were deleted, which of its inputs were deleted, and a checksum of
-    its device code. `is_check` is set if the build system was only testing the compiler, as CMake
-    does.
+    For example, `is_temporary` is set if the build deleted the compile's outputs.
     """
     is_temporary = not any(map(os.path.exists, made.outputs))
     is_generated = all(Path(each.path) in trace.written for each in made.sources)
@@ -153,9 +150,9 @@ def _at_end_of_build(made: Compile, trace: Trace) -> Compile:
 
 
 def _existing(by_command: Mapping[str, Products]) -> dict[str, Products]:
-    """Returns each build command's `Products` record without the files that have been deleted.
+    """Removes deleted files from each build command's `Products`.
 
-    A command that has no files left is dropped.
+    A command with no files left is dropped.
     """
     remaining = {
         command: Products(
@@ -171,8 +168,8 @@ def _existing(by_command: Mapping[str, Products]) -> dict[str, Products]:
 def _with_code(made: Compile, earlier: Mapping[tuple[Source, ...], Compile]) -> Compile:
     """Fills in the kernels of a compile that was served from a compiler cache, such as ccache.
 
-    ptxas doesn't run then, so no cubin is recorded. The kernels are copied from an earlier compile
-    with the same inputs, if there is one.
+    A cache hit doesn't run ptxas, so the kernels are copied from an earlier compile with the same
+    inputs.
     """
     old = earlier.get(made.sources)
     if made.kernels or not old or old.inputs != made.inputs:

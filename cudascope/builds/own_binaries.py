@@ -24,10 +24,9 @@ class OwnBinaries:
     def read(
         self, run: BuildRun, compiles: Sequence[Compile], earlier: Products
     ) -> tuple[Report, dict[str, frozenset[str]]]:
-        """Reads the binaries that this run of the build used or wrote, and those of earlier runs.
+        """Reads the build's binaries, including those that only an earlier run wrote.
 
-        Returns a report of their kernels, and the binaries to remember for the next run. The caller
-        should save the second value as `Products.binaries`.
+        Returns a report of their kernels, and the new value for `Products.binaries`.
         """
         recorded = (run.trace.used & outputs_of(compiles)) | outputs_of(run.compiles)
         seen = run.trace.own | recorded

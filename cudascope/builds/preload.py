@@ -1,8 +1,7 @@
 """Installs the tracer library, so that each process of a build can load it with LD_PRELOAD.
 
-The library goes in the user's state folder (XDG_STATE_HOME), where nothing should delete it. If it
-were deleted, the loader would print an error in every process. Other places are less safe: a build
-may clear the cache, and a build's daemons may outlive a scratch folder.
+If the library disappeared, every process would print a loader error. So it goes in XDG_STATE_HOME:
+a build may clear the cache, and a daemon may outlive a scratch folder.
 """
 
 import atexit
@@ -54,11 +53,11 @@ def preload_entry() -> str:
 def _layout() -> tuple[str, dict[Path, bytes]]:
     """Compiles the tracer. Returns the path to put in LD_PRELOAD, and the files to install.
 
-    All paths are relative to the install folder. On x86 the LD_PRELOAD path is
-    `$PLATFORM/tracer.so`, which the loader expands differently for 32-bit and 64-bit processes. A
-    32-bit process gets an empty library, since it would print an error for the 64-bit tracer.
+    All paths are relative to the install folder.
     """
     tracer = _compiled("tracer.c", _FLAGS, _LIBRARIES)
+    # A 32-bit process would print an error for the 64-bit tracer, so it gets an empty library. The
+    # loader picks the right one when it expands $PLATFORM in LD_PRELOAD.
     if os.uname().machine == "x86_64":
         with suppress(UnavailableError):  # this compiler has no -m32
             empty = _compiled("no_tracer.c", ("-m32",), ("-nostdlib",))

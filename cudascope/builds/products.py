@@ -36,18 +36,17 @@ def still_made(
     used: Set[Path],
     replaced: Set[str],
 ) -> dict[str, frozenset[str]]:
-    """Returns `known` without the leftover binaries that the build no longer produces.
+    """Returns the `known` binaries, without the leftovers that the build no longer produces.
 
-    `known` maps each binary's path to its "holders": the archives and programs that contain all of
-    its kernels. For example, libx.a and app may be the holders of a.o. The result has the holders
-    as they are now, according to the kernels in `binaries`.
+    For example, old.o is a leftover once the build stops using it and no program has its kernels.
 
-    A binary is always kept if this run of the build `used` it. An unused binary is dropped if:
-    - it is in `replaced`, which means that its source now compiles to another file; or
-    - it had holders, but its kernels are no longer in any archive or program.
+    Each binary is mapped to the archives and programs that contain it, such as a.o to {libx.a,
+    app}.
     """
     names = {str(each.path): {(k.symbol, k.arch) for k in each.kernels} for each in binaries}
     unused = {path for path in known if Path(path) not in used}
+    # Drop each unused binary whose source now compiles to another file. A binary that this run used
+    # is always kept.
     left = _with_holders(unused & replaced, known, names) & unused
     holding: dict[object, list[BinaryFile]] = defaultdict(list)
     made = dict(known)
@@ -55,6 +54,7 @@ def still_made(
         path = str(binary.path)
         if path not in known or path in left or not names[path]:
             continue
+        # A binary's holders are the archives and programs that contain all of its kernels.
         holders = frozenset(
             str(each.path)
             for each in holding[next(iter(names[path]))]
@@ -62,6 +62,7 @@ def still_made(
         )
         # A failed link deletes its program, so a missing holder still counts as one.
         missing = frozenset(filterfalse(os.path.exists, known[path]))
+        # Drop an unused binary if its former holders no longer contain its kernels.
         if path in unused and not holders and known[path] != missing:
             left.add(path)
             continue
@@ -76,23 +77,21 @@ def written_unseen(
 ) -> dict[str, int]:
     """Finds the binaries that the build wrote but the tracer missed, as happens in a container.
 
-    These are the binaries that were modified after the build started (`started_ns`) and are not
-    among the traced writes (`seen`). Returns each one's path and modification time. The binaries
-    that the `earlier` run found in this way are included too, if they are unchanged.
+    Returns each binary's path and modification time. `seen` has the writes that were traced.
     """
     times = {str(each.path): modified(str(each.path)) for each in binaries if each.kernels}
     return {
         path: time
         for path, time in times.items()
         if (time >= started_ns and Path(path) not in seen)
-        or time == earlier.written_unseen.get(path)
+        or time == earlier.written_unseen.get(path)  # found by an earlier run, and unchanged
     }
 
 
 def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set[str]:
-    """Returns the files written by the `earlier` compiles that this build has repeated.
+    """Returns the outputs of the `earlier` compiles that this build has repeated.
 
-    A compile was repeated if one of this build's compiles (`made`) has the same sources and flags.
+    A repeat is a compile in `made` with the same sources and flags.
     """
     repeated = {each.sources for each in made if each.sources}
     return {output for each in earlier if each.sources in repeated for output in each.outputs}
@@ -103,9 +102,7 @@ def _with_holders(
 ) -> set[str]:
     """Returns the binaries in `parts`, plus the archives and programs built only from them.
 
-    For example, if `parts` is {a.o}, libx.a is added if it has a.o's kernels and no others. `known`
-    maps each binary to the archives and programs that contain it. `names` maps each binary to its
-    kernels.
+    For example, if `parts` is {a.o}, libx.a is added if it has a.o's kernels and no others.
     """
     kernels = {name for part in parts for name in names.get(part, ())}
     holders = {holder for part in parts for holder in known[part]}

@@ -43,10 +43,10 @@ def stamp_in(head: bytes) -> Stamp:
 def absolute(*parts: str | bytes) -> str:
     """Joins the parts into a normalised path.
 
-    Symbolic links are kept, so that repointing a link shows up as a changed input. But a link that
-    comes before a `..` is resolved, because `link/..` means the parent of the link's target.
+    Symbolic links are not resolved, so that repointing a link shows up as a changed input.
     """
     path = os.path.join(*map(os.fsdecode, parts))
+    # A link before a `..` must be resolved, because `link/..` is the parent of the link's target.
     before, parent, after = path.rpartition("/../")
     return os.path.normpath(f"{os.path.realpath(before + parent)}/{after}" if parent else path)
 
@@ -75,10 +75,9 @@ def _read(path: str) -> bytes:
 
 
 def _streams_to_relay() -> list[int]:
-    """Returns the file descriptors from which to capture the compiler's output.
+    """Lists the descriptors to capture from the compiler: stderr, and sometimes stdout.
 
-    The list has stderr, unless that is closed. If stdout goes to the same file or terminal, it is
-    captured along with stderr, so that the lines of the two stay in order.
+    Stdout is included if it goes to the same place as stderr, so that their lines stay in order.
     """
     streams = []
     try:
@@ -99,7 +98,7 @@ def _start(
 ) -> int:
     """Starts the program with `streams` redirected to `descriptor`, and returns its process id.
 
-    Signals are passed on to it until `_wait` returns.
+    Signals are forwarded to the program until `_wait` returns.
     """
     child = os.posix_spawnp(
         program,
@@ -194,10 +193,9 @@ class _Files:
 
 
 def _record(own: str, program: str, words: list[str], printed: bytes, files: _Files) -> None:
-    """Saves what a compile read, wrote and printed, for `Trace.new_records` to read later.
+    """Writes the file `{own}.record`, which says what a compile read, wrote and printed.
 
-    `own` is the folder that holds the compile's cubins. The file is written beside that folder, as
-    `{own}.record`.
+    `own` is the folder that holds the compile's cubins. `Trace.new_records` reads the file later.
     """
     record = {
         "words": words,
@@ -215,10 +213,10 @@ def _record(own: str, program: str, words: list[str], printed: bytes, files: _Fi
 
 
 def _compile(program: str, words: list[str], environment: dict[bytes, bytes]) -> tuple[int, bool]:
-    """Runs and records the command once. Returns (exit code, whether to run it again).
+    """Runs and records a compile. Returns (exit code, whether to run it again).
 
-    It should run again if the user saved an input while it was compiling. If recording fails, as
-    when the scratch folder is full, the compile still runs normally.
+    A compile should run again if the user saved one of its inputs while it ran. A failure to
+    record, as on a full disk, does not stop the compile.
     """
     build_trace = os.environ["CUDASCOPE_TRACE"]
     own = f"{build_trace}-{os.urandom(8).hex()}"

@@ -21,8 +21,8 @@ _Key = tuple[str | None, str | None]
 class RecordedRows:
     """Matches each kernel of a build with the compiles that made it.
 
-    `compiles` are the candidates, from this build and earlier ones. `used` are the files that the
-    build accessed, and `logged` are the kernels that ptxas reported in the build's log.
+    `compiles` come from this build and earlier ones. `used` has the files that this build accessed.
+    `logged` has the kernels that ptxas reported in the build's log.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class RecordedRows:
                 self._functions[callee.symbol, callee.stack_frame].add(callee)
 
     def rows(self, in_binaries: Sequence[Kernel]) -> list[tuple[Kernel, list[Compile]]]:
-        """Pairs each kernel of the build with the compiles that produced it or its callees."""
+        """Pairs each kernel of the build with the compiles that made the kernel or its callees."""
         rows: dict[object, tuple[Kernel, list[Compile]]] = {}
         for kernel in (*in_binaries, *self._only_compiled(in_binaries)):
             found = self._makers_of(kernel)
@@ -68,14 +68,12 @@ class RecordedRows:
     def _with_compiles(self, row: Kernel, makers: list[Compile]) -> tuple[Kernel, list[Compile]]:
         """Returns the kernel `row`, and all the compiles that its figures depend on.
 
-        The list starts with `makers`, the compiles of the kernel itself. With -rdc, it also has the
-        compiles of the device functions that the kernel calls.
-
-        The kernel is marked `inputs_unknown` if a callee's compile was not recorded, or if any
-        compile's output has been overwritten.
+        Those are the kernel's own compiles (`makers`) and, with -rdc, the compiles of its callees.
         """
         homes = [self._homes[each.symbol] for each in row.callees if each.symbol in self._homes]
         compiles = list(dict.fromkeys(chain(makers, *homes)))
+        # Staleness can't be judged if a callee's compile wasn't recorded, or if an output has been
+        # overwritten.
         if not all(homes) or not self._rebuilt.isdisjoint(compiles):
             row = row.with_build(inputs_unknown=True)
         return row, compiles
@@ -93,20 +91,19 @@ class RecordedRows:
     def _makers_of(self, kernel: Kernel) -> list[tuple[Compile, Kernel]]:
         """Finds the compiles that most likely produced `kernel`.
 
-        Returns (compile, the kernel as that compile produced it) for each. If any of the candidates
-        wrote the file that `kernel` was read from, only those are returned. Failing that, this
-        build's compiles are preferred to those of earlier builds.
+        Returns (compile, the kernel's figures from that compile) for each.
         """
         found = [
             (made, compiled)
             for made, compiled in self._makers.get((kernel.symbol, kernel.arch), ())
             if _may_be(compiled, kernel)
         ]
+        # Prefer a compile that wrote the file the kernel was read from, then any in this build.
         own = [each for each in found if kernel.origin in each[0].outputs]
         return own or [each for each in found if each[0] in self._in_build] or found
 
     def _completed(self, kernel: Kernel, found: list[tuple[Compile, Kernel]]) -> Kernel:
-        """Adds to a kernel its source file, the line that defines it, and ptxas's log of it.
+        """Fills in a kernel's source file, the line that defines it, and its ptxas log.
 
         `found` is the result of `_makers_of(kernel)`.
         """
@@ -153,14 +150,11 @@ def _compiles_by_function(
 def _compiled_by(
     made: Compile, kernels_by_file: Mapping[str, Sequence[Kernel]], *, overwritten: bool
 ) -> list[Kernel]:
-    """Lists the kernels that the compile `made` produced.
-
-    They normally come from the cubins that the tracer saved during the compile. After a ccache hit
-    there are no such cubins, and if the output was `overwritten` they are out of date. In both
-    cases the kernels of the compile's output file are taken from `kernels_by_file` instead.
-    """
+    """Lists the kernels that the compile `made` produced."""
     if made.kernels and not overwritten:
         return list(made.kernels)
+    # The saved cubins are missing, as after a ccache hit, or out of date. So use the kernels that
+    # are now in the compile's output file.
     source = made.sources[0] if len(made.sources) == 1 else None
     kernels = kernels_by_file.get(next(iter(made.outputs)), ()) if made.sources else ()
     return [kernel.with_build(source=source) for kernel in kernels]
@@ -174,21 +168,18 @@ def _by_name(kernels: Iterable[Kernel]) -> dict[_Key, list[Kernel]]:
 
 
 def _may_be(compiled: Kernel, kernel: Kernel) -> bool:
-    """Whether `kernel` could be the same code as `compiled`, judging by their figures.
-
-    For a linked kernel only the stack frame is compared, since a link can change the others.
-    """
+    """Whether the two kernels could be the same code, judging by their figures."""
+    # Linking can change a kernel's registers and shared memory, so those aren't compared.
     figures = ["stack_frame"] if kernel.linked else ["stack_frame", "registers", "shared"]
     return all(getattr(compiled, name) in (None, getattr(kernel, name)) for name in figures)
 
 
 def _with_report(kernel: Kernel, report: Kernel) -> Kernel:
-    """Returns `kernel` with the details that ptxas's log gives for it.
+    """Copies the ptxas log from `report` to `kernel`, along with any missing spills and callees.
 
-    `report` is the same kernel as read from that log. The log's text is always copied. Spills and
-    callees are copied only if `kernel` has none recorded: before CUDA 12.6, for example, cubins
-    don't record spills.
+    `report` is the same kernel, as read from the build's output.
     """
+    # Before CUDA 12.6, cubins don't record spills.
     if kernel.spill_stores is None:
         kernel = replace(kernel, spill_stores=report.spill_stores, spill_loads=report.spill_loads)
     return replace(kernel, log=report.log, callees=kernel.callees or report.callees)

@@ -31,17 +31,17 @@ class Saves:
         self._unexplained: set[Path] = set()
 
     def note_start(self) -> None:
-        """Marks the pending saves as seen, since the build that starts now will cover them."""
+        """Marks the pending saves as handled, since the build now starting will include them."""
         self._stamps.update(watch.stamps(self._pending))
         self._is_due = False
 
     def note_build(
         self, trace: Trace, started_ns: int, digests: Mapping[Path, int | None], outdated: Set[Path]
     ) -> None:
-        """Takes note of a finished build, so that the next `wait` watches the files that it used.
+        """Records a finished build, so that the next `wait` watches the files that the build used.
 
-        `digests` maps the compiles' input files to their current checksums. `outdated` has the
-        input files that have changed since they were compiled.
+        `digests` has each input file's current checksum. `outdated` has the input files that have
+        changed since they were compiled.
         """
         self._last, self._digests = (trace, started_ns, outdated), digests
 
@@ -93,10 +93,10 @@ class Saves:
     def _not_by_builds(self, paths: Set[Path], wake: threading.Event) -> set[Path]:
         """Returns the changed `paths` that the user saved, leaving out any that a build wrote.
 
-        If any of the paths is a generated file, this first waits for the builds of other cudascope
-        instances to end. Such a build may have just rewritten the file, and records its writes only
-        when it ends.
+        It may block until the builds of other cudascope instances have ended.
         """
+        # Another instance's build may have just rewritten a generated file. That build records its
+        # writes only when it ends.
         if any(str(path) in self._history.written() for path in paths):
             self._history.wait_for_builds(wake)
         written = self._history.written() if paths else {}
@@ -147,10 +147,10 @@ class Saves:
 
 
 def written_sources(trace: Trace, inputs: Set[str]) -> dict[Path, recorder.Stamp]:
-    """Returns the source and input files that the build itself wrote or touched.
+    """Returns a `Stamp` for each source or input file that the build itself wrote or touched.
 
-    Each is mapped to its timestamps, size and inode. The caller saves these in the build history,
-    so that no instance of cudascope mistakes the build's write for a user's save.
+    The caller saves the stamps in the build history, so that these writes aren't mistaken for the
+    user's saves.
     """
     paths = (
         path

@@ -25,11 +25,11 @@ def is_source_name(name: str) -> bool:
 
 
 def may_be_users(path: Path, folder: Path) -> bool:
-    """Whether the user might edit `path`. It is False for tools' files, such as .git/index or a.d.
+    """Whether the user might edit `path`.
 
-    Any file inside a hidden folder counts as a tool's file. The exception is a hidden folder that
-    contains the build's `folder`, so that a project can live in ~/.work.
+    It is False for files that tools keep, such as .git/index, a.d or anything in a hidden folder.
     """
+    # Skip the names in the build folder's own path, so that a project can live in ~/.work.
     parts = set(path.parts).difference(folder.parts)
     return path.suffix != ".d" and not any(map(_is_tools, parts))
 
@@ -63,9 +63,9 @@ class SourceTree:
         return not _is_tools(name) if is_folder else is_source_name(name)
 
     def new_files(self) -> set[Path]:
-        """Returns all the source files in the folders that are new or changed since the last call.
+        """Lists the source files in each folder that has appeared or changed since the last call.
 
-        A changed folder's old files are returned too, so the caller must filter them out.
+        The result includes a changed folder's old files, so the caller must filter those out.
         """
         waiting = [
             *self._unlisted.items(),

@@ -35,8 +35,8 @@ class Trace:
     def environment(self, project: Path, *, follows_saves: bool) -> dict[str, str]:
         """Returns the environment variables that make a build load the tracer.
 
-        The tracer is added after any libraries that the user already has in LD_PRELOAD. With
-        `follows_saves`, a compile is repeated if the user saves one of its inputs while it runs.
+        With `follows_saves`, a compile is repeated if the user saves one of its inputs while it
+        runs.
         """
         return {
             "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')}:{preload_entry()}".lstrip(":"),
@@ -54,8 +54,7 @@ class Trace:
     def new_records(self) -> Iterator[dict[str, Any]]:
         """Yields a record of each nvcc run that has finished since the last call, oldest first.
 
-        recorder.py writes these records. Each names a folder of cubins, which is deleted as soon as
-        the caller asks for the next record.
+        Asking for the next record deletes the previous record's cubins.
         """
         with suppress(FileNotFoundError):  # see `was_deleted`
             files = self._file.parent.glob("*.record")
@@ -93,9 +92,10 @@ class Trace:
 
 
 def _located(folder: bytes, name: bytes) -> tuple[Path, bool]:
-    """Makes the file `name` absolute, for a process whose working folder was `folder`.
+    """Returns `(path, is_near)`, where `path` is the file `name` made absolute.
 
-    Returns (path, is_near). `is_near` is True if `name` was relative, or is inside `folder`.
+    `folder` is the traced process's working folder. `is_near` is true if the name was relative, or
+    is inside that folder.
     """
     is_near = not name.startswith(b"/") or name.startswith(folder + b"/")
     return Path(recorder.absolute(folder, name)), is_near

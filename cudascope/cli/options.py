@@ -26,7 +26,10 @@ R = TypeVar("R", bound=Struct)
 
 
 class _Parsed(click.ParamType[Any]):
-    """A click option type that converts text with `parse`, and reports its BadInputError."""
+    """A click option type that converts text with `parse`.
+
+    A BadInputError from `parse` is shown as a usage error.
+    """
 
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name, self._parse = name, parse
@@ -54,16 +57,13 @@ DRIVER = _Parsed("VERSION", parse_driver)
 
 
 def complete_launch(_: object, __: object, typed: str) -> "list[CompletionItem]":
-    """Returns the shell completions for a partly typed word: the matching examples' names.
-
-    If no example matches, the shell completes file names instead. It also does so if a .cu file in
-    the current folder starts with `typed`, so that the examples don't hide that file.
-    """
+    """Returns shell completions for `typed`: the names of matching examples, or else file names."""
     from click.shell_completion import CompletionItem
 
     from cudascope.actions.launch.lookup import known_launches
 
     names = [CompletionItem(name) for name in known_launches() if name.startswith(typed)]
+    # If a .cu file here matches too, complete file names, so the examples don't hide that file.
     hidden = any(name.startswith(typed) and name.endswith(".cu") for name in os.listdir())  # noqa: PTH208
     return names if names and not hidden else [CompletionItem(typed, "file")]
 
@@ -167,8 +167,7 @@ def launch(function: F) -> F:
 def table(sort_keys: Sequence[str], *, fails: str) -> Callable[[F], F]:
     """Returns a decorator that adds the kernel table's options, such as --sort and --fail-on.
 
-    The rule `--fail-on launch` means something different in each command. `fails` describes it for
-    --help, as in "was refused".
+    `fails` is the help text for the rule `--fail-on launch`, such as "was refused".
     """
     file = click.Path(readable=False)
     return together(

@@ -50,9 +50,8 @@ _RULES = {
 def sarif_document(table: TableReport, targets: Sequence[str]) -> Document:
     """Returns a SARIF log with one result for each violation of a --fail-on rule.
 
-    If the build failed, the log has no `results` key, since an empty list would mean a pass.
-    `targets` are the paths given on the command line. A violation with no known source file is
-    attached to the first of those paths that is a file.
+    `targets` are the paths on the command line. A kernel with no known file is reported against the
+    first target that is a file.
     """
     gate, report, root = table.review.gate, table.review.report, checkout_root(Path.cwd())
     kinds = list(dict.fromkeys(map(_kind, gate.rules if gate else ())))
@@ -71,6 +70,7 @@ def sarif_document(table: TableReport, targets: Sequence[str]) -> Document:
         "originalUriBaseIds": {_ROOT: {"uri": root.as_uri().removesuffix("/") + "/"}},
         "invocations": [invocation],
     }
+    # If the build failed, leave out "results", since an empty list would mean a pass.
     if gate:
         # GitHub refuses a result with no location, and a log names no source.
         fallback = next(filter(os.path.isfile, targets), str(root))
@@ -99,14 +99,13 @@ def _result(
 ) -> Document:
     """Returns the SARIF result for one violation.
 
-    Its fingerprint is a hash of the rule, the kernel, its architecture and its source file, so it
-    stays the same when an edit changes the kernel's line number or figures. `seen` counts each
-    fingerprint's uses so far, so that duplicates can be numbered.
+    `seen` counts the fingerprints given out so far, so that duplicates can be numbered.
     """
     kernel, kind = violation.kernel, _kind(violation.rule)
     place = kernel.build.defined_at or Place(kernel.origin or fallback)
     artifact = _artifact(place.file, root)
     file = artifact["uri"] if kernel.build.defined_at and "uriBaseId" in artifact else None
+    # The fingerprint leaves out the kernel's line number and figures, so that it survives an edit.
     digest = hashlib.sha256(ascii((kind, identity(kernel), file)).encode()).hexdigest()[:16]
     seen[digest] += 1
     name = fit_name(kernel.symbol, _NAME_WIDTH) + (f" ({kernel.arch})" if kernel.arch else "")

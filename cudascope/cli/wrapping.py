@@ -15,12 +15,8 @@ def wrap(
 ) -> int:
     """Calls `watch` to run and diagnose the program, and returns the exit code for `run`.
 
-    The exit code is normally the one that `watch` returns. It is the program's own in two cases:
-    - `keep` (--keep-exit-code) is set.
-    - A signal killed the program, and --timeout did not send it. Signal n is returned as -n.
-
-    If `keep` is set and the hook can't be used, the program is still run, without the hook. That
-    fallback doesn't apply to a .cu file, which would have to be built first.
+    The exit code normally comes from `watch`. The program's own code is used with --keep-exit-code
+    (`keep`), or after a signal that --timeout didn't send. Signal n is returned as -n.
     """
     with noting_endings() as endings:
         try:
@@ -29,6 +25,8 @@ def wrap(
             if endings:
                 happened = "it ran, but the report failed"
             elif keep and not program.source and isinstance(error, UnavailableError | OSError):
+                # The hook can't be used, but with --keep-exit-code the program must still run. A
+                # .cu file is the exception, since it would have to be built first.
                 happened = "it ran unwatched, with its own limits"
                 run_in_foreground(
                     program.command, {}, stdout_to_stderr=as_json, timeout=streams.timeout
@@ -45,8 +43,5 @@ def wrap(
 
 
 def _is_passed_on(ending: Ending, keep: bool) -> bool:
-    """Whether `run` should exit with the program's own exit code or signal.
-
-    That is so with --keep-exit-code, and after any signal that --timeout did not send.
-    """
+    """Whether `run` should exit with the program's own exit code or signal."""
     return keep or (ending.return_code < 0 and not ending.timed_out)

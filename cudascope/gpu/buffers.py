@@ -98,9 +98,8 @@ def _from_file(buffer: Buffer, path: str, kind: np.dtype[Any]) -> Iterator[Array
 def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> BufferView:
     """Returns a preview of a buffer's first elements, with a count of its wrong elements.
 
-    An element is wrong if it differs from the value of the formula `buffer.expect`. `names` gives
-    the values of that formula's variables. If the buffer has no formula, nothing is checked, so
-    `contents` need hold only the elements for the preview.
+    Elements are checked against the formula `buffer.expect`, whose variables are in `names`.
+    Without a formula, `contents` can be just the elements to preview.
     """
     head = tuple(map(str, as_numbers(buffer.type, contents[:PREVIEW_LENGTH])))
     if buffer.expect is None:
@@ -124,8 +123,8 @@ def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> Buff
 def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) -> Difference | None:
     """Compares a buffer's contents after a launch, `found`, with the `expected` contents.
 
-    Returns None if they are equal. Otherwise the result gives the number of elements that differ,
-    and the worst example. `initial` is what the buffer held before the launch.
+    Returns how many elements differ and the worst example, or None if all are equal. `initial` is
+    what the buffer held before the launch.
     """
     if same_bytes(found, expected):
         return None

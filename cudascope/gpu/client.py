@@ -70,11 +70,10 @@ def run_once_under(
 ) -> tuple[dict[int, int], Outcome | None]:
     """Runs one job in a new worker process, under a tool such as compute-sanitizer.
 
-    `start` is called with the worker's command line, and must run it under the tool.
+    `start` is given the worker's command line, and must run that command under the tool.
 
-    Returns `(addresses, outcome)`. If the job replays a capture, `addresses` maps the index of each
-    captured memory block to its GPU address. `outcome` is None if the worker ended before finishing
-    the job.
+    Returns `(addresses, outcome)`. For a replay, `addresses` has each captured block's GPU address,
+    by block index. `outcome` is None if the worker died before finishing.
     """
     for tries_left in reversed(range(TRIES_FOR_ADDRESSES)):
         addresses: dict[int, int] = {}
@@ -204,14 +203,14 @@ class Worker:
     def _ready_process(self, addresses: object) -> _Process:
         """Returns a live worker process for the next job, starting one if need be.
 
-        `addresses` identifies the GPU addresses that the job needs if it replays a capture, and is
-        None otherwise. A worker can reserve addresses only before it creates its CUDA context. So
-        the current worker is replaced unless it has already reserved the same addresses.
+        `addresses` identifies the GPU addresses that a replay needs. It is None for other jobs.
         """
         if self._dying:
             # Wait for the killed worker to free its memory, and in exclusive mode the GPU.
             self._dying.reap()
             self._dying = None
+        # A worker can reserve addresses only before it creates its CUDA context. So a job that
+        # needs other addresses needs a new worker.
         if self._active and addresses not in (None, self._active.reserved):
             self._active.reap()
             self._active = None

@@ -22,10 +22,9 @@ def driver_version() -> Version:
 
 
 def keep_driver_started() -> None:
-    """Initialises the driver in this process, so that CUDA starts and exits faster in others.
+    """Initialises the CUDA driver here, so that other processes start and exit CUDA faster.
 
-    It creates no context. A failure is ignored here, since the processes that use CUDA will report
-    it.
+    No context is created. A failure is ignored, since the processes that use CUDA will report it.
     """
     with suppress(UnavailableError):
         _library().cuInit(0)

@@ -30,7 +30,10 @@ class Rejected(Struct):
 
 
 class AddressesTakenError(BadInputError):
-    """Raised if a replay needs an address that the worker is using. A new worker may succeed."""
+    """Raised if a replay needs an address that the worker already uses.
+
+    The replay may succeed in a new worker.
+    """
 
 
 Reply = Launching | KernelEnded | JobDone | Rejected

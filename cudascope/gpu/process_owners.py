@@ -17,11 +17,9 @@ _STATUS = re.compile(rb"Name:\t([^\n]*)\n.*?\nPPid:\t([0-9]+)\n.*?Uid:\t([0-9]+)
 
 
 def identify(pid: int, memory: int | None) -> GpuProcess:
-    """Returns a GpuProcess for `pid`, with its name and user if they can be found.
-
-    In a container, NVML may report the host's pids, so `pid` could name an unrelated process. To
-    guard against that, a process in a container is named only if it has a GPU device file open.
-    """
+    """Returns a GpuProcess for `pid`, with its name and user if they can be found."""
+    # In a container, NVML may report the host's pids, so `pid` could name an unrelated process.
+    # Trust it there only if the process has a GPU device file open.
     if not (_on_the_host() or _holds_a_gpu(pid)):
         return GpuProcess(pid, memory)
     if (status := _status(pid)) is None:  # it has ended, or /proc hides other users

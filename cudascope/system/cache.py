@@ -49,10 +49,10 @@ class Cache:
             return None
 
     def path(self, key: str, make: Callable[[], bytes]) -> Path:
-        """Returns the path of a file that holds the entry, calling `make` if there is no entry yet.
+        """Returns the path of a cache entry's file. If the entry is missing, `make` creates it.
 
-        If the cache can't be written or is mounted noexec, the path is that of a temporary file,
-        which lasts until this process ends.
+        If the cache is unwritable or mounted noexec, a temporary file is used instead. That file
+        lasts until this process ends.
         """
         if (stand_in := _stand_ins.get((self.folder, key))) and stand_in.exists():
             return stand_in

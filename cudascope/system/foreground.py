@@ -42,10 +42,9 @@ _ENDINGS: ContextVar[list[Ending] | None] = ContextVar("endings", default=None)
 
 @contextmanager
 def noting_endings() -> Iterator[list[Ending]]:
-    """Yields a list that records how each foreground program ends during the `with` body.
+    """Yields a list that gets an `Ending` for each foreground program run in the `with` body.
 
-    Each call of `run_in_foreground` appends an `Ending`. The caller can then read the program's
-    exit code even if an exception was raised after the program ended.
+    This lets the caller read a program's exit code even after an exception.
     """
     endings: list[Ending] = []
     token = _ENDINGS.set(endings)
@@ -171,8 +170,7 @@ def _pass_on(
 ) -> None:
     """Forwards the signals in `received` to `child`, and empties the list.
 
-    A signal that `child` already got through its process group is not forwarded. `on_signal` is
-    called for every signal, forwarded or not.
+    `on_signal` is called for every signal, even one that needs no forwarding.
     """
     time.sleep(_POLL_SECONDS)
     for_everyone = witness.take_signals()
@@ -180,6 +178,7 @@ def _pass_on(
     for number in numbers:
         on_signal(number)
         has_left_our_group = child.poll() is None and os.getpgid(child.pid) != os.getpgrp()
+        # A signal sent to our whole process group has already reached a child in that group.
         if number not in for_everyone or has_left_our_group:
             child.send_signal(number)
 

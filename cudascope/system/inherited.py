@@ -19,8 +19,7 @@ class Inherited(NamedTuple):
 def inherited() -> Inherited:
     """Returns the open descriptors and the SIGCHLD setting that this process started with.
 
-    Call it first thing at start-up. The first call records the answer, and also makes three
-    repairs:
+    Call it first thing at start-up, since the first call also makes three repairs:
     - It opens /dev/null in place of a closed stdin, stdout or stderr.
     - It stops ignoring SIGCHLD, so that children's exit codes can be read.
     - It undoes any change that Python made to LC_CTYPE, which children would inherit.
@@ -60,9 +59,10 @@ def _undo_locale_coercion() -> None:
 
 
 def _fill_closed_streams() -> None:
-    """Opens /dev/null on each closed standard stream, so that no later file takes its descriptor.
+    """Opens /dev/null in place of a closed stdin, stdout or stderr.
 
-    A child process still finds the stream closed, and a write to stdout still fails.
+    Otherwise the next file opened would get that stream's descriptor. A child process still finds
+    the stream closed, and a write to a closed stdout still fails.
     """
     for number, name, mode, access in (
         (0, "stdin", "r", os.O_RDONLY),

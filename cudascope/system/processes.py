@@ -48,11 +48,12 @@ def run(
     on_output: Callable[[str], None] | None = None,
     keep: int = MAX_KEPT_OUTPUT,
 ) -> Finished:
-    """Runs a command, then kills any processes that it left running. Returns its code and output.
+    """Runs a command, and returns its exit code and the last `keep` characters of its output.
 
-    Its input is the file `stdin`, or else empty. `environment` is added to our own. Only the last
-    `keep` characters of output are returned. `on_output` is called with the output as it arrives,
-    and with an empty string at intervals while there is none.
+    The command's input is the file `stdin`, or else empty. `environment` is added to cudascope's
+    own environment. Any processes that the command leaves running are killed.
+
+    `on_output` gets the output as it arrives, and "" at intervals while the command is silent.
     """
     tail, decoder = Tail(keep), codecs.getincrementaldecoder("utf-8")("replace")
     deadline = None if timeout is None else time.monotonic() + timeout
@@ -132,8 +133,7 @@ class Tail:
 def _pieces(process: subprocess.Popen[bytes], output: int) -> Iterator[tuple[bytes, bool]]:
     """Yields `(data, is_last)` for each read of the process's output, until the process ends.
 
-    `data` is empty while the process is silent. It doesn't wait for the pipe to close, since a
-    background child may keep it open.
+    `data` is empty while the process is silent.
     """
     poller = select.poll()
     poller.register(output, select.POLLIN)
@@ -142,6 +142,7 @@ def _pieces(process: subprocess.Popen[bytes], output: int) -> Iterator[tuple[byt
         ready = poller.poll(0 if ended else _POLL_MS)
         data = os.read(output, _PIPE_CAPACITY) if ready else b""
         yield data, ended
+        # Don't wait for the pipe to close, since a background child may keep it open.
         if ended:
             return
         if ready and not data:
@@ -155,8 +156,8 @@ def _guarded(
 ) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
     """Starts the command, and yields its process and the descriptor to read its output from.
 
-    It also starts the script guardian.sh. That script kills the command and its descendants when
-    the `with` body ends, or if cudascope dies.
+    The script guardian.sh kills the command and its descendants when the `with` body ends, or if
+    cudascope dies.
     """
     with ExitStack() as cleanup:
         output, writing_end = os.pipe()

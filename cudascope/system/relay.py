@@ -34,8 +34,8 @@ class Relay:
     def pass_on(self, seconds: float) -> bytes:
         """Waits up to `seconds` for output, copies it to the target, and returns it.
 
-        The relay closes when no process has `entry` open, or when a write to the target fails. In
-        the second case, the command's later writes to `entry` fail too.
+        The relay closes itself once every writer has closed `entry`. It also closes if the target
+        can't be written, which makes the command's later writes fail.
         """
         data = b""
         try:
@@ -51,14 +51,15 @@ class Relay:
         return data
 
     def finish(self) -> bytes:
-        """Copies the remaining output to the target, and returns it.
+        """Copies the remaining output to the target, and returns that output.
 
-        Call it after the command has ended and `entry` is closed. If a background process still has
-        `entry` open, a `cat` takes over the copying, and can outlive cudascope.
+        Call it once the command has ended and `entry` is closed.
         """
         rest = b""
         while self.is_open and len(rest) < _PIPE_CAPACITY and (data := self.pass_on(0)):
             rest += data
+        # A background process still has `entry` open. Hand the copying to a `cat`, which can
+        # outlive cudascope.
         if self.is_open:
             streams = [
                 (os.POSIX_SPAWN_DUP2, self._exit, 0),

@@ -70,9 +70,8 @@ def require_room(path: Path, size: int) -> None:
 def draft_of(path: Path, *, private: bool = False) -> Iterator[tuple[BinaryIO, Path]]:
     """Opens a temporary file in which to write the new contents of `path`.
 
-    Yields `(file, real)`, where `real` is `path` with symbolic links resolved. Call `commit(file,
-    real)` to put the new file in place. Otherwise it is deleted when the `with` body ends. If
-    `private` is set, only the owner can read the new file.
+    Yields the open file and the resolved path. Pass both to `commit`, or the file is deleted when
+    the `with` body ends. A `private` file is readable only by its owner.
     """
     real, draft = Path(os.path.realpath(path)), draft_beside(path)
     try:
@@ -90,9 +89,9 @@ def draft_of(path: Path, *, private: bool = False) -> Iterator[tuple[BinaryIO, P
 
 
 def _mode_to_keep(real: Path, shown: Path) -> int | None:
-    """Returns the permissions of the file to be replaced, or None if it doesn't exist yet.
+    """Returns the permissions of the file `real`, or None if it doesn't exist yet.
 
-    Raises if it is read-only or is not a regular file.
+    Raises if the file is read-only or is not a regular file.
     """
     try:
         mode = real.stat().st_mode

@@ -25,7 +25,7 @@ def waited_for(command: Sequence[str], record: Path) -> list[str]:
 
 
 def return_code_in(record: Path) -> int | None:
-    """Reads the file from `waited_for`, and returns the exit code, or -n for signal n.
+    """Returns the exit code in the file `record`, or -n for signal n. See `waited_for`.
 
     Returns None if the program's end was not recorded. Raises BadInputError if the program could
     not be started.

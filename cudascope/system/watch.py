@@ -48,10 +48,9 @@ def stamps(paths: Iterable[Path]) -> Stamps:
 
 
 def stamps_as_of(paths: Iterable[Path], moment_ns: int) -> Stamps:
-    """Returns a stamp for each file, to tell later whether it has changed since `moment_ns`.
+    """Returns a `stamp` of each file, to tell later whether it has changed since `moment_ns`.
 
-    A stamp is a file's times, size and inode. A file may already have changed between `moment_ns`
-    and this call. Such a file gets the stamp `_OUTDATED`, which always counts as changed.
+    A file that has already changed gets a special stamp, which never counts as current.
     """
     now = time.time_ns()
     return {
@@ -61,10 +60,8 @@ def stamps_as_of(paths: Iterable[Path], moment_ns: int) -> Stamps:
 
 
 def is_current(was: Stamp, now: Stamp) -> bool:
-    """Whether a file is unchanged, given its earlier stamp `was` and its present stamp `now`.
-
-    A file that `stamps_as_of` has already marked as outdated always counts as changed.
-    """
+    """Whether a file is unchanged, given its earlier stamp `was` and its present stamp `now`."""
+    # `stamps_as_of` gives _OUTDATED to a file that had already changed.
     return was == now != _OUTDATED
 
 
@@ -89,20 +86,17 @@ def wait_at_most(
     matters: Callable[[str, bool], bool] = lambda *_: False,
     search: Callable[[], set[Path]] = set,
 ) -> set[Path]:
-    """Waits for any of the files in `before` to change, and returns the files that did.
+    """Waits until files differ from their stamps in `before`, and returns those files.
 
-    `before` maps each file to its earlier stamp. Returns an empty set after `seconds`, or if `wake`
-    is set.
+    Returns an empty set after `seconds`, or if `wake` is set. Changes to the files in `likely` are
+    noticed sooner.
 
-    A new file also counts as a change, in either of two cases:
-    - It appears in one of `folders`, and `matters(name, is_folder)` is true.
-    - It is returned by `search()`, which is called periodically.
-
-    This function uses inotify, and also polls, since some file systems send no events. The most
-    recently saved files are polled most often. The files in `likely` are polled as a separate
-    group, so that a slow scan of all the files doesn't delay noticing a change to them.
+    A new file in one of `folders` is returned too, if `matters(name, is_folder)` is true.
+    `search()` is called periodically to look for other new files.
     """
     end = time.monotonic() + seconds
+    # Poll as well as using inotify, since some file systems send no events. Each group is polled at
+    # its own rate, so a slow scan of everything doesn't delay the newest or likely files.
     newest = sorted(before, key=lambda path: before[path] or _OUTDATED)[-_NEWEST_FILES:]
     groups = [{path: before[path] for path in paths} for paths in (newest, likely) if paths]
     everything = partial(changed, before)
@@ -147,9 +141,9 @@ def settle(paths: Collection[Path], wake: threading.Event) -> None:
 
 
 def _poll(look: Callable[[], set[Path]]) -> tuple[set[Path], float]:
-    """Calls `look` to find changed files. Returns them, and the seconds until the next poll.
+    """Calls `look` to find changed files. Returns those files, and the seconds to the next poll.
 
-    The longer `look` took, the longer the wait.
+    A slower `look` gets a longer wait.
     """
     started, cpu = time.perf_counter(), time.thread_time()
     different = look()
@@ -158,7 +152,10 @@ def _poll(look: Callable[[], set[Path]]) -> tuple[set[Path], float]:
 
 
 class Events:
-    """Receives inotify events for the files in some folders. Without inotify, `pause` sleeps."""
+    """Receives inotify events for the files in some folders.
+
+    If inotify is unavailable, `pause` only sleeps and reports nothing.
+    """
 
     def __init__(
         self,

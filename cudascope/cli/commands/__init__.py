@@ -1,5 +1,5 @@
 """The subcommands, one per module. Each reads its options, calls an action and prints the result.
 
-To start quickly, a command imports `render`, the compilers and the driver only inside its function.
-That keeps `--help` from loading them, and `--json` from loading Rich.
+Slow imports, such as `render`, the compilers and the driver, go inside the command's function. That
+keeps `--help` fast, and lets `--json` run without loading Rich.
 """

@@ -52,8 +52,8 @@ def named_members(
 ) -> list[Member]:
     """Lists a launch's parameters with their names and types. A struct is followed by its members.
 
-    The names come from debug information, read from the first file in `binaries` that describes the
-    kernel. The kernel's definition in the source files `sources` supplies any missing names.
+    Names come from the debug information in `binaries`, or else from the kernel's definition in
+    `sources`.
     """
     declared = Definitions(sources).parameter_names(symbol, len(passed.places)) or ()
     names = {positional_name(at): name for at, name in enumerate(declared)}
@@ -70,11 +70,10 @@ def named_members(
 def with_values(
     passed: Passed, members: Iterable[Member], line_of: Callable[[int], SourceLine | None]
 ) -> tuple[PassedArgument, ...]:
-    """Decodes the value of each parameter or struct member in `members` from the launch's bytes.
+    """Decodes each parameter's or struct member's value from a launch's argument bytes.
 
-    Each pointer also gets a description of the memory that it points to. For freed memory, the
-    description includes the source line that freed it. `line_of` finds that line, given the id of a
-    host stack.
+    Each pointer also gets a description of the memory that it points to. For freed memory,
+    `line_of(stack_id)` is called to find the source line that freed it.
     """
     arguments = []
     for member in members:

@@ -44,9 +44,8 @@ class Wanted(Struct, frozen=True, kw_only=True):
 class Capturing:
     """Captures the launch that the user asked for, during one run of a program.
 
-    An exact match for the kernel's name beats a partial one, but may come later in the run. So a
-    partial match is saved to a draft file, which becomes the capture only if no exact match
-    follows.
+    If the user asks for "blur", a launch of blur_rows is saved only as a draft. The draft becomes
+    the capture unless a kernel named exactly blur is launched later.
     """
 
     def __init__(self, wanted: Wanted, program: str) -> None:
@@ -118,8 +117,8 @@ class Capturing:
     def _note_launch(self, symbol: str, match: int, count: int) -> bool:
         """Records a paused launch, and returns whether its kernel is still a candidate for capture.
 
-        `match` says how well the kernel's name matches the name that the user asked for: _NO_MATCH,
-        _PART or _WHOLE. `count` is how many launches in this process have matched equally well.
+        `match` says whether the user gave the kernel's whole name, a part of it, or neither.
+        `count` is how many launches in this process have matched equally well.
         """
         with self._lock:
             self._kernels[symbol] = None
@@ -131,12 +130,12 @@ class Capturing:
             return True
 
     def _take_turn(self, match: int) -> bool:
-        """Claims the right to save a capture, which only one process may do at a time.
+        """Tries to claim the right to save a capture, and returns whether it succeeded.
 
-        Returns False if another process is saving. It also returns False if a capture was already
-        attempted for a kernel whose name matched at least as well as `match`.
+        Only one process may save at a time.
         """
         with self._lock:
+            # Once a capture has been tried, only a kernel whose name matches better gets a turn.
             if self._is_saving or match <= self._tried_match:
                 return False
             self._is_saving = True

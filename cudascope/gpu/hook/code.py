@@ -25,7 +25,7 @@ from cudascope.readers.call_sites import has_line_table, is_users, source_lines
 class ProcessCode:
     """Looks up the figures and cubins of the kernels that one process runs.
 
-    If cudascope built the program from a .cu file, `built` has that build's kernels.
+    `built` has the program's kernels if cudascope built it from a .cu file, and is empty otherwise.
     """
 
     def __init__(self, swaps: Swaps, built: Sequence[Kernel]) -> None:
@@ -51,15 +51,18 @@ class ProcessCode:
         return self._swaps.without_probes(kernel)
 
     def as_compiled(self, loaded: LoadedKernel, log: Log) -> Kernel:
-        """Returns the kernel with all of the compiler's figures, such as spills."""
+        """Returns the kernel with the compiler's figures, such as spills.
+
+        If the kernel's cubin can't be found, the result has only the driver's figures.
+        """
         if built := self._built.get(loaded.symbol):
             return built
         return self._read(log).figures_of(self.as_loaded(loaded, log), loaded.cubins_before)
 
     def with_behaviour(self, loaded: LoadedKernel, log: Log) -> Kernel:
-        """Returns the kernel with `behaviour` filled in, disassembling the kernel if necessary.
+        """Returns the kernel with its `behaviour`: whether it recurses, calls malloc and so on.
 
-        `behaviour` says whether it recurses, calls malloc and so on.
+        This may have to disassemble the kernel.
         """
         kernel = self._built.get(loaded.symbol) or self.as_loaded(loaded, log)
         if kernel.behaviour:
@@ -69,8 +72,8 @@ class ProcessCode:
     def as_refused(self, loaded: LoadedKernel, log: Log) -> Kernel:
         """Returns the figures of a kernel whose launch the driver refused.
 
-        It prefers the driver's own figures, such as the register count. Figures that the driver
-        does not report, such as spills, come from the compiler.
+        Figures come from the driver where it reports them, as for registers. The rest, such as
+        spills, come from the compiler.
         """
         compiled = self.as_compiled(loaded, log)
         names = ("arch", "spill_stores", "spill_loads", "callees", "barriers", "constant")
@@ -99,14 +102,14 @@ class ProcessCode:
     ) -> list[Member]:
         """Lists a launch's parameters and their struct members, with names and types.
 
-        It looks for the names and types in the debug information of the kernel's cubin, and of the
-        host binary that made the launch. The user's source files supply any missing names.
+        Names come from debug information, or else from the user's source files.
         """
         cubin = self.cubin_of(loaded, log)
         debug_cubins = [cubin] if cubin and has_debug_information(cubin.read_bytes()) else []
         with_lines = [Path(path) for path, _ in host.native if has_line_table(path)]
         files = (each.file for each in origin.frames)
         sources = {Path(file) for file in files if is_users(file) and source_lines(file)}
+        # Try the kernel's cubin first, and then the host binary that made the launch.
         binaries = [*debug_cubins, *with_lines[:1]]
         return named_members(passed, loaded.symbol or "", binaries, {*sources, *more_sources})
 
@@ -116,11 +119,10 @@ class ProcessCode:
 
 
 def as_launched(loaded: LoadedKernel, shape: Shape, log: Log) -> tuple[Shape, Conditions]:
-    """Returns a launch's shape and conditions, given the program's cudaFuncSetAttribute calls.
+    """Returns a launch's shape and conditions, updated with the kernel's attributes.
 
-    In the returned shape, `opt_in` says whether the program opted in to extra shared memory. The
-    `Conditions` hold the kernel's limit on dynamic shared memory, and say whether it allows
-    non-portable cluster sizes.
+    For example, `shape.opt_in` is set if the program used cudaFuncSetAttribute to allow the extra
+    shared memory that the launch needs.
     """
     figures, device = loaded.figures, log.devices.get(loaded.device)
     if figures.registers < 0 or device is None:

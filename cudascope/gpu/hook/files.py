@@ -136,7 +136,7 @@ class Device(Struct):
 
 
 class Log:
-    """The parsed log that the hook writes for one process, with the host stacks that it refers to.
+    """The hook's parsed log for one process, and that process's host stacks.
 
     The log has a line for each rare event, such as a module load, a refused launch or a fault.
     """

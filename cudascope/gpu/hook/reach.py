@@ -24,11 +24,10 @@ def reachable_memory(
     arguments: Mapping[int, str],
     variables: Mapping[Allocation, str],
 ) -> dict[Allocation, Reached]:
-    """Returns the memory that a capture must save, by following pointers.
+    """Returns the memory that a capture must save, found by following pointers.
 
-    The search starts from the launch's arguments and the module's device `variables`. The result
-    has those variables and every allocation that the search reached. `arguments` maps each possible
-    pointer in the launch's arguments to the name of the parameter that holds it.
+    The search starts from the launch's `arguments` and the module's device `variables`. `arguments`
+    maps each possible pointer to its parameter's name.
 
     Any aligned 8-byte word whose value lies inside an allocation counts as a pointer. Mistaking a
     number for a pointer only makes the capture larger.
@@ -53,7 +52,10 @@ def reachable_memory(
 
 
 class _Targets:
-    """Finds the allocations that 64-bit words point into, for millions of words at once."""
+    """Treats 64-bit words as pointers, and finds the allocations that they point into.
+
+    It uses NumPy, to check millions of words at once.
+    """
 
     def __init__(self, allocations: list[Allocation]) -> None:
         self._allocations = sorted(allocations, key=lambda each: each.address)

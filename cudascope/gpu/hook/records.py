@@ -76,12 +76,10 @@ class Records:
         return [each.counters for each in map(Totals.read, self.folder.glob("*.totals")) if each]
 
     def note_stop(self, *, is_final: bool) -> None:
-        """Takes a snapshot of each process's unfinished GPU work, when the program is told to stop.
+        """Saves a snapshot of each process's unfinished GPU work.
 
-        Reading it later would be too late, since that work may finish before the process exits.
-
-        A second Ctrl+C calls this again, and may find nothing running. The earlier snapshot is then
-        kept. Set `is_final`, as at a timeout, to replace the earlier snapshot regardless.
+        Call it when the program is told to stop, since the work may finish before the process
+        exits. Set `is_final`, as at a timeout, to always replace an earlier snapshot.
         """
         for path in self.folder.glob("*.totals"):
             totals = Totals.read(path)
@@ -197,8 +195,7 @@ class _Process(Struct, frozen=True):
     def _origin(self, stack: int, symbol: str | None = None) -> tuple[HostStack, Origin]:
         """Returns the host stack with the id `stack`, and its source lines.
 
-        Both are empty if `self.explained` is false, which is how `Records.so_far` skips this slow
-        lookup.
+        Both are empty during `Records.so_far`, which skips this slow lookup.
         """
         host = self.log.stacks[stack] if self.explained else HostStack()
         return host, origin_of(host, symbol) if self.explained else Origin()
@@ -293,12 +290,10 @@ class _Process(Struct, frozen=True):
         )
 
     def _failed_calls(self) -> tuple[FailedCall, ...]:
-        """Returns the process's failed CUDA calls.
-
-        Source lines are slow to look up, so only some of the calls have them: the first few copies
-        or memsets, and the last two calls of any kind.
-        """
+        """Returns the process's failed CUDA calls. Only some have source lines."""
         failed = self.log.failed_calls
+        # Source lines are slow to look up, so find them only for the first few copies or memsets,
+        # and for the last two calls of any kind.
         copies = [stack for call, stack in failed if call.is_transfer][:_MOST_EXPLAINED]
         wanted = {*copies, *(stack for _, stack in failed[-2:])}
         places = {stack: self._origin(stack) for stack in wanted}
@@ -350,10 +345,9 @@ class _Process(Struct, frozen=True):
 
 
 def _lacks_stack_probe(built: Build) -> bool:
-    """Whether the probes should measure stack depth, but can't because the PTX version is too old.
+    """Whether the build needs a stack probe, but its PTX version is too old for the probe.
 
-    The depth needs measuring if any kernel's stack size is unknown at compile time, as with
-    recursion.
+    The probe is needed if a kernel's stack size is unknown at compile time, as with recursion.
     """
     needed = any(kernel.unbounded_stack for kernel in built.report.kernels)
     return needed and built.module is not None and not can_measure_stack(built.module)

@@ -150,10 +150,10 @@ class Saver:
         return totals.counters if totals else Counters()
 
     def _limits(self, asked: Limits) -> Limits:
-        """Returns the CUDA limits to store in the capture, with their current values.
+        """Returns the current values of the CUDA limits that the capture should store.
 
-        A limit is stored if the user (`asked`) or the program set it. The stack limit is also
-        stored whenever it differs from the default.
+        Those are the limits that the user or the program set, and the stack limit if it isn't the
+        default.
         """
         now, were_set = self._seen.limits, {*asked, *self._log.own_limits}
         if now.get("stack") != LIMITS["stack"].usual_default:
@@ -191,8 +191,8 @@ def _whole_arguments(seen: Description, sizes: Sequence[int]) -> Passed:
 def _named_words(data: bytes, members: Sequence[Member]) -> dict[int, str]:
     """Returns the possible pointers in a launch's argument bytes, as {value: parameter name}.
 
-    Each aligned 8-byte word is a possible pointer. For a word inside a struct, the name is that of
-    the innermost member that holds it.
+    Each aligned 8-byte word is a possible pointer. A word inside a struct is named after its
+    member.
     """
     words: dict[int, str] = {}
     for at in range(0, len(data) - POINTER_SIZE + 1, POINTER_SIZE):

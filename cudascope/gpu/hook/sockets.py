@@ -12,10 +12,10 @@ from pathlib import Path
 def listening(
     folder: Path, name: str, answer: Callable[[socket.socket], None], *, wait: bool = False
 ) -> Iterator[None]:
-    """Calls `answer` in a new thread for each connection to the socket `name` in `folder`.
+    """Listens on the socket `name` in `folder` until the `with` block ends.
 
-    It listens until the `with` block ends. If `wait` is set, it then closes the open connections
-    and waits for their threads.
+    Each connection is handled by `answer`, in a new thread. With `wait`, leaving the block closes
+    the open connections and waits for their threads.
     """
     connections: list[tuple[socket.socket, threading.Thread]] = []
 

@@ -25,6 +25,9 @@ class Stacks:
 
         The low 16 bits of `number` identify the Python stack, and the higher bits the native one.
         """
+        # PyTorch launches backward kernels from its autograd thread, whose frames don't show the
+        # caller. So the hook links that stack to those of the last two Python threads that used
+        # CUDA: autograd thread -> last thread -> the thread before it.
         own, caller = self._python(number & 0xFFFF)
         last, other = self._python(caller)
         in_backward = [
@@ -37,11 +40,10 @@ class Stacks:
 
     @cached_property
     def _lines(self) -> dict[tuple[str, str], tuple[list[str], list[Segment]]]:
-        """Parses the stacks file into a dict that maps each line's key to `(fields, segments)`.
+        """Parses the stacks file into `{(kind, id): (fields, segments)}`, one entry per line.
 
-        A key is the line's kind and id, such as ("native", "3"), and `fields` is the rest of the
-        line. `segments` lists the address range of each binary that was loaded when the line was
-        written, so that an address can be traced to its binary.
+        An example key is ("native", "3"). `fields` is the rest of the line. `segments` has the
+        address ranges of the binaries that were loaded when the line was written.
         """
         found, segments, last_kind = {}, list[Segment](), ""
         text = self._path.read_text("utf-8", "surrogateescape") if self._path.exists() else ""
@@ -61,8 +63,7 @@ class Stacks:
     def _native(self, number: int) -> tuple[tuple[str, int], ...]:
         """Returns a native stack as (binary, offset) pairs, the innermost first.
 
-        It drops the innermost frames that are in the hook, the driver or CUPTI, and stops at the
-        Python interpreter.
+        The stack starts at the caller of the driver, and ends before any Python interpreter frame.
         """
         addresses, segments = self._lines.get(("native", str(number)), ((), ()))
         # Subtract 1 from each return address, so that it points into the call instruction.
@@ -72,17 +73,16 @@ class Stacks:
             for span, base, path in segments
             if address in span
         ]
+        # The innermost frames are in the hook, CUPTI and the driver.
         hook = frames[0][0] if frames else ""
         outside = dropwhile(lambda at: at[0] == hook or _named(at[0], _CUDAS_OWN), frames)
         return tuple(takewhile(lambda at: not _named(at[0], ("python", "libpython")), outside))
 
     def _python(self, number: int) -> tuple[tuple[SourceLine, ...], int]:
-        """Returns the frames of the Python stack `number`, and the id of a linked stack, or 0.
+        """Returns the frames of the Python stack `number`, and the id of the stack it links to.
 
-        Links are used to find the line that called PyTorch's `backward()`. PyTorch launches those
-        kernels from its autograd thread, whose own frames don't show the caller. So the hook also
-        records the stacks of the last two Python threads that used CUDA, and links all three in a
-        chain: autograd thread -> last thread -> the thread before it.
+        A link leads to another thread's stack, which may show who called PyTorch's `backward()`.
+        The id is 0 if there is no link.
         """
         (caller, *places), _ = self._lines.get(("python", str(number)), (["0"], ()))
         frames = (self._frame(*each.split(":")) for each in places)

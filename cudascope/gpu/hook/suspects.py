@@ -25,9 +25,9 @@ class Suspect(Struct, frozen=True):
 
 
 def alike_suspects(log: Log, totals: Totals) -> list[list[Suspect]]:
-    """Returns the GPU operations that may have been running, in groups, the earliest first.
+    """Returns the GPU operations that may have been running, with repeats grouped together.
 
-    A group's operations have the same kernel, launch shape and host stack.
+    Repeats have the same kernel, launch shape and host stack. The earliest group comes first.
     """
     running = [each for work in totals.running for each in _suspects_in(work, log, totals)]
     kernels = [each for each in running if not each.transfer]

@@ -27,7 +27,7 @@ _SIZE_BYTES = 8
 
 
 class Swaps:
-    """Builds and remembers the probed modules of one run, for every process that has the hook."""
+    """Builds and remembers the probed modules for all the processes of one run."""
 
     def __init__(self) -> None:
         self._made: dict[str, Swap] = {}  # keyed by a variable name unique to each probed module
@@ -72,7 +72,7 @@ class Swaps:
             return self._originals.get(cubin, cubin)
 
     def probed_version_of(self, original: Path) -> Path | None:
-        """Returns the probed cubin that was loaded in place of `original`, or None if none was."""
+        """Returns the probed cubin that replaced `original`, or None if it was not replaced."""
         pairs = list(self._originals.items())
         return next((loaded for loaded, own in pairs if own == original != loaded), None)
 
@@ -86,7 +86,7 @@ class Swaps:
         return cubin
 
     def _answer(self, peer: socket.socket) -> None:
-        """Receives a module from the hook, and sends back a version with probes if it needs them.
+        """Receives a module from the hook, and sends back a probed version if one is needed.
 
         If nothing is sent back, the hook loads the original.
         """

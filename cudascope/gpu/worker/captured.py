@@ -28,7 +28,7 @@ _Ranges = tuple[tuple[int, int], ...]  # each a start and a size
 def reserve_addresses(capture: Capture) -> None:
     """Reserves the GPU addresses that a capture's memory had in the original program.
 
-    Call it before creating a CUDA context, which could take those addresses. They stay reserved
+    Call it before creating a CUDA context, which could take those addresses. The reservation lasts
     until this process ends.
     """
     _reserve(_ranges((each for each in capture.blocks if each.kind != "variable"), _RESERVED_UNIT))
@@ -122,7 +122,7 @@ class Replayed:
     def expected(self, region: Region) -> Array | None:
         """Returns what a buffer held after the captured launch ran in the user's program.
 
-        Returns None if that launch changed nothing in the allocation that contains the buffer.
+        Returns None if the launch left the buffer's whole allocation unchanged.
         """
         part = self._parts[region]
         after = self._capture.blocks[part.block].after

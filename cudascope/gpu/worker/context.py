@@ -39,8 +39,8 @@ class Context:
     def set_limits(self, limits: Limits) -> dict[str, int]:
         """Sets the given CUDA limits, and resets all the others to their defaults.
 
-        Returns the error code of each limit that the driver refused. If a limit is locked because a
-        kernel has run, it starts a fresh context and tries again.
+        Returns the error code of each limit that the driver refused. The context is replaced if
+        that is the only way to change a locked limit.
         """
         refused = {}
         for key, default in self._defaults.items():

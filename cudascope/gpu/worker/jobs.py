@@ -164,10 +164,10 @@ class _Run:
         return Counters.unpack(ctypes.string_at(self.context.counters, COUNTERS_SIZE))
 
     def _has_run_out(self, end: Any) -> bool:
-        """Waits for the kernel's `end` event. Returns True if it stopped waiting early.
+        """Waits for the kernel's `end` event, and returns True if it gave up instead.
 
-        It stops early if the kernel is still running after LOST_CAUSE_SECONDS, and the probes have
-        already counted a dropped child launch or a failed malloc.
+        It gives up on a long-running kernel that has already dropped a child launch or had a malloc
+        fail.
         """
         started = time.monotonic()
         while cu.cuEventQuery(end)[0] == NOT_READY:

@@ -40,9 +40,8 @@ class Region(Struct, eq=False):
     def contents(self, *likely: Array | None) -> Array:
         """Returns the region's current contents on the GPU.
 
-        The caller may pass arrays that the region is `likely` to equal, such as its initial
-        contents. If the region does equal one of them, that same array object is returned. This is
-        for speed: comparing in chunks is several times faster than downloading into a large new
+        `likely` has guesses at those contents, such as the initial array. A correct guess is
+        returned as it is, since comparing is several times faster than downloading into a new
         array.
         """
         equal = [each for each in likely if each is not None]
@@ -116,8 +115,8 @@ def keep(outputs: Contents, folder: str) -> None:
 def kept_in(folder: str) -> Expected:
     """Returns a function that loads a region's expected contents from `folder`.
 
-    The files there are an earlier launch's output, saved by `keep`. The function returns None for a
-    region that has no file.
+    The folder holds an earlier launch's output, as saved by `keep`. A region with no file there
+    loads as None.
     """
 
     def load(region: Region) -> Array | None:
@@ -147,7 +146,7 @@ def compare(
 
 
 def drift(outputs: Contents) -> tuple[Difference, ...]:
-    """Returns how the latest launch's output differs from the first launch's, `outputs`.
+    """Returns how the GPU's buffers now differ from `outputs`, the first launch's results.
 
     A difference shows that repeating the same launch doesn't give the same result.
     """

@@ -51,8 +51,8 @@ class Stopwatch:
     def _calibrate(self) -> tuple[float, float]:
         """Measures the overhead of timing a launch, by timing an empty kernel.
 
-        Returns two times, in ms. The first is the time of one empty launch in a back-to-back loop.
-        The second is the extra time that a launch seems to take when it has its own pair of events.
+        Returns two times in ms: one empty launch in a back-to-back loop, and the overhead of a pair
+        of events.
         """
 
         def loop() -> None:
