@@ -143,7 +143,7 @@ def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
 
 
 def _as_launched(row: Kernel, launched: Kernel) -> Kernel:
-    """Returns a copy of `row` with `launched`'s counts and times."""
+    """Adds a run's launch counts and times, from `launched`, to a kernel's row in the table."""
     use = launched.use
     if use is None or use.is_old or not _is_ptx_of(row, launched):
         return replace(row, use=use)

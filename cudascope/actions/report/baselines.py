@@ -72,7 +72,7 @@ def describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
 
 
 def describe_stale(kernels: Sequence[Kernel]) -> str | None:
-    """Returns a warning if some kernels were compiled before an input file changed, or else None."""
+    """Returns a warning if any kernel is older than its source or headers, or else None."""
     stale = [kernel.build.changed_input for kernel in kernels if kernel.build.changed_input]
     if not stale:
         return None

@@ -29,8 +29,9 @@ def test_each_cubin_is_read(name, targets):
 
 def test_ptx_keeps_its_own_text_and_options():
     found = [each for each in images(RECORDED / "concat.fatbin") if each.kind == "ptx"]
-    assert [(each.arch, each.register_cap) for each in found] == [("sm_80", 40), ("sm_90a", 40)]
+    assert [each.arch for each in found] == ["sm_80", "sm_90a"]
     for each in found:
+        assert each.options_for_code == ["-maxrregcount=40"]
         assert each.read().count(b".target") == 1
         assert f".target {each.arch}\n".encode() in each.read()
 
