@@ -85,12 +85,12 @@ _WORKSTATION = (
     Card("RTX A4000", "sm_86", 48, 16, ("RTX A4000H",)),
     Card("RTX A2000 12GB", "sm_86", 26, 12),
     Card("RTX A2000", "sm_86", 26, 6),
-    Card("RTX A1000", "sm_86", None, None),
+    Card("RTX A1000", "sm_86", 18, 8),
     Card("RTX A400", "sm_86", 6, 4),
     Card("Quadro RTX 8000", "sm_75", 72, 48),
     Card("Quadro RTX 6000", "sm_75", 72, 24),
     Card("Quadro RTX 5000", "sm_75", 48, 16),
-    Card("Quadro RTX 4000", "sm_75", 36, 8),
+    Card("Quadro RTX 4000", "sm_75", None, 8),  # 36 SMs in a desktop, 40 in a laptop
     Card("T1000 8GB", "sm_75", 14, 8),
     Card("T1000", "sm_75", 14, 4),
     Card("Quadro GV100", "sm_70", 80, 32),
@@ -149,10 +149,10 @@ _GEFORCE = (
     Card("GTX 1660 Ti", "sm_75", 24, 6),
     Card("GTX 1660 SUPER", "sm_75", 22, 6),
     Card("GTX 1660", "sm_75", 22, 6),
-    Card("GTX 1650", "sm_75", 14, 4),
+    Card("GTX 1650", "sm_75", None, 4),  # 14 SMs, or 16 in some laptops
     Card("GTX 1080 Ti", "sm_61", 28, 11),
     Card("GTX 1080", "sm_61", 20, 8),
-    Card("GTX 1070", "sm_61", 15, 8),
+    Card("GTX 1070", "sm_61", None, 8),  # 15 SMs in a desktop, 16 in a laptop
     Card("GTX 1060 6GB", "sm_61", 10, 6, ("GTX 1060",)),
     Card("GTX 1050 Ti", "sm_61", 6, 4),
     Card("GTX 980", "sm_52", 16, 4),
