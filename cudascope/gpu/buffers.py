@@ -20,6 +20,7 @@ _memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 PREVIEW_LENGTH = 8
 _RANDOM_INTEGERS_BELOW = 100
+_NOISE_MARGIN = 4
 _PIECE = 1 << 20  # elements at a time, because temporary arrays take up to 8 times the space
 
 
@@ -135,16 +136,9 @@ def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) ->
             unequal = np.flatnonzero((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))
             if not len(unequal):
                 continue
-            sizes = np.abs(theirs.astype(np.float64))
-            # Measure errors against at least the output's median size: a sum that cancels to nearly
-            # 0 still has the rounding errors of its terms. Unwritten elements may be other data.
-            is_output = expected[part] != initial[part]
+            is_output = expected[part] != initial[part]  # unwritten elements may be other data
             is_output[unequal] = True
-            finite = sizes[is_output & np.isfinite(sizes)]
-            usual = np.median(finite) if len(finite) else 0
-            gaps = np.abs(ours[unequal].astype(np.float64) - theirs[unequal])
-            errors = gaps / np.maximum(sizes[unequal], usual)
-        errors[np.isnan(errors)] = np.inf
+            errors = _relative_errors(ours[unequal], theirs[unequal], theirs[is_output])
         count += len(unequal)
         if errors.max() > worst:
             worst, at = float(errors.max()), unequal[errors.argmax()]
@@ -155,6 +149,22 @@ def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) ->
         return Difference(buffer.name, count, example, None, 0)
     rounding = _epsilon(buffer) ** (2 / 3)  # two thirds of the digits must agree
     return Difference(buffer.name, count, example, worst if worst < np.inf else None, rounding)
+
+
+def _relative_errors(found: Array, expected: Array, whole_output: Array) -> Array:
+    """Returns each element's error, as a share of its expected value.
+
+    A sum that cancels to nearly 0 keeps the rounding errors of its terms. So if a small element is
+    off by about as much as the large ones are, its error is a share of the median value instead.
+    """
+    finite = np.abs(whole_output[np.isfinite(whole_output)].astype(np.float64))
+    median = np.median(finite) if len(finite) else 0
+    sizes = np.abs(expected.astype(np.float64))
+    gaps = np.abs(found.astype(np.float64) - expected)
+    noise = gaps[sizes >= median].max(initial=0)
+    errors: Array = gaps / np.where(gaps <= _NOISE_MARGIN * noise, np.maximum(sizes, median), sizes)
+    errors[np.isnan(errors)] = np.inf
+    return errors
 
 
 def same_bytes(first: Array, second: Array) -> bool:

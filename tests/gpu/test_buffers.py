@@ -54,3 +54,33 @@ def test_a_small_output_is_not_judged_by_the_size_of_its_neighbours():
     expected[:100], zeroed[:100] = 0.001, 0
     found = buffers.difference(buffer, zeroed, expected, initial)
     assert found.count == 100 and found.error > found.rounding
+
+
+def is_rounding(found, expected):
+    buffer = Buffer("x", "f32", len(expected), "zeros")
+    differs = buffers.difference(buffer, found, expected, np.zeros_like(expected))
+    return differs.error is not None and differs.error <= differs.rounding
+
+
+@pytest.mark.parametrize("others_are_rounded", [False, True])
+def test_small_elements_that_were_never_written_are_not_rounding(others_are_rounded):
+    expected = 2 * np.arange(1 << 20, dtype="f4") + 1
+    found = np.nextafter(expected, np.float32(0)) if others_are_rounded else expected.copy()
+    found[:8] = 0
+    assert not is_rounding(found, expected)
+
+
+def test_integers_stored_among_floats_are_compared():
+    expected = np.random.default_rng(0).random(4096, "f4") + 1
+    expected[3::4] = np.arange(1, 1025, dtype="i4").view("f4")
+    found = expected.copy()
+    found[3::4] = 0
+    assert not is_rounding(found, expected)
+
+
+@pytest.mark.parametrize("sums", [64, 4096])
+@pytest.mark.parametrize("seed", range(5))
+def test_sums_that_cancel_may_be_added_in_another_order(sums, seed):
+    terms = np.random.default_rng(seed).standard_normal((256, sums), "f4")
+    terms[-1, :4] = -terms[:-1, :4].sum(0)
+    assert is_rounding(terms[::-1].cumsum(0)[-1], terms.cumsum(0)[-1])
