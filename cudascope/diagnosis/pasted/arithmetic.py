@@ -144,8 +144,15 @@ def _refusals(context: Context) -> Iterator[Finding]:
             summaries.add(finding.summary)
             any_kernel = finding.cause in ("block-size", "grid-size", "cluster-size")
             is_hearsay = finding.cause == "registers" and not context.kernels
-            sure = launch.certain and (one_kernel or any_kernel) and not is_hearsay
+            is_culprit = one_kernel and not _launches_another(context, kernel)
+            sure = launch.certain and (is_culprit or any_kernel) and not is_hearsay
             yield finding if sure else replace(finding, confidence="possible")
+
+
+def _launches_another(context: Context, kernel: Kernel) -> bool:
+    """Whether the text beside the error shows `name<<<...>>>` only for other kernels."""
+    launched = re.findall(r"\b(\w+) ?(?:<[^<>\n]*> ?)?<<<", context.vicinity)
+    return bool(kernel.symbol and launched) and bare_name(kernel.symbol) not in launched
 
 
 def _broken_rules(context: Context, kernel: Kernel, shape: Shape) -> list[Finding]:

@@ -254,3 +254,11 @@ def test_a_missing_libcuda_explains_only_an_error_that_it_gives():
     missing = "could not open libcuda.so\n"
     assert first(f"{missing}cuInit returned 303").cause == "driver-install"
     assert first(f"{missing}{REFUSED}").cause == "registers"
+
+
+@pytest.mark.parametrize(
+    ("launched", "confidence"),
+    [("sum", "proved"), ("ns::sum<float> ", "proved"), ("other", "possible"), ("f<8>", "possible")],
+)
+def test_the_logs_only_kernel_is_not_proved_to_be_the_one_launched(launched, confidence):
+    assert first(f"{ptxas()}{launched}<<<4, 1024>>>: {REFUSED}").confidence == confidence
