@@ -269,8 +269,9 @@ class Cudascope(App[None], inherit_bindings=False):
 
     def action_examples(self) -> None:
         self.pane_layout.launch.pick_example()
-        # Leave Kernels, where Enter would launch the row under the cursor, not the example.
-        if not self.panes["launch"].display or self.pane_layout.active is self.pane_layout.kernels:
+        # In these two panes, Enter would act on the row under the cursor, not on the example.
+        takes_enter = self.pane_layout.active in (self.panes["device"], self.panes["kernels"])
+        if takes_enter or not self.panes["launch"].display:
             self.pane_layout.go(self.panes["launch"])
 
     def action_program(self) -> None:

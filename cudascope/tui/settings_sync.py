@@ -119,8 +119,5 @@ def _worth_saving(launch: Launch, state: State) -> bool:
     shape = Shape(block=launch.shape.block) if state.block_is_open else Shape()
     untouched = Launch(launch.name, source, launch.kernel, shape=shape, limits=launch.limits)
     untouched = replace(untouched, defined_in=launch.defined_in)
-    return (
-        launch.name in state.saved_names
-        or launch != untouched
-        or source.flags not in ("", state.flags)
-    )
+    has_own_flags = not source.nvcc and source.flags not in ("", state.flags)  # not a build's
+    return launch.name in state.saved_names or launch != untouched or has_own_flags

@@ -48,6 +48,17 @@ async def test_with_no_gpu_the_first_screen_leads_to_a_verdict(bench):
 
 
 @drives
+async def test_enter_after_picking_an_example_does_not_pick_a_gpu(bench):
+    async with opened(bench) as user:
+        await user.sees("Pick a GPU")
+        await user.press("x")
+        await user.enters("saxpy")
+        await user.until(lambda: user.app.pane_layout.active is user.app.panes["launch"])
+        await user.press("enter")
+        assert user.app.state.gpu is None
+
+
+@drives
 async def test_browsing_makes_no_context_and_hints_follow_the_focus(bench, replayed_gpu):
     async with opened(bench, "recursion", size=(80, 24)) as user:
         await user.built()

@@ -100,6 +100,17 @@ async def test_an_untouched_row_or_one_with_no_code_is_no_launch(bench, target, 
     assert "launches" not in kept()
 
 
+@pytest.mark.nvcc
+@drives
+async def test_an_untouched_row_of_a_build_is_no_launch(bench):
+    command = "nvcc", "-arch=sm_90", "-DN=1", "-cubin", "k.cu"
+    async with opened(bench, command=command, gpu="h100") as user:
+        await user.built()
+        await user.until(lambda: user.app.state.launch)
+        await writes(user)
+    assert "launches" not in kept()
+
+
 @drives
 async def test_a_launchs_shape_and_limits_do_not_spread_to_other_rows(bench):
     SETTINGS.write_text(DEEP + "grid = 64\n")
