@@ -51,6 +51,27 @@ def test_a_gate_that_has_failed_fails_again_behind_a_stamp_file(cli):
     assert [cli(*gate).code, cli(*gate).code] == [1, 1]
 
 
+@pytest.mark.parametrize("change", ["command", "cache"])
+def test_a_step_that_was_never_seen_to_run_is_not_taken_for_deleted(cli, monkeypatch, change):
+    Path("b.cu").write_text("__global__ void b() {}")
+    Path("Makefile").write_text(
+        "all: b.cubin stamp\nb.cubin: b.cu; nvcc -cubin b.cu\n"
+        "stamp: k.cu; nvcc -cubin k.cu && touch $@\n"
+    )
+    assert cli("report", "--save-baseline", "b.json", "--", "make").code == 0
+    saved, command = Path("b.json").read_text(), ["--", "make"]
+    if change == "command":
+        command.append("-j2")
+    else:
+        monkeypatch.setenv("XDG_CACHE_HOME", str(Path(".cache").absolute()))
+    gate = ("report", "--baseline", "b.json", "--fail-on", "spills", "--json", *command)
+    for done in (cli(*gate), cli("report", "--save-baseline", "b.json", "--json", *command)):
+        assert (done.code, "k.cubin still has k," in done.json["problem"]) == (2, True)
+    assert Path("b.json").read_text() == saved
+    Path("k.cubin").unlink()
+    assert cli(*gate).code == 0
+
+
 @pytest.mark.parametrize(
     "step",
     [

@@ -62,6 +62,18 @@ def test_a_callee_in_another_file_leaves_the_launch_and_the_spills_open(cli, pro
         assert (gate.code, "give the linked program" in gate.json["problem"]) == (2, True)
 
 
+def test_the_largest_block_and_the_occupancy_wait_for_the_link(cli, project):
+    rows = cli("report", project / "main.o", "--gpu", "h100", "--json").json["kernels"]
+    figures = {
+        row["name"].partition("(")[0]: (row["max_threads"], row["occupancy"]) for row in rows
+    }
+    assert figures["caller"] == (None, None)
+    assert figures["bounded"] == (1024, None)
+    assert figures["printer"] == (1024, 1)
+    checked = cli("check", project / "main.o", "--gpu", "h100", "--kernel", "caller").out
+    assert "largest block" not in checked and "occupancy" not in checked
+
+
 @pytest.mark.parametrize("more", ["--dynamic-shared=16k", "--cooperative"])
 def test_a_callee_may_bring_shared_memory_and_lower_occupancy(cli, project, more):
     launch = "--kernel", "caller", "--gpu", "h100", "--block", 128, more

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cudascope.model.kernels.changes import Baseline
+from cudascope.model.kernels.changes import Baseline, identity
 from cudascope.model.kernels.kernel import Kernel, hiding_note
 from cudascope.model.kernels.names import fit_name
-from cudascope.model.kernels.snapshot import Snapshot
+from cudascope.model.kernels.snapshot import BuildFiles, Snapshot
+from cudascope.model.paths import short_path
 from cudascope.model.problems import BadInputError, ProblemError
+from cudascope.readers.folders.binary_set import BinarySet
 
 _MOST_NAMED = 10
 
@@ -50,12 +52,35 @@ def save_baseline(
     if partial:
         for earlier in filter(None, (compared, replaced)):
             kernels += earlier.facing(kernels).gone(kernels)
-    elif snapshot.may_be_partial and (missing := replaced.facing(kernels).gone(kernels)):
-        raise BadInputError(f"{path} was not saved: {describe_missing(missing, str(path))}")
+    elif why := why_not_deleted(replaced.facing(kernels).gone(kernels), snapshot, str(path)):
+        raise BadInputError(f"{path} was not saved: {why}")
     write_baseline(Path(path), kernels)
 
 
-def describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
+def why_not_deleted(missing: Sequence[Kernel], snapshot: Snapshot, baseline: str) -> str | None:
+    """Returns why the `missing` kernels may still be in the project, or None if they were deleted.
+
+    They are in the baseline, but not in `snapshot`. `baseline` is its name, for the message.
+    """
+    if missing and snapshot.may_be_partial:
+        return _describe_missing(missing, baseline)
+    if missing and snapshot.build and (found := _in_unknown_binary(missing, snapshot.build)):
+        return (
+            f"{short_path(found.origin or '')} still has {fit_name(found.symbol)}, so the build "
+            "may have skipped the step that makes it. Build from clean. If you deleted that "
+            f"kernel, delete that file too, or remove the kernel's line from {baseline}"
+        )
+    return None
+
+
+def _in_unknown_binary(missing: Sequence[Kernel], build: BuildFiles) -> Kernel | None:
+    """Searches the build's folder for a missing kernel, in files that the build never made."""
+    wanted = set(map(identity, missing))
+    kernels = BinarySet([build.folder]).refresh().kernels
+    return next((k for k in kernels if identity(k) in wanted and k.origin not in build.made), None)
+
+
+def _describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
     """Returns an error message that lists kernels which are in the baseline but not in the log."""
     names = ", ".join(
         fit_name(each.symbol) + (f" ({each.arch})" if each.arch else "")

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudascope.actions.kernel.verdict import Row, TableAssessor
-from cudascope.actions.report.baselines import describe_missing, describe_stale
+from cudascope.actions.report.baselines import describe_stale, why_not_deleted
 from cudascope.actions.report.comparison import earlier_verdict
 from cudascope.model.codes import INVALID_DEVICE_FUNCTION, NO_IMAGE, NOT_FOUND, error_label
 from cudascope.model.hardware.compatibility import Fit, fit
@@ -177,9 +177,7 @@ def _flaw_of_input(
         archs = f" (it has {', '.join(was)}; this build has {', '.join(now)})"
         if not only_present or set(was).isdisjoint(now):
             return f"no kernel is in common with the baseline{archs if was and was != now else ''}"
-    if gone and report.may_be_partial:
-        return describe_missing(gone, "the baseline")
-    return None
+    return why_not_deleted(gone, report, "the baseline")
 
 
 def _spills(_rule: FailOn, row: Row, _assessor: TableAssessor) -> _Ruling:
@@ -238,9 +236,11 @@ def _occupancy(_rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
     was, now = earlier_verdict(row.old, row.kernel, assessor).occupancy, row.verdict.occupancy
     if was is None or now is None:
         lacking = "input" if now is None else "baseline"
-        return _Unknown(f"the {lacking} lacks registers, shared memory or an architecture")
+        return _unknown_until_linked(row) or _Unknown(
+            f"the {lacking} lacks registers, shared memory or an architecture"
+        )
     if now.fraction >= was.fraction:
-        return _unknown_until_linked(row)
+        return None
     block = describe_dim3(row.shape.block)
     return f"has {now.fraction:.0%} occupancy at block {block}, down from {was.fraction:.0%}"
 

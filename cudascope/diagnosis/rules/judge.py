@@ -84,10 +84,12 @@ def judge(
         ]
         if len({(each.launchable, each.code) for each in verdicts}) == 1:
             return replace(verdicts[-1], stack_memory=stack_memory(case))
+    # The link may add registers, but it keeps to the kernel's launch bounds.
+    link_decides = kernel.awaits_link and case.bounds.max_threads is None
     return Verdict(
         launchable=None if undecided else not breaches,
         code=code,
-        max_threads=largest_block(kernel, gpu.arch),
+        max_threads=None if link_decides else largest_block(kernel, gpu.arch),
         occupancy=_occupancy(case, {finding.cause for finding in findings}),
         findings=findings,
         unchecked=unchecked,
@@ -146,4 +148,4 @@ def _occupancy(case: Case, causes: set[str]) -> Occupancy | None:
     limiters = tuple(limiter for cause, limiter in limiter_of.items() if cause in causes)
     if limiters or causes & {"block-size", "launch-bounds"}:
         return Occupancy(0, 0.0, limiters)
-    return case.occupancy
+    return None if case.kernel.awaits_link else case.occupancy

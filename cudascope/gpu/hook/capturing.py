@@ -135,7 +135,7 @@ class Capturing:
         Only one process may save at a time.
         """
         with self._lock:
-            # Once a capture has been tried, only a kernel whose name matches better gets a turn.
+            # After a capture that won't be retried, only a better match of the name gets a turn.
             if self._is_saving or match <= self._tried_match:
                 return False
             self._is_saving = True

@@ -1,8 +1,17 @@
 """Defines `Snapshot`: the kernels, messages and progress of a compile or build at one moment."""
 
+from pathlib import Path
+
 from msgspec import Struct
 
 from cudascope.model.kernels.kernel import Diagnostic, Kernel
+
+
+class BuildFiles(Struct, frozen=True):
+    """The folder that a build ran in, and the files that it is known to have made there."""
+
+    folder: Path
+    made: frozenset[str]  # by any run of the same command
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -16,6 +25,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     continues: bool = False  # it adds to the last snapshot, and is not a new build
     rebuild_follows: bool = False  # a file was saved during this build, so its output is outdated
     may_be_partial: bool = False  # a kernel with no row may exist, and just not have been compiled
+    build: BuildFiles | None = None  # set once the user's own build has ended
 
 
 def merge(snapshots: list[Snapshot]) -> Snapshot:
@@ -28,6 +38,7 @@ def merge(snapshots: list[Snapshot]) -> Snapshot:
         tools=tuple(dict.fromkeys(tool for each in snapshots for tool in each.tools)),
         failed=any(each.failed for each in snapshots),
         may_be_partial=any(each.may_be_partial for each in snapshots),
+        build=next((each.build for each in snapshots if each.build), None),
         rebuild_follows=any(each.rebuild_follows for each in snapshots),
         activity=busy.activity,
         progress=busy.progress,

@@ -36,6 +36,7 @@ _WHATEVER_THE_BLOCK = {*_NOT_LOADED, "parameter-size", "stack-memory"}
 
 UNKNOWN_BOUNDS = "Launch bounds are unknown, and may allow only smaller blocks."
 _UNKNOWN = {
+    "architecture": "whether it has code for this GPU is unknown",
     "registers": "its final register count is unknown",
     "shared-memory": "its shared memory is unknown",
     "stack-memory": "the stack may not fit in GPU memory",

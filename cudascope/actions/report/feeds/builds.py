@@ -17,7 +17,7 @@ from cudascope.builds.saves import Saves, written_sources
 from cudascope.model.escapes import without_escapes
 from cudascope.model.kernels.changes import Baseline
 from cudascope.model.kernels.kernel import Diagnostic, Kernel
-from cudascope.model.kernels.snapshot import Snapshot
+from cudascope.model.kernels.snapshot import BuildFiles, Snapshot
 from cudascope.model.paths import short_path
 from cudascope.model.problems import CancelledError, stop_if_cancelled, uncancellable
 from cudascope.system.scratch import scratch_folder
@@ -87,12 +87,15 @@ class BuildFeed:
                 notes.append(Diagnostic("info", "the build has no kernels", _WHY_NO_KERNELS))
         elif not any(each.severity == "error" for each in notes):
             notes.insert(0, self._failure(exit_code, run.tail.text))
+        made = [path for each in compiles if each.command == run.name for path in each.outputs]
+        made += (str(each.path) for each in self._binaries.files())
         return Snapshot(
             kernels=self._shown,
             diagnostics=tuple(dict.fromkeys(notes)),
             failed=exit_code != 0,
             output=run.tail.text,
             may_be_partial=bool(self._only_logged),
+            build=BuildFiles(self._folder, frozenset(made)),
             rebuild_follows=not self._attached and self._saves.came_during_build(),
         )
 
