@@ -75,7 +75,7 @@ def compiler_titles(nvcc: str | None) -> list[str]:
 
 
 def local_gpu(ordinal: int | None) -> Gpu:
-    """Returns the GPU to launch on: device number `ordinal`, or the first.
+    """Returns the GPU to launch on, which is the first unless `ordinal` gives a device number.
 
     Raises if that GPU is missing, or if the installed CUDA packages don't suit the GPU or driver.
     """

@@ -43,8 +43,8 @@ def listings() -> dict[int, CatalogueRow]:
 def search(query: str) -> list[int]:
     """Returns the error codes that match the query, best match first.
 
-    An exact match on a name or number comes first. Numbers from older CUDA releases, which numbered
-    errors differently, match too.
+    An exact match on a name or number comes first. An error's old number, from before CUDA 10.1,
+    matches too.
     """
     words = query.lower().split()
     exact = [reading.entry.error.code for reading in recognise(query)]

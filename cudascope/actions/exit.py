@@ -30,7 +30,7 @@ def leave(code: int) -> NoReturn:
 def _die_of(number: int) -> None:
     """Kills this process with signal `number`, without a core dump.
 
-    This returns if cudascope is PID 1 in a container, since Linux then ignores the signal.
+    If cudascope is PID 1 in a container, Linux ignores the signal and this function returns.
     """
     import ctypes  # slow to import
 

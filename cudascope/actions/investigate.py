@@ -27,7 +27,7 @@ class Subject(Protocol):
     def rerun(self, limits: Limits) -> Run: ...
 
     def conclude(self, first: Run, found: Search, trials_left: int) -> Background:
-        """Cleans up after the search for limits, and returns extra facts for the diagnosis.
+        """Ends the search for limits, and returns any extra facts that the diagnosis can use.
 
         To gather those facts, it may rerun the kernel or program up to `trials_left` times.
         """

@@ -16,7 +16,10 @@ from cudascope.model.launches.trial import Trial
 
 
 def uses_of_program(run: Run) -> LimitUses:
-    """Returns how much of each tunable limit a program used, taking the worst of its processes."""
+    """Returns how much of each tunable limit a program used.
+
+    With several processes, the highest use counts.
+    """
     if run.why_unobserved or not run.on_gpu:
         return dict.fromkeys(TUNABLE)
     hidden = {key for process in run.on_gpu for key in unobserved_limits(process, run)}
@@ -91,8 +94,8 @@ def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
 def _counted_uses(trial: Trial, counters: Counters, hidden: Collection[str]) -> LimitUses:
     """Returns how much of the pending-launch, heap and printf limits a run used.
 
-    `hidden` names the limits that the probes could not fully observe. Their use is None (unknown),
-    unless they were seen to run out.
+    `hidden` names the limits that the probes could not fully observe. The use of such a limit is
+    None (unknown), unless it was seen to run out.
     """
     arrived, printed = trial.lines or (0, 0)
     figures = {

@@ -15,7 +15,7 @@ def apply_limits(bench: Workbench, gpu: Gpu, limits: Limits) -> Outcome:
 
 
 def crowding(gpu: Gpu | None, limits: Limits, held: Limits) -> str | None:
-    """Returns a warning if raising the limits would take over half the free GPU memory, or None.
+    """Returns a warning if new limits would need more than half the free GPU memory, or else None.
 
     `limits` has the new values. `held` has the values that are already applied or approved.
     """

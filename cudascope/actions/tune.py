@@ -1,4 +1,4 @@
-"""Finds which limits must change, and how far, for a kernel or a whole program."""
+"""Finds the limits that a kernel or a whole program needs in order to pass."""
 
 import re
 from collections.abc import Callable
@@ -100,9 +100,10 @@ def _reason(done: Investigation, program: Program | None) -> str | None:
 
 
 def _check(how: Tuning) -> Check | None:
-    """Returns a function that tests a run against --expect and --check, or None without them.
+    """Returns a function that tests a run against the --expect and --check options.
 
-    The function returns an error message, or None for a pass.
+    That function returns an error message, or None for a pass. If neither option was given, there
+    is no function and the result is None.
     """
     if how.expect is None and how.check is None:
         return None

@@ -102,9 +102,9 @@ class Workbench:
         return self.build_and_stamps(source, arch)[0]
 
     def last_build(self, source: Source, arch: str) -> tuple["Build", watch.Stamps] | None:
-        """Returns the source's cached build and its files' times and sizes, without compiling.
+        """Returns the source's cached build, or None. It compiles nothing.
 
-        Returns None if no build is cached.
+        The build comes with the times and sizes of its input files.
         """
         with self._building.setdefault(source, threading.Lock()):
             return self._builds.get((source, arch))

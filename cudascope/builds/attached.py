@@ -30,8 +30,8 @@ def run_attached(
 ) -> int | None:
     """Runs the build in the foreground with its output on stderr, and returns its exit code.
 
-    Unless stderr is a terminal, another thread passes a copy of the output to `on_output`. While
-    there is nothing to pass, the thread passes "" at short intervals.
+    Unless stderr is a terminal, another thread calls `on_output` with each piece of the output, and
+    periodically with "" while there is none.
     """
     received: list[int] = []
     try:
@@ -50,10 +50,10 @@ def run_attached(
 
 @contextmanager
 def _passing_on(on_output: Callable[[str], None]) -> Iterator[None]:
-    """Sends `on_output` a copy of what is written to stderr during the `with` block.
+    """Calls `on_output` with whatever is written to stderr during the `with` block.
 
-    Nothing is copied if stderr is a terminal. A thread makes the calls, and passes "" at short
-    intervals while there is no text.
+    The calls come from another thread, which also passes "" periodically while there is no text. If
+    stderr is a terminal, `on_output` gets no text.
     """
     sys.stderr.flush()
     real, decoder = os.dup(_STDERR), codecs.getincrementaldecoder("utf-8")("replace")

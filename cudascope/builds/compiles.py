@@ -44,7 +44,7 @@ class Compile(Struct, frozen=True, eq=False):
 
     @property
     def lost_its_sources(self) -> bool:
-        """Whether all of the compile's source files were deleted after its build ended."""
+        """Whether the compile's source files have all been deleted since the build ended."""
         paths, absent = [each.path for each in self.sources], self.absent or ()
         return bool(paths) and not any(path in absent or Path(path).exists() for path in paths)
 

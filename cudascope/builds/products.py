@@ -36,12 +36,12 @@ def still_made(
     used: Set[Path],
     replaced: Set[str],
 ) -> dict[str, frozenset[str]]:
-    """Returns the `known` binaries, without the leftovers that the build no longer produces.
+    """Removes from the `known` binaries those that the build no longer produces.
 
-    For example, old.o is a leftover once the build stops using it and no program has its kernels.
+    For example, old.o is removed once the build stops using it and no program has its kernels.
 
-    Each binary is mapped to the archives and programs that contain it, such as a.o to {libx.a,
-    app}.
+    The result maps each remaining binary to the archives and programs that contain it, such as a.o
+    to {libx.a, app}.
     """
     names = {str(each.path): {(k.symbol, k.arch) for k in each.kernels} for each in binaries}
     unused = {path for path in known if Path(path) not in used}
@@ -100,7 +100,7 @@ def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set
 def _with_holders(
     parts: Set[str], known: Mapping[str, frozenset[str]], names: Mapping[str, _Names]
 ) -> set[str]:
-    """Returns the binaries in `parts`, plus the archives and programs built only from them.
+    """Returns the binaries in `parts`, plus any archive or program that has only their kernels.
 
     For example, if `parts` is {a.o}, libx.a is added if it has a.o's kernels and no others.
     """

@@ -27,10 +27,10 @@ _ADD_AN_OUTPUT = (
 
 
 def events(trace: bytes) -> "zip[tuple[bytes, bytes, bytes]]":
-    """Splits the tracer's log into events, each a tuple of (head, working folder, file path).
+    """Splits the tracer's log into events. Each event is (head, working folder, file path).
 
-    A head is a letter for the kind of event, such as W for a write, followed by the file's times,
-    size and inode. tracer.c lists the letters.
+    The head starts with a letter for the kind of event, such as W for a write; tracer.c lists them.
+    The file's times, size and inode follow the letter.
     """
     fields = iter(trace.split(b"\0")[:-1])
     return zip(fields, fields, fields, strict=False)
@@ -75,7 +75,7 @@ def _read(path: str) -> bytes:
 
 
 def _streams_to_relay() -> list[int]:
-    """Lists the descriptors to capture from the compiler: stderr, and sometimes stdout.
+    """Returns the compiler's file descriptors to capture: stderr, and sometimes stdout.
 
     Stdout is included if it goes to the same place as stderr, so that their lines stay in order.
     """

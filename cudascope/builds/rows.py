@@ -66,7 +66,7 @@ class RecordedRows:
         return list(rows.values())
 
     def _with_compiles(self, row: Kernel, makers: list[Compile]) -> tuple[Kernel, list[Compile]]:
-        """Returns the kernel `row`, and all the compiles that its figures depend on.
+        """Returns the kernel `row`, paired with the compiles that its figures depend on.
 
         Those are the kernel's own compiles (`makers`) and, with -rdc, the compiles of its callees.
         """
@@ -136,7 +136,7 @@ def _compiles_by_function(
 ) -> dict[str, list[Compile]]:
     """Maps each exported (-rdc) device function to the compiles that define it.
 
-    The list is empty for a function that is in a binary, but whose compile was not recorded.
+    A function gets an empty list if its compile was not recorded.
     """
     defined = {str(each.path): each.defines for each in binaries}
     homes: dict[str, list[Compile]] = {name: [] for each in defined.values() for name in each}
@@ -168,14 +168,14 @@ def _by_name(kernels: Iterable[Kernel]) -> dict[_Key, list[Kernel]]:
 
 
 def _may_be(compiled: Kernel, kernel: Kernel) -> bool:
-    """Whether the two kernels could be the same code, judging by their figures."""
+    """Whether two kernels' figures agree, so that they could be the same code."""
     # Linking can change a kernel's registers and shared memory, so those aren't compared.
     figures = ["stack_frame"] if kernel.linked else ["stack_frame", "registers", "shared"]
     return all(getattr(compiled, name) in (None, getattr(kernel, name)) for name in figures)
 
 
 def _with_report(kernel: Kernel, report: Kernel) -> Kernel:
-    """Copies the ptxas log from `report` to `kernel`, along with any missing spills and callees.
+    """Returns `kernel` with the ptxas log, and any spills and callees that it lacks, from `report`.
 
     `report` is the same kernel, as read from the build's output.
     """

@@ -72,7 +72,10 @@ class Saves:
             self._pending, self._last = self._saved_during(*self._last), None
 
     def _changes(self, seconds: float, wake: threading.Event) -> set[Path]:
-        """Waits up to `seconds`, and returns the watched files that changed and any new sources."""
+        """Waits up to `seconds` for a change.
+
+        Returns the changed files and any new source files.
+        """
         tree, stamps = self._tree, self._stamps
         likely = self._used & stamps.keys()
         folders, new = tree.folders, set[Path]()
@@ -91,7 +94,7 @@ class Saves:
         return path not in self._digests or self._digests[path] != recorder.digest(str(path))
 
     def _not_by_builds(self, paths: Set[Path], wake: threading.Event) -> set[Path]:
-        """Returns the changed `paths` that the user saved, leaving out any that a build wrote.
+        """Returns those of the changed `paths` that the user wrote, and not a build.
 
         It may block until the builds of other cudascope instances have ended.
         """
@@ -141,7 +144,7 @@ class Saves:
         return saved | (unexplained - repeated)
 
     def _text_files(self, paths: Iterable[Path]) -> list[Path]:
-        """Keeps the paths that are text files, and that the user may edit."""
+        """Returns those of the paths that are text files which the user might edit."""
         users = (path for path in paths if may_be_users(path, self._folder))
         return [path for path in users if _is_text(path)]
 
@@ -165,7 +168,7 @@ def written_sources(trace: Trace, inputs: Set[str]) -> dict[Path, recorder.Stamp
 
 
 def _version(stamp: recorder.Stamp | None) -> tuple[int, ...] | None:
-    """Returns a file's mtime, size and inode, but not its ctime, which even chmod changes."""
+    """Returns a file's mtime, size and inode. The ctime is left out, because chmod changes it."""
     return stamp and (stamp[0], *stamp[2:])
 
 

@@ -27,7 +27,7 @@ def is_source_name(name: str) -> bool:
 def may_be_users(path: Path, folder: Path) -> bool:
     """Whether the user might edit `path`.
 
-    It is False for files that tools keep, such as .git/index, a.d or anything in a hidden folder.
+    It is False for the files of other tools, such as a.d or anything in a hidden folder.
     """
     # Skip the names in the build folder's own path, so that a project can live in ~/.work.
     parts = set(path.parts).difference(folder.parts)
@@ -63,9 +63,9 @@ class SourceTree:
         return not _is_tools(name) if is_folder else is_source_name(name)
 
     def new_files(self) -> set[Path]:
-        """Lists the source files in each folder that has appeared or changed since the last call.
+        """Lists the source files in the folders that are new or changed since the last call.
 
-        The result includes a changed folder's old files, so the caller must filter those out.
+        It lists all of such a folder's sources, so the caller must pick out the new ones.
         """
         waiting = [
             *self._unlisted.items(),

@@ -92,7 +92,7 @@ class Trace:
 
 
 def _located(folder: bytes, name: bytes) -> tuple[Path, bool]:
-    """Returns `(path, is_near)`, where `path` is the file `name` made absolute.
+    """Makes the traced file `name` absolute, and returns `(path, is_near)`.
 
     `folder` is the traced process's working folder. `is_near` is true if the name was relative, or
     is inside that folder.

@@ -127,7 +127,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def _end(number: int, _: object) -> None:
-    """Handles SIGINT, SIGTERM and SIGHUP by raising SystemExit, so that children get stopped.
+    """Handles SIGINT, SIGTERM and SIGHUP by raising SystemExit, which stops child processes.
 
     Later signals are ignored, so that they can't interrupt that clean-up.
     """

@@ -167,7 +167,7 @@ def launch(function: F) -> F:
 def table(sort_keys: Sequence[str], *, fails: str) -> Callable[[F], F]:
     """Returns a decorator that adds the kernel table's options, such as --sort and --fail-on.
 
-    `fails` is the help text for the rule `--fail-on launch`, such as "was refused".
+    `fails` is how --help describes a kernel that breaks `--fail-on launch`, such as "was refused".
     """
     file = click.Path(readable=False)
     return together(
@@ -236,7 +236,7 @@ def refuse_trailing_command() -> None:
 
 
 def repeatable_stdin() -> "Path | None":
-    """Returns a path to stdin, so that each rerun of a program can read the same input.
+    """Returns a path that opens stdin again, so that every rerun of a program gets the same input.
 
     Returns None unless stdin is a regular file, as in `< input.txt`.
     """

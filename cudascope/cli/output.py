@@ -132,9 +132,9 @@ def save_and_tell(**changes: object) -> None:
 
 
 def confirm(warning: str | None) -> None:
-    """Prints `warning`, if any, and asks whether to go on. Raises click.Abort if the answer is no.
+    """Prints `warning` and asks whether to go on. Raises click.Abort if the user says no.
 
-    Without a terminal it doesn't ask.
+    It does nothing if there is no warning, and asks nothing if there is no terminal.
     """
     if warning:
         note(warning)

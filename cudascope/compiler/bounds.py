@@ -70,9 +70,9 @@ def with_bounds_in_ptx(base: Build, symbol: str, threads: int, blocks: int | Non
 
 @lru_cache(maxsize=32)
 def _with_bounds_in_source(base: Build, symbol: str, threads: int, blocks: int | None) -> Build:
-    """Recompiles the source with these launch bounds forced on every kernel in it.
+    """Recompiles the source with these launch bounds applied to every kernel.
 
-    The result may hold only the kernel `symbol`, since skipping the others saves time.
+    To save time, the compiler may skip all the kernels except `symbol`.
     """
     with scratch_folder() as scratch:
         header = scratch / "bounds.h"

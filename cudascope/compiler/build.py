@@ -95,7 +95,7 @@ def choose_compiler(source: Source, nvcc: str | None) -> Compiler:
 def _compiler(nvcc: Path | None, _: watch.Stamp) -> Compiler:
     """Returns a cached compiler for this nvcc, or NVRTC if `nvcc` is None.
 
-    The second argument is unused. It makes the cache miss when the nvcc file has changed.
+    The second argument only serves as a cache key, so that a changed nvcc file gets a new compiler.
     """
     if nvcc is not None:
         return Nvcc(nvcc)
@@ -117,7 +117,10 @@ def nearest_supported(compiler: Compiler, arch: str | None) -> str:
 
 
 def build(source: Source, arch: str, compiler: Compiler) -> Build:
-    """Compiles a .cu or .ptx file. Compile errors are in the result's report, and not raised."""
+    """Compiles a .cu or .ptx file.
+
+    Compile errors are not raised, but listed in the result's report.
+    """
     path, given = Path(source.path), Flags.parse(source.flags)
     if source.instance is not None:
         template_of(source.instance)  # raises for any text but a template's name and arguments
@@ -245,7 +248,7 @@ def _report_of(result: CompileResult, module: Module | None, arch: str, origin: 
 
 
 def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
-    """Adds the kernel's callees that are defined in other files. Their figures are unknown."""
+    """Adds the kernel's callees from other files, leaving their figures unknown."""
     if kernel.symbol is None or kernel.symbol not in module.functions:
         return kernel
     missing = tuple(

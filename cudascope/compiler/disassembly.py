@@ -56,7 +56,7 @@ def kernel_functions(cubin: bytes, kernel: Kernel) -> list[Function]:
 def _can_tell_spills(functions: list[Function], kernel: Kernel, cubin: bytes) -> bool:
     """Whether spills can be told apart from other uses of local memory in this kernel.
 
-    They can if the compiler marked its spill instructions, or if the kernel doesn't spill.
+    That is possible if the compiler marked its spill instructions, or if the kernel doesn't spill.
     """
     if any(each.local == "spill" for function in functions for each in function.instructions):
         return True

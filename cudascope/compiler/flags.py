@@ -124,7 +124,7 @@ class Flags(Struct, frozen=True):
 
     @property
     def for_one_cubin(self) -> "Flags":
-        """Returns these flags without those that cudascope sets itself, such as -arch and -o."""
+        """Returns these flags minus the ones that cudascope sets itself, such as -arch and -o."""
         return self.without(*_TARGETS, "-o", "-c")
 
     def from_folder(self, folder: Path) -> "Flags":

@@ -13,10 +13,11 @@ _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*([<"])([^>"
 
 
 def included_files(source: Path, flags: Flags) -> set[Path]:
-    """Returns the source, the headers that it includes, and every path searched for a header.
+    """Lists the files that compiling the source depends on: the source and its headers.
 
-    Paths where no header was found are listed too, so that a file watcher notices if one is created
-    there. Symbolic links are not resolved, so that the watcher also notices a retargeted link.
+    The list also has the paths that were searched for a header in vain, so that a file watcher
+    notices if one is created there. Symbolic links are not resolved, so that it also notices a
+    retargeted link.
     """
     folders = [Path(name) for value in flags.values("-I", "-isystem") for name in value.split(",")]
     folders.append(source.parent)

@@ -1,4 +1,4 @@
-"""Searches the source for a kernel template's namespace, so that a user can leave it out."""
+"""Finds a kernel template's namespace in the source, so that users need not type it."""
 
 import re
 from collections.abc import Iterator

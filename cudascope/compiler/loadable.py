@@ -32,8 +32,8 @@ def offered_by_binary(path: Path, symbol: str) -> Binary | None:
 def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary | None:
     """Predicts which cubins or PTX the user's own build of this source would contain.
 
-    Returns None if that can't be predicted. It can be for a .ptx file, and for flags such as
-    `-gencode arch=compute_90,code=sm_90` when `arch` is sm_90.
+    Returns None unless the source is a .ptx file, or its flags name `arch` exactly, as `-gencode
+    arch=compute_90,code=sm_90` does for sm_90.
     """
     if path.suffix == ".ptx":
         if (target := ptx_target(text)) is None:

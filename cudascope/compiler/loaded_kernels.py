@@ -41,7 +41,10 @@ class LoadedKernels:
                         self._by_symbol[kernel.symbol].append((len(self._read) - 1, kernel))
 
     def figures_of(self, seen: Kernel, cubins_loaded: int) -> Kernel:
-        """Returns the kernel `seen` as read from its cubin, or unchanged if no cubin has it."""
+        """Returns the figures of the kernel `seen`, read from its cubin.
+
+        If no cubin has that kernel, it returns `seen` itself.
+        """
         found = self._find(seen, cubins_loaded)
         return found[1] if found else seen
 

@@ -118,14 +118,14 @@ def link(
 
 
 def _fetch(program: object, size_of: Callable[..., Any], read: Callable[..., Any]) -> bytes:
-    """Reads an NVRTC output, such as the PTX, using NVRTC's get-size and get functions for it."""
+    """Reads an NVRTC output, such as the PTX, given the functions that get its size and bytes."""
     buffer = bytearray(size_of(program)[1])
     read(program, buffer)
     return bytes(buffer)
 
 
 def _linked(linker: int, size_of: Callable[..., int], read: Callable[..., None]) -> bytes:
-    """Reads an nvJitLink output, such as the cubin, using the get-size and get functions for it."""
+    """Reads one of nvJitLink's outputs, given the functions that get its size and bytes."""
     buffer = bytearray(size_of(linker))
     if buffer:
         read(linker, buffer)

@@ -23,7 +23,8 @@ def build_program(base: Build, folder: Path, probes_for: Architecture | None) ->
 
     Returns the executable's path, and a Build of its device code without probes.
 
-    Pass an architecture as `probes_for` to add probes, or None to add line information instead.
+    If `probes_for` is an architecture, the executable gets probes. If it is None, the executable
+    gets line information.
     """
     if not isinstance(base.compiler, Nvcc):
         raise UnavailableError(

@@ -55,8 +55,7 @@ def driver_check(machine: Machine, release: str | None) -> Check:
 def gpu_checks(machine: Machine, in_mig_mode: int | None) -> Iterator[Check]:
     """Yields a check for each GPU, and checks of the compute mode, MIG, MPS and the watchdog.
 
-    `in_mig_mode` is how many of the machine's cards have MIG on, including cards that CUDA can't
-    see.
+    `in_mig_mode` counts the machine's cards that have MIG on, including those that CUDA can't see.
     """
     for gpu in machine.gpus:
         memory = format_size(gpu.memory) if gpu.memory else "unknown memory"
@@ -138,7 +137,7 @@ def _watchdog(gpus: Sequence[Gpu]) -> Check:
 def compiler_check(
     title: str, version: Version, targets: Sequence[int], machine: Machine, *, bundled: bool
 ) -> Check:
-    """Checks that the code a compiler generates can run on the machine's driver and GPUs.
+    """Checks that the machine's driver and GPUs can run this compiler's output.
 
     `bundled` is true for NVRTC, which builds the examples, and false for the user's nvcc.
     """

@@ -97,10 +97,10 @@ def _from_file(buffer: Buffer, path: str, kind: np.dtype[Any]) -> Iterator[Array
 
 
 def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> BufferView:
-    """Returns a preview of a buffer's first elements, with a count of its wrong elements.
+    """Returns a buffer's first few elements, and a count of the elements that are wrong.
 
-    Elements are checked against the formula `buffer.expect`, whose variables are in `names`.
-    Without a formula, `contents` can be just the elements to preview.
+    An element is wrong if it differs from the formula `buffer.expect`. `names` has the formula's
+    variables. If there is no formula, `contents` need only hold the first few elements.
     """
     head = tuple(map(str, as_numbers(buffer.type, contents[:PREVIEW_LENGTH])))
     if buffer.expect is None:
@@ -152,10 +152,11 @@ def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) ->
 
 
 def _relative_errors(found: Array, expected: Array, whole_output: Array) -> Array:
-    """Returns each element's error, as a share of its expected value.
+    """Returns each element's relative error: |found - expected| / |expected|.
 
-    A sum that cancels to nearly 0 keeps the rounding errors of its terms. So if a small element is
-    off by about as much as the large ones are, its error is a share of the median value instead.
+    A sum that cancels to nearly 0 would get a huge relative error from rounding alone. So a small
+    element is divided by the output's median instead, but only if the large elements have errors of
+    a similar absolute size.
     """
     finite = np.abs(whole_output[np.isfinite(whole_output)].astype(np.float64))
     median = np.median(finite) if len(finite) else 0

@@ -1,4 +1,4 @@
-"""A cause, the evidence for it, and what to do about it."""
+"""Defines `Finding`: the cause of a failure, with its evidence and its fixes."""
 
 from typing import Literal
 
@@ -12,8 +12,7 @@ Confidence = Literal["proved", "possible"]
 class CudaError(Struct, frozen=True):
     """A CUDA error's name and code.
 
-    The code is the one that current CUDA uses, even if the error came from a runtime older than
-    CUDA 10.1, which numbered errors differently.
+    The code is always today's number, even if the error came from a runtime older than CUDA 10.1.
     """
 
     code: int
@@ -27,7 +26,7 @@ class CudaError(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
-    """The edits to a launch's limits, shape or compile options that carry out a `Fix`."""
+    """The edits that apply a `Fix`: new limits, a new shape or new compile options."""
 
     limits: dict[str, int] = {}
     shape: Shape | None = None

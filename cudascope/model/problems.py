@@ -1,4 +1,4 @@
-"""Failures that a user can act on, and the cancelling of work."""
+"""The exceptions that are shown to the user, and the means of cancelling work."""
 
 import threading
 from collections.abc import Iterator

@@ -104,10 +104,10 @@ def _entries(kernels: Iterable[Kernel]) -> Iterator[_Entry]:
 
 
 def _distinct_suffixes(origins: set[str | None]) -> dict[str | None, str]:
-    """Drops as many leading folders as possible from the paths, while keeping them distinct.
+    """Shortens each path to its last few parts, keeping just enough to tell the paths apart.
 
-    For example, /src/a/k.cu maps to a/k.cu if /src/b/k.cu is there too. The leading folders vary
-    between checkouts.
+    For example, /src/a/k.cu and /src/b/k.cu become a/k.cu and b/k.cu. The leading folders are
+    dropped because they vary between checkouts.
     """
     parts = {origin: PurePath(origin.lstrip("/")).parts for origin in origins if origin}
     tails: dict[str | None, str] = {}

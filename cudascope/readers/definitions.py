@@ -60,7 +60,7 @@ class Definitions:
 def _defined_in(file: Path, _: watch.Stamp) -> list[tuple[str, int, str]]:
     """Lists the name, line and signature of each kernel that a file defines.
 
-    The second argument is unused. It makes the cache miss when the file has changed.
+    The second argument only serves as a cache key, so that a changed file is read again.
     """
     try:
         text = file.read_text("utf-8", "replace")

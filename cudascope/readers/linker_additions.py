@@ -29,7 +29,7 @@ def is_device_runtime_kernel(symbol: str) -> bool:
 def own_shared(
     reported: int, arch: str | None, source: SharedSource, bank_0: int | None = None
 ) -> int | None:
-    """Returns a kernel's static shared memory in bytes, without the 1 KiB reserved for the driver.
+    """Returns a kernel's static shared memory in bytes, less the 1 KiB that the driver reserves.
 
     `reported` is the size as a tool gave it, and `source` says which tool. Returns None if the
     answer depends on an unknown architecture.

@@ -18,7 +18,7 @@ _HOT_SPOTS = 3
 
 
 def read_metrics(output: str) -> dict[str, float]:
-    """Parses the first kernel's metrics from ncu's `--page raw`, or returns {} for no kernel."""
+    """Parses the output of `ncu --page raw`, and returns the first kernel's metrics or {}."""
     rows = _table(output, '"ID"')
     metrics = {}
     for name, text in next((row for row in rows if row["ID"]), {}).items():  # units come first
@@ -58,7 +58,7 @@ def read_profile(
 
 
 def _table(output: str, first_column: str) -> list[dict[str, str]]:
-    """Parses the table that starts with this column, skipping the messages around it."""
+    """Parses a CSV table in ncu's output, found by the title of its first column."""
     lines = [line for line in output.splitlines() if line.startswith('"')]
     start = next((at for at, line in enumerate(lines) if line.startswith(first_column)), len(lines))
     return list(csv.DictReader(lines[start:], restval=""))

@@ -1,6 +1,6 @@
-"""Reads compute-sanitizer's log, and separates real errors from its other messages.
+"""Reads compute-sanitizer's log, and picks out the real errors.
 
-The others are about CUDA calls that failed harmlessly, or about failures of the sanitizer itself.
+Its other messages report CUDA calls that failed harmlessly, or failures of the sanitizer itself.
 """
 
 import re

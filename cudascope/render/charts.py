@@ -16,7 +16,7 @@ def bar(fraction: float, width: int) -> Text:
 
 
 def _column(fraction: float, row: int, height: int) -> str:
-    """Returns the character at `row` of a vertical bar, where row 0 is the bottom.
+    """Returns one character of a vertical bar: the one in `row`, counting from 0 at the bottom.
 
     The bar fills `fraction` of `height` rows. A fraction of 0 is drawn as a cross.
     """
@@ -51,7 +51,10 @@ def history_chart(samples: Sequence[float | None], width: int, height: int = 1) 
 
 
 def _sample(fraction: float | None, row: int, height: int) -> tuple[str, str]:
-    """Returns the character and style for one sample in one chart row. None is drawn blank."""
+    """Returns the character and style for one cell of a history chart.
+
+    A sample of None is blank.
+    """
     if fraction is None or fraction < 0.005:
         return " " if row or fraction is None else "▁", "dim"
     shown = fraction * 7 / 8 if height == 1 else fraction  # keeps stacked sparklines apart

@@ -41,8 +41,8 @@ def render_explanation(
 ) -> RenderableType:
     """Draws an explanation, cut down to fit one screen unless `in_full` is set.
 
-    The short form ends with "For every cause and step, add --all." Pass `for_all` to replace the
-    words "add --all".
+    The short form ends with a hint on how to see the rest. `for_all` is the action that it
+    suggests, such as "add --all".
     """
     return _everything(explanation) if in_full else _OneScreen(list(_parts(explanation, for_all)))
 
@@ -226,7 +226,7 @@ def _opening(explanation: Explanation) -> list[RenderableType]:
 
 
 def _repeats(occurrence: Occurrence) -> str:
-    """Returns a suffix that counts an error's repeats in a log, such as " and 3 after it".
+    """Returns words that say how often an error recurs in a log, such as " and 3 after it".
 
     Returns "" if the error occurs only once.
     """

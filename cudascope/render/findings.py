@@ -27,10 +27,8 @@ def render_findings(
 ) -> RenderableType:
     """Draws each finding's summary, evidence and fixes.
 
-    `key_for` gives the keyboard key to show beside a fix.
-
-    `brief` shortens the evidence. `is_placed` shortens it further, for when the failing source line
-    is already on screen.
+    `key_for` returns the keyboard key to show beside a fix. `brief` shortens the evidence. Set
+    `is_placed` if the failing source line is already on screen, to shorten it further.
     """
     parts: list[RenderableType] = []
     for finding in findings:
@@ -51,7 +49,7 @@ def render_findings(
 
 
 def _brief_evidence(finding: Finding, *, is_placed: bool) -> tuple[str, ...]:
-    """Returns the first few lines of a finding's evidence, or none if the fix says enough."""
+    """Returns the first few lines of a finding's evidence. If the fix says enough, returns none."""
     from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
 
     # A proved cause needs no evidence if the fix is a higher limit, or one key press.

@@ -1,4 +1,4 @@
-"""Draws the limits: the values asked for and granted, their cost, and what a run used."""
+"""Draws the CUDA limits, with each one's value, its memory cost and how much a run used."""
 
 from collections.abc import Mapping, Sequence
 
@@ -25,7 +25,7 @@ _WORDS = {
 
 
 def current_value(key: str, asked: Limits, readings: Mapping[str, LimitReading]) -> int | None:
-    """Returns the value that the user set for limit `key`, or else its default, or else None."""
+    """Returns the value of the limit `key`: the user's if set, or else the default if known."""
     default = readings.get(key, LimitReading()).default
     return asked.get(key, LIMITS[key].usual_default if default is None else default)
 
@@ -157,7 +157,7 @@ class LimitsPanel(Struct, frozen=True):
         return lacking(key, self.gpu, self.readings.get(key, LimitReading())) if self.gpu else None
 
     def _reading(self, key: str) -> LimitReading:
-        """Returns the driver's response when limit `key` was last set.
+        """Returns what the driver answered when the limit `key` was last applied.
 
         Returns an empty reading if the user has edited the limit since then.
         """

@@ -1,4 +1,4 @@
-"""Draws a search for limits: its trials and its result."""
+"""Draws the trials and the result of `tune`."""
 
 from rich.console import Group, RenderableType
 from rich.text import Text

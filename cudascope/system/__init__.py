@@ -1,1 +1,1 @@
-"""Processes, the cache, scratch folders, the file watcher and NVIDIA's wheels."""
+"""Wraps the operating system: processes, files, the cache and NVIDIA's installed wheels."""

@@ -42,7 +42,7 @@ _ENDINGS: ContextVar[list[Ending] | None] = ContextVar("endings", default=None)
 
 @contextmanager
 def noting_endings() -> Iterator[list[Ending]]:
-    """Yields a list that gets an `Ending` for each foreground program run in the `with` body.
+    """Records how each foreground program ends during the `with` body, in the list that it yields.
 
     This lets the caller read a program's exit code even after an exception.
     """
@@ -99,7 +99,7 @@ def run_in_foreground(
     on_signal: Callable[[int], None] = lambda _: None,
     on_start: Callable[[], None] = lambda: None,
 ) -> int | None:
-    """Runs a program. Returns its exit code, -n for signal n, or None after the timeout.
+    """Runs a program, and returns its exit code. That is -n for signal n, and None for a timeout.
 
     Signals sent to cudascope are passed on to the program. `on_signal` is called with each signal's
     number, and with 0 at the timeout. `on_start` is called once the program has started.

@@ -1,4 +1,7 @@
-"""Records the descriptors and signal state that this process inherited, for its children."""
+"""Records the descriptors and signal settings that this process started with.
+
+The user's program gets the same ones.
+"""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Overlaps slow work: a few compiles at once, or imports while a program runs."""
+"""Runs slow work in threads, such as several compiles, or imports while a program runs."""
 
 import os
 import threading

@@ -1,4 +1,4 @@
-"""Starts tools, builds and programs so that nothing they start outlives cudascope."""
+"""Starts tools, builds and programs, and makes sure that their processes end with cudascope."""
 
 import codecs
 import os
@@ -131,7 +131,7 @@ class Tail:
 
 
 def _pieces(process: subprocess.Popen[bytes], output: int) -> Iterator[tuple[bytes, bool]]:
-    """Yields `(data, is_last)` for each read of the process's output, until the process ends.
+    """Yields the process's output as it arrives, as `(data, is_last)`, until the process ends.
 
     `data` is empty while the process is silent.
     """

@@ -1,7 +1,6 @@
-"""Copies a command's output to stderr unchanged, and lets cudascope read it on the way.
+"""Copies a command's output to stderr unchanged, while letting cudascope read it too.
 
-It is imported for every nvcc call in a recorded build, so it must load quickly. That is why it
-imports only modules built into Python.
+It imports only modules built into Python, because every nvcc call in a recorded build loads it.
 """
 
 import os

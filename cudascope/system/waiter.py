@@ -1,4 +1,4 @@
-"""Records a program's exit code when it runs under a tool that would hide that code."""
+"""Records a program's exit code, for use under a tool that would hide it."""
 
 import sys
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Notices when files change, also on file systems that send no events."""
+"""Detects changes to files. It also works on file systems that send no events, such as NFS."""
 
 import math
 import os
@@ -48,9 +48,9 @@ def stamps(paths: Iterable[Path]) -> Stamps:
 
 
 def stamps_as_of(paths: Iterable[Path], moment_ns: int) -> Stamps:
-    """Returns a `stamp` of each file, to tell later whether it has changed since `moment_ns`.
+    """Returns each file's `stamp`, for checking later whether it changed after `moment_ns`.
 
-    A file that has already changed gets a special stamp, which never counts as current.
+    A file that has already changed since then gets a special stamp, which always counts as changed.
     """
     now = time.time_ns()
     return {
@@ -131,7 +131,7 @@ def wait_at_most(
 def settle(paths: Collection[Path], wake: threading.Event) -> None:
     """Waits until the files stop changing, since an editor may save in several steps.
 
-    It gives up after half a second, because a log may never stop growing.
+    It waits for half a second at most, because a log may never stop growing.
     """
     end = time.monotonic() + _LONGEST_SETTLE
     while time.monotonic() < end:
@@ -143,7 +143,7 @@ def settle(paths: Collection[Path], wake: threading.Event) -> None:
 def _poll(look: Callable[[], set[Path]]) -> tuple[set[Path], float]:
     """Calls `look` to find changed files. Returns those files, and the seconds to the next poll.
 
-    A slower `look` gets a longer wait.
+    The longer that `look` takes, the longer the time to the next poll.
     """
     started, cpu = time.perf_counter(), time.thread_time()
     different = look()

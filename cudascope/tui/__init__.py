@@ -1,5 +1,5 @@
 """The terminal UI, which turns key presses into actions and shows their results.
 
-The compilers, the driver and Pygments are imported inside functions here, so that they don't delay
-the first frame. Each would add 4 to 17% to the import time at start-up.
+To draw the first frame sooner, this package imports the compilers, the driver and Pygments inside
+functions. Each would add 4 to 17% to the import time at start-up.
 """

@@ -67,7 +67,7 @@ class Cudascope(App[None], inherit_bindings=False):
         return ReportUpdates(kernels, self.state, self._bench, targets, kernels.report_updated)
 
     def follow(self, targets: Targets) -> None:
-        """Watches the files or build in `targets`, instead of those watched so far."""
+        """Switches to watching the files or the build in `targets`."""
         before, self._updates = self._updates, self._updates_for(targets)
         before.close()
         self._targets = targets
@@ -203,13 +203,13 @@ class Cudascope(App[None], inherit_bindings=False):
         self._hints.show(Text() if covered else bars.hint_bar(self.pane_layout, self.size.width))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Disables Tab's pane switching while a dialog is open, so that the dialog gets the key."""
+        """Stops Tab from switching panes while a dialog is open, so that the dialog gets it."""
         return action != "cycle" or len(self.screen_stack) == 1
 
     async def action_tell(self, name: str, action: str) -> None:
         """Runs `action` on the pane called `name`, without moving the focus.
 
-        The name "launch" means either the Launch or the Program tab, whichever Enter would run.
+        The name "launch" stands for the tab that Enter would run, which is Launch or Program.
         """
         layout = self.pane_layout
         await self.run_action(action, layout.runner if name == "launch" else self.panes[name])
@@ -245,9 +245,10 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.zoom()
 
     def action_stop(self) -> None:
-        """Stops whatever is under way: a queued run, a kernel, the build or the user's program.
+        """Stops the current activity.
 
-        Each call stops only one of them, in that order.
+        Each call stops the first of these that exists: a queued run, a kernel, the build, the
+        user's program.
         """
         layout = self.pane_layout
         if waiting := [pane for pane in (layout.launch, layout.program) if pane.waiting]:

@@ -15,7 +15,7 @@ from cudascope.tui.terminal.session import hand_over
 
 
 class Edited(Message):
-    """Posted when the editor has closed after saving the file."""
+    """Posted when the editor closes, if the user saved the file."""
 
     def __init__(self, saved_ns: int) -> None:
         super().__init__()

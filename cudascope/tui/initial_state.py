@@ -1,4 +1,4 @@
-"""Builds the app, with its first state taken from the command line and cudascope.toml."""
+"""Builds the app, and sets its initial state from the command line and cudascope.toml."""
 
 import os
 from pathlib import Path

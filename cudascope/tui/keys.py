@@ -1,4 +1,4 @@
-"""The keys that work in every pane or in several, and how a key is named on the screen."""
+"""Defines the key bindings that panes share, and how keys are named on the screen."""
 
 from collections.abc import Iterable, Iterator
 
@@ -93,5 +93,5 @@ def meaning(binding: Binding) -> str:
 
 
 def documented(bindings: Iterable[BindingType]) -> Iterator[Binding]:
-    """Yields the bindings that have a description, which are the ones that help lists."""
+    """Yields the bindings that the help screen lists: those with a description."""
     return (each for each in bindings if isinstance(each, Binding) and each.description)

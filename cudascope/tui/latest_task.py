@@ -58,7 +58,7 @@ class LatestTask:
                 threading.Thread(target=self._work, daemon=True).start()
 
     def cancel(self) -> None:
-        """Asks the newest task to stop. It stops when it next checks whether it was cancelled."""
+        """Asks the newest task to stop. The task stops at its next check for cancellation."""
         self._newest.set()
 
     def _work(self) -> None:

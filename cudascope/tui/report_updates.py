@@ -72,7 +72,7 @@ class ReportUpdates:
         self.live.retarget(gpu.target if gpu else None, self._state.sources)
 
     def file_saved(self, saved_ns: int) -> None:
-        """Rebuilds after a save in the editor, unless a build has started since that save.
+        """Starts a rebuild after a save in the editor, unless that save has already started one.
 
         If there is nothing to rebuild, it only marks earlier results as old.
         """
@@ -113,7 +113,7 @@ class ReportUpdates:
             self._bench.kept_builds.copy_binaries()
 
     def _count_build(self, last: Snapshot, snapshot: Snapshot, *, has_new_code: bool) -> None:
-        """Counts each build when it starts, and records its duration when it ends.
+        """Updates the count of builds when one starts, and records the duration when one ends.
 
         `last` is the previous snapshot. `has_new_code` says whether the kernels' compiled code has
         changed.

@@ -1,4 +1,4 @@
-"""What the Output and History tabs keep of each run."""
+"""Records of past runs, for the Output and History tabs."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Printed(Struct, frozen=True):
 
 
 class KnownCapture(Struct, frozen=True):
-    """A capture that was taken in the TUI, or named on its command line."""
+    """A capture that the TUI knows of, because it took the capture or was opened on it."""
 
     symbol: str
     code_version: int | None = None  # of its launch's code; None for a file from elsewhere
@@ -145,10 +145,10 @@ def past_program(
 def run_before(
     history: Sequence[PastRun], name: str, launch: Launch | None = None
 ) -> PastRun | None:
-    """Returns the newest earlier run to compare times with, or None.
+    """Returns the latest earlier run that this run's times can be compared with, or None.
 
-    It must have the same name and arguments as the new run. Failed runs are skipped, since they do
-    less work.
+    That run must have the same name and arguments. It must also have passed, since a failed run
+    does less work.
     """
     arguments = launch.arguments if launch else {}
     alike = (run for run in history if (run.name, run.arguments) == (name, arguments))

@@ -109,7 +109,7 @@ def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[
 
 
 def _worth_saving(launch: Launch, state: State) -> bool:
-    """Whether to save the launch in cudascope.toml: True if it was edited, or is already there.
+    """Whether the launch should go in cudascope.toml, because it was edited or is already there.
 
     Examples, temporary captures and kernels with no source are never saved.
     """

@@ -92,7 +92,7 @@ class State:
     _shape_of_rows: Shape = field(default_factory=OpenShape)
 
     def update(self, **values: Unpack[Values]) -> None:
-        """Sets the fields, and tells each listener which of them changed, if any did."""
+        """Sets the given fields. If any value changed, it tells the listeners which."""
         new = {name: value for name, value in values.items() if getattr(self, name) != value}
         for name, value in new.items():
             setattr(self, name, value)
@@ -104,7 +104,10 @@ class State:
     def note_report(
         self, report: Snapshot, *, building: bool, new_builds: int, seconds: float | None
     ) -> None:
-        """Stores the latest report. `new_builds` counts builds started since the last report."""
+        """Stores the latest report.
+
+        `new_builds` is how many builds have started since the last one.
+        """
         version, finished = self.code_version + new_builds, self.finished_reports
         if report.activity is None and report != self.report:
             finished += 1
@@ -170,10 +173,10 @@ class State:
 
     @property
     def hides_examples(self) -> bool:
-        """Whether the kernel table lists the program's kernels in place of the bundled examples.
+        """Whether the kernel table shows the program's kernels instead of the bundled examples.
 
-        It does when the user has named a program but opened no files or build. Opening an example
-        in the Launch tab brings the examples back.
+        That is so when the user has named a program, but opened no files or build. Opening an
+        example in the Launch tab brings the examples back.
         """
         if self.has_own_code or self.program is None:
             return False
@@ -194,7 +197,7 @@ class State:
 
     @property
     def last_run_is_old(self) -> bool:
-        """Whether the code, the limits, the launch or the command has changed since `last_run`."""
+        """Whether `last_run` is outdated by a change to the code, limits, launch or command."""
         if (run := self.last_run) is None:
             return False
         command = self.program and self.program.typed
@@ -312,7 +315,10 @@ class State:
         return self.limits | launch.limits
 
     def _leave_own_limits(self) -> None:
-        """Undoes the current launch's override of the limits, before another launch is opened."""
+        """Restores the limits that the current launch overrode.
+
+        Call it before opening another launch.
+        """
         if self.chosen and (previous := self._overridden.pop(self.chosen, None)):
             # Keep the user's edits to these limits in the launch, for when it is reopened.
             own = {key: n for key, n in self.limits.items() if key in previous}

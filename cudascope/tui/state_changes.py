@@ -1,4 +1,4 @@
-"""Types that let mypy check the names of `State` fields, wherever they are updated or watched.
+"""Types that let mypy check the names of `State` fields, in updates and in listeners.
 
 A field that panes react to must be listed in both `Values` and `FieldName`.
 """

@@ -1,4 +1,4 @@
-"""Finds the largest value of a kernel's argument at which the launch passes.
+"""Finds how large a kernel's argument can be before the launch fails.
 
 The search works upwards from small values, since every fault restarts the GPU worker. It
 extrapolates from the probes' measurements to predict where a limit will run out.
@@ -20,7 +20,7 @@ def find_boundary(
     max_trials: int,
     earlier: tuple[Boundary, Limits] | None = None,
 ) -> Boundary:
-    """Finds the largest value of a kernel argument at which the launch passes.
+    """Finds how large a kernel's argument can be before the launch fails.
 
     `run(n)` launches the kernel with the value n. `given` is the user's own value.
 
@@ -54,8 +54,8 @@ def find_boundary(
 def _may_be_luck(trial: Trial, raised: Limits) -> bool:
     """Whether a trial may have passed only through lucky timing, and so should be repeated.
 
-    For example, a kernel can exceed the pending-launch limit and pass, if early child grids finish
-    in time.
+    For example, a kernel can launch more child grids than the pending limit allows, and still pass
+    if the early ones finish in time.
     """
     granted = trial.granted | raised
     # Suspect luck if the probes measured nothing, or counted more than a limit allows.

@@ -32,7 +32,7 @@ class Budget(Struct, frozen=True):
     def fit(self, held: Limits, wanted: Limits) -> Limits:
         """Returns the `wanted` limits, lowered to fit the driver's maximums and the memory budget.
 
-        `held` lists the limits that are already raised, which use up part of the budget.
+        `held` has the limits that were raised earlier. Their memory counts against the budget.
         """
         now = self.start | held
         left = self.memory - sum(self._cost(key, self.start[key], n) for key, n in now.items())
@@ -53,10 +53,10 @@ class Budget(Struct, frozen=True):
 
 
 class Patience:
-    """Picks a timeout for each trial, so that a search doesn't wait long for a hopeless one.
+    """Picks each trial's timeout, so that little time is spent on a trial that will fail.
 
-    Device malloc is very slow when the heap is nearly full. So a trial gets about ten times as long
-    as an earlier clean run, if that run's limits were at least as high.
+    Device malloc is very slow when the heap is nearly full. So a trial may take about ten times as
+    long as an earlier clean run whose limits were at least as high.
     """
 
     def __init__(self) -> None:

@@ -131,7 +131,7 @@ class _Searcher:
         return {key: trial.granted[key] for key in raised}, trial
 
     def _lacked_memory(self, trial: Trial) -> bool:
-        """Whether GPU memory ran out before a suspected limit was raised far enough to test it."""
+        """Whether the search ran out of GPU memory before it could test a suspected limit."""
         # Far enough is CLIMB times the starting value, or the driver's maximum.
         return any(
             trial.granted[key] < self._first.granted[key] * CLIMB
@@ -142,8 +142,8 @@ class _Searcher:
     def _lower_to_needs(self, raised: Limits, passing: Trial) -> Limits:
         """Returns the `raised` limits, each lowered to what the code needs plus a margin.
 
-        `passing` is the trial that passed with `raised`. A limit that turns out not to need raising
-        is left out.
+        `passing` is the trial that passed with those limits. A limit is left out of the result if
+        it did not need raising.
         """
         passes = dict(raised)
         answer: Limits = {}

@@ -67,7 +67,7 @@ class Trials:
         return trial
 
     def _with_lost_output(self, run: Run, trial: Trial) -> Trial:
-        """Returns the passing `trial`, changed to a failure if it lost printf output.
+        """Checks a passing trial for lost printf output. If any was lost, returns it as failed.
 
         The probes can't see lost text. So this compares the output with a rerun that has a much
         larger printf FIFO.
@@ -122,7 +122,7 @@ class Trials:
 
 
 def _worth_raising(trial: Trial, run: Run) -> tuple[str, ...]:
-    """Returns the limits to try raising after a failed trial, in case they ran out unobserved."""
+    """Returns the limits that are worth raising, because they may have run out unseen."""
     keys = set(trial.unobserved)
     if trial.short:
         return trial.unobserved
@@ -145,7 +145,7 @@ def _printf_calls(run: Run) -> int | None:
 
 
 def _printed_less(run: Run, other: Run) -> set[str]:
-    """Compares two runs' output, and returns the ways in which `run` printed less than `other`.
+    """Compares two runs' output, and returns the measures by which `run` printed less than `other`.
 
     For example, {"lines", "characters"} means that it printed fewer of both.
     """

@@ -83,7 +83,7 @@ def require_one_kernel(options: CheckOptions) -> None:
 
 
 def check_figures(options: CheckOptions) -> Row:
-    """Judges the kernel that options such as --registers describe, on one GPU."""
+    """Judges a kernel on one GPU. The kernel is described by options such as --registers."""
     require_one_kernel(options)
     return judge_figures(options, target_gpu(options.gpu, options.device))
 

@@ -90,7 +90,7 @@ def machine_code(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) ->
 
 
 def _has_a_cubin(kernel: Kernel) -> bool:
-    """Whether the binary had a cubin for this kernel, and not just PTX, when it was read."""
+    """Whether the kernel was read from a cubin. It is False if the binary had only PTX."""
     offered = kernel.binary.code if kernel.binary else ()
     arch = plain_arch(kernel.arch or "")
     return not offered or any(c.kind == "cubin" and plain_arch(c.arch) == arch for c in offered)

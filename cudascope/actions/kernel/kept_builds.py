@@ -33,7 +33,7 @@ _Home = tuple[str, str]  # a file, and an architecture that it has kernels for
 
 @dataclass
 class _File:
-    """The cubins kept from one version of a source file or binary, for one architecture."""
+    """The cubins of one source file or binary, as of one build and for one architecture."""
 
     version: str
     cubin: bytes | None = None  # of a source file
@@ -60,7 +60,7 @@ class KeptBuilds:
         self._builds = []
 
     def note(self, kernels: Sequence[Kernel]) -> bool:
-        """Records a successful build. Returns whether it changed any file of the previous build.
+        """Records a successful build, and returns whether its files differ from the last build's.
 
         Call `copy_binaries` next.
         """
@@ -77,7 +77,7 @@ class KeptBuilds:
         return any(files[home] is not last[home] for home in files.keys() & last.keys())
 
     def copy_binaries(self) -> None:
-        """Copies the cubins of the newest build's binaries, as far as they fit in MOST_BYTES."""
+        """Copies the newest build's cubins into memory, up to a total of MOST_BYTES."""
         files = next((build.files for build in self._builds), {})
         room = MOST_BYTES - sum(each.size for each in files.values())
         for (path, arch), file in files.items():

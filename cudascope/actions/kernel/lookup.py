@@ -53,7 +53,7 @@ def _find_kernel(report: Snapshot, targets: Targets, name: str | None, gpu: Gpu 
 
 
 def builds_of(kernel: Kernel, kernels: Sequence[Kernel]) -> list[Kernel]:
-    """Returns the kernel as compiled for each architecture, picked from `kernels`."""
+    """Picks from `kernels` the copies of one kernel, one for each architecture."""
     namesakes = [each for each in kernels if each.symbol == kernel.symbol]
     by_arch = {kernel.arch: kernel}
     # If several files define the kernel, prefer its own file.

@@ -27,7 +27,7 @@ _MAIN_ARCHITECTURES = (60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
 def chosen_gpus(names: Sequence[str]) -> list[Gpu]:
     """Returns the GPUs that --on names. `all` adds one GPU of each generation.
 
-    A lone `--on all` gives [], which leaves the choice to `on_other_gpus`.
+    If `all` is the only name, the list is empty, and `on_other_gpus` picks the GPUs.
     """
     named = [find_gpu(name) for name in dict.fromkeys(names) if name.lower() != ALL]
     return named + main_gpus() if named and ALL in map(str.lower, names) else named
@@ -45,8 +45,8 @@ def on_other_gpus(
 ) -> list[Row]:
     """Judges a launch on each of `gpus`, and returns a row for each.
 
-    If `gpus` is empty, it uses `also` and one GPU for each architecture that the kernel is built
-    for. A source file is compiled for every generation.
+    If `gpus` is empty, it picks a GPU for each of the kernel's architectures, and adds `also`. A
+    kernel from a source file is compiled and judged for every generation.
     """
     builds, shape = builds_of(kernel, kernels), shape_for(kernel, None, shape)
     targets = [gpu for each in builds if (gpu := gpu_of_arch(each.arch))]

@@ -155,6 +155,6 @@ def _is_newer(file: str, than: str) -> bool:
 
 
 def _some_of(files: Sequence[str]) -> str:
-    """Returns a sentence's subject and verb, as in "a.cu is" or "a.cu and 2 more are"."""
+    """Starts a sentence about some files, as in "a.cu is" or "a.cu and 2 more are"."""
     first = Place(files[0]).short
     return f"{first} and {len(files) - 1:,} more are" if files[1:] else f"{first} is"

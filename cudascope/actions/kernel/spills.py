@@ -36,7 +36,7 @@ class SpillSite(Struct, frozen=True):
 def spill_sites(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> list[SpillSite]:
     """Lists the source lines that use local memory, with their counts of loads and stores.
 
-    Spills come first, and the busiest lines lead each group.
+    Lines that spill come first. Within that order, lines with more accesses come first.
     """
     cubin, kernel = _code_with_lines(bench, kernel, sources)
     functions = kernel_functions(cubin, kernel)

@@ -44,13 +44,13 @@ class Row(Struct, frozen=True, gc=False):
 
     @property
     def launched_fill(self) -> Fill | None:
-        """Returns how much of the GPU the program's launch of this kernel fills, if known."""
+        """Returns how much of the GPU this kernel filled when the program launched it, if known."""
         use = self.kernel.use
         return fill_of(self.verdict, use.shape, self.gpu) if use and use.shape else None
 
 
 def fill_of(verdict: Verdict, shape: Shape, gpu: Gpu | None) -> Fill | None:
-    """Returns how much of the GPU a launch's grid fills.
+    """Returns how much of the GPU is filled by a launch's grid.
 
     Returns None if that is unknown, or if `verdict` says that the launch would be refused.
     """
@@ -72,8 +72,7 @@ def shape_for(kernel: Kernel, gpu: Gpu | None, shape: Shape) -> Shape:
 def _conditions_for(kernel: Kernel, gpu: Gpu | None, given: Conditions) -> Conditions:
     """Fills in the facts that the launch rules need: binary, parameter size and driver version.
 
-    The installed driver's version is used only for a GPU in this machine, and only if `given` has
-    no version.
+    If `given` has no driver version and the GPU is in this machine, the installed driver's is used.
     """
     is_local = gpu is not None and gpu.ordinal is not None
     return replace(

@@ -37,7 +37,7 @@ class Binding(Struct, frozen=True):
 
     @property
     def assumed_numbers(self) -> tuple[str, ...]:
-        """Names the by-value arguments that the user left out, which got default values."""
+        """Returns the names of the scalar arguments that the user left out."""
         return tuple(name for name in self.assumed if Spec.parse(self.specs[name]).length is None)
 
     @property
@@ -157,9 +157,9 @@ def _typed(parameter: Parameter, text: str) -> Spec | None:
 
 
 def _as_captured(name: str, own: Spec, given: Spec) -> Spec:
-    """Returns the captured argument `own`, changed as the user asked in `given`.
+    """Applies the user's edit (`given`) to a captured argument (`own`), and returns the result.
 
-    A scalar may get a new value, and a buffer a new element type, as in "f32[]". Changing a
+    The user may change a scalar's value, or a buffer's element type, as in "f32[]". Changing a
     buffer's contents raises BadInputError.
     """
     kind = given.type or own.type or ""

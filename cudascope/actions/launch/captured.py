@@ -97,7 +97,7 @@ def captured_memory(
 
 
 def _variables_in(cubin: bytes, capture: Capture) -> dict[int, str]:
-    """Maps each captured device variable's index in `capture.blocks` to its symbol in `cubin`.
+    """Finds the capture's device variables in `cubin`, and returns {block index: symbol}.
 
     Raises ParametersChangedError if a variable that the replay needs is gone or has changed size.
     """

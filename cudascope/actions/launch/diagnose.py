@@ -57,7 +57,7 @@ class LaunchResult(Struct, frozen=True):
 
     @property
     def counters(self) -> Counters | None:
-        """Returns what the probes counted when the launch was rerun with the user's limits."""
+        """Returns the probes' counts, such as dropped child launches, at the user's own limits."""
         return self.search.trials[0].counters if self.search else None
 
     @property

@@ -1,6 +1,6 @@
-"""Finds the largest value of a kernel's argument with which the launch passes.
+"""Finds how large one of a kernel's arguments can be before the launch fails.
 
-It searches at the current limits, and again with the limits raised as far as they go.
+It searches twice: at the current limits, and then with the limits at their maximum.
 """
 
 from collections.abc import Callable
@@ -60,9 +60,9 @@ def find_largest(
     how: Tuning,
     on_trial: OnTrial,
 ) -> Largest:
-    """Finds the largest value of `argument` with which the launch passes.
+    """Finds how large `argument` can be before the launch fails.
 
-    If a limit runs out, it also finds the largest value with that limit raised as far as possible.
+    If the failure comes from a limit, it raises that limit to its maximum and searches again.
     """
     name = replace(ready.launch, arguments=ready.binding.specs).argument_named(argument)
     if name not in (given := whole_number_arguments(ready)):

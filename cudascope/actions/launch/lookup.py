@@ -83,9 +83,9 @@ def named_launch(source: Source, text: str) -> Launch:
 
 
 def launch_among(sources: Sequence[Source], text: str) -> Launch:
-    """Makes a launch of a kernel that the user named, from the first file that mentions the name.
+    """Makes a launch of a kernel that the user named.
 
-    If no file does, the first of `sources` is used.
+    The kernel is taken from the first of `sources` that mentions its name, or else from the first.
     """
     launches = [named_launch(source, text) for source in sources]
     word = text.partition("<")[0].rpartition(":")[2].strip()

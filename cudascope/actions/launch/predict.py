@@ -134,7 +134,7 @@ def apply_change(launch: Launch, change: Change) -> Launch:
 
 
 def _with_costs(finding: Finding, bench: Workbench, launch: Launch, gpu: Gpu) -> Finding:
-    """Returns a copy of `finding` in which fixes state their cost in registers and spills.
+    """Returns a copy of `finding`, with each fix's cost in registers and spills added to its text.
 
     For example: "It then uses 64 registers per thread, and spills 24 bytes." Only a fix that sets
     launch bounds or a register cap has such a cost.

@@ -23,7 +23,7 @@ _TIMING_MS = 50  # short, since every save waits for it
 
 
 class Replay(Struct, frozen=True):
-    """The result of replaying a capture unedited: whether it matched the program, and its time."""
+    """The result of replaying a capture unedited: its time, and whether its output was right."""
 
     faithful: bool
     reason: str | None = None  # why it is not faithful
@@ -64,7 +64,7 @@ def require_runnable(path: str, capture: Capture, gpu: Gpu) -> None:
 
 
 def repeats_for(outcome: Outcome) -> int:
-    """Returns how many warm launches to time. The slower the first launch was, the fewer."""
+    """Returns how many warm launches to time. A slower kernel gets fewer launches."""
     affordable = int(_TIMING_MS / max(outcome.kernel_ms or 0, 1e-3))
     return max(_LEAST_REPEAT, min(_MOST_REPEAT, affordable))
 

@@ -155,7 +155,7 @@ def _short_buffer_warnings(ready: Prediction) -> tuple[str, ...]:
 def nesting_facts(ready: Prediction, granted: Limits) -> list[str]:
     """Returns sentences that tell the user how deeply child launches can nest.
 
-    The list is empty unless the kernel's child grids launch grids of their own.
+    The list is empty unless the kernel's child grids also launch grids.
     """
     module = ready.build.module
     behaviours = (each.behaviour for each in children_of(ready))

@@ -128,10 +128,10 @@ def _with_telling_inputs(own: Prediction) -> Prediction:
 
 
 def _without_a_pass(row: Measured) -> Measured:
-    """Changes a row's output check from a pass to "unknown".
+    """Returns a sweep's row with a passing output check changed to "unknown".
 
-    This is for a sweep in which the user left out a scalar argument. With a default width of 1,
-    say, even a wrong block size can give the right output.
+    Use it if the user left out a scalar argument. With a default such as a width of 1, even a wrong
+    block size can give the right output.
     """
     return replace(row, check="unknown") if row.check in ("same", "rounding") else row
 

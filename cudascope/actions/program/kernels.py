@@ -66,9 +66,9 @@ def launched_kernels(
 
 
 def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
-    """Returns copies of the `launched` kernels, each linked to the same kernel in an earlier run.
+    """Returns copies of the `launched` kernels, with `use.before` set from an earlier run.
 
-    The link is `use.before`, which is None for a new kernel.
+    `use.before` is None for a kernel that the earlier run did not launch.
     """
     baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
     olds = [baseline.counterpart(kernel) for kernel in launched]
@@ -86,9 +86,9 @@ def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tupl
 
 
 def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
-    """Returns the kernels whose times the next run should be compared with.
+    """Returns each kernel's latest timing, for the next run to be compared with.
 
-    A kernel that got no time in this run keeps its record from the run before.
+    If this run did not time a kernel, its timing from the run before is kept.
     """
     return [
         each.use.before if each.use and each.use.before and not each.use.launch_ms else each
@@ -99,8 +99,7 @@ def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
 def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
     """Returns the change in a kernel's registers and other figures since the previous run.
 
-    Returns None if the figures came from a build and not from the driver. Compare with the previous
-    build in that case.
+    Returns None if the figures came from a build, since they are then compared with the last build.
     """
     use = kernel.use
     if use is None or not (use.from_ptx or (kernel.only_launched and not kernel.log)):
@@ -135,7 +134,7 @@ def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Ke
 
 
 def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
-    """Whether the driver had to JIT-compile the row's PTX to run the `launched` kernel."""
+    """Whether the `launched` kernel is the row's kernel, JIT-compiled from PTX by the driver."""
     if not (row.binary and launched.use):
         return False
     code = chosen_code(row.binary.code, launched.use.gpu.arch, None)
@@ -175,9 +174,10 @@ def from_older_code(launched: Sequence[Kernel], rows: Sequence[Kernel]) -> list[
 
 
 def _same_figures(one: Kernel, other: Kernel) -> bool:
-    """Whether two kernels have the same registers and shared memory. Unknown figures match.
+    """Whether two kernels have the same registers and shared memory.
 
-    This tells apart different code with one name, such as a -G build or a Triton variant.
+    An unknown figure counts as equal. The check tells apart kernels that share a name, such as two
+    Triton variants.
     """
     pairs = (one.registers, other.registers), (one.shared, other.shared)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)

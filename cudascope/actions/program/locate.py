@@ -153,7 +153,7 @@ def _rerun_one_at_a_time(
 def _that_failed_again(
     suspects: list[SeenLaunch], leader: ProcessRecord, again: Run
 ) -> list[SeenLaunch]:
-    """Returns the first run's suspects that also failed in the rerun, `again`.
+    """Returns the suspects of the first run that failed again in the rerun.
 
     Launches are matched by kernel and call site. Returns [] if the rerun passed or failed
     elsewhere.
@@ -208,9 +208,9 @@ def _place(seen: SeenLaunch) -> list[tuple[str, int]]:
 
 
 def _looked_up(seen: SeenLaunch) -> SeenLaunch:
-    """Returns the launch with source lines for its host call stack.
+    """Returns the launch with the source lines of its host call stack filled in.
 
-    The first run skips this look-up when there are many suspects.
+    The first run leaves those lines out if there are many suspects.
     """
     return (
         seen

@@ -40,7 +40,7 @@ class RunResult(Struct, frozen=True):
         return self.processes[0].record.culprit if self.processes else None
 
     def failure_of(self, kernel: Kernel) -> Literal["fault", "stop"] | None:
-        """Says how `kernel` failed: "fault", or "stop" if it ran until the program was stopped.
+        """Returns "fault" if `kernel` faulted, or "stop" if the user or a timeout stopped it.
 
         Returns None if the kernel is not to blame or never ran.
         """
@@ -67,8 +67,8 @@ class RunResult(Struct, frozen=True):
     def exit_code(self) -> int:
         """Returns the exit code for `cudascope run`. A nonzero code from the program is passed on.
 
-        Otherwise 3 means that the program could not be observed, and 1 means a failure or a missed
-        capture.
+        If the program exited 0, the code is 3 if it could not be observed, and 1 if a launch failed
+        or a capture was not taken.
         """
         lacks_capture = self.taken is not None and self.taken.capture is None
         return self.run.exit_code or (

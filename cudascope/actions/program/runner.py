@@ -43,8 +43,8 @@ def command_of(
 ) -> tuple[list[str], Build | None]:
     """Returns (command, build) for starting a program. A .cu file is compiled first.
 
-    The build is None unless the program is a .cu file. `probes` affects only the command: the build
-    is always the plain code.
+    For any other program, the build is None. With `probes`, the command runs code that has probes,
+    but the returned build is still the one without them.
     """
     if program.source is None:
         return list(program.command), None

@@ -58,9 +58,10 @@ def save_baseline(
 
 
 def why_not_deleted(missing: Sequence[Kernel], snapshot: Snapshot, baseline: str) -> str | None:
-    """Returns why the `missing` kernels may still be in the project, or None if they were deleted.
+    """Checks that the kernels `missing` from a report were really deleted from the project.
 
-    They are in the baseline, but not in `snapshot`. `baseline` is its name, for the message.
+    Returns None if so, or else a message that says why they may still exist. The message calls the
+    baseline file by the name `baseline`.
     """
     if missing and snapshot.may_be_partial:
         return _describe_missing(missing, baseline)
@@ -74,7 +75,7 @@ def why_not_deleted(missing: Sequence[Kernel], snapshot: Snapshot, baseline: str
 
 
 def _in_unknown_binary(missing: Sequence[Kernel], build: BuildFiles) -> Kernel | None:
-    """Searches the build's folder for a missing kernel, in files that the build never made."""
+    """Returns a `missing` kernel that is in a binary which the build is not known to have made."""
     wanted = set(map(identity, missing))
     kernels = BinarySet([build.folder]).refresh().kernels
     return next((k for k in kernels if identity(k) in wanted and k.origin not in build.made), None)
@@ -97,7 +98,7 @@ def _describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
 
 
 def describe_stale(kernels: Sequence[Kernel]) -> str | None:
-    """Returns a warning if any kernel is older than its source or headers, or else None."""
+    """Returns a warning if a source or header has changed since its kernels were compiled."""
     stale = [kernel.build.changed_input for kernel in kernels if kernel.build.changed_input]
     if not stale:
         return None

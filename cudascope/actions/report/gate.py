@@ -52,7 +52,10 @@ class Gate(Struct, frozen=True):
 
     @property
     def passed(self) -> bool | None:
-        """Returns False if a rule is broken, None if a kernel could not be judged, or else True."""
+        """Returns False if a rule is broken, and True if every kernel passed.
+
+        Returns None if no rule is broken but some kernel could not be judged.
+        """
         return False if self.violations else None if self.unjudged else True
 
 
@@ -144,7 +147,7 @@ def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Has
 
 
 def _against_each(olds: list[Kernel], rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
-    """Applies a --fail-on rule to a row, against each baseline entry that has the kernel's name.
+    """Applies a --fail-on rule to a row, once for each baseline entry with the row's name.
 
     If one entry gives a pass and another a failure, the result is `_Unknown`.
     """

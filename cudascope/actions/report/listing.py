@@ -89,7 +89,7 @@ class KernelListing:
         return _grouped(chosen, view) if view.group else Selection(chosen)
 
     def built_elsewhere(self, arch: str | None, gpu: Gpu | None) -> set[int]:
-        """Returns one row number for each kernel that was built only for other architectures.
+        """Returns the row numbers of the kernels that were not built for `arch`, one per kernel.
 
         A table that is filtered to `arch` shows these rows too, so that no kernel disappears.
         """

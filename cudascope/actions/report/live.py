@@ -71,7 +71,7 @@ class LiveReport:
             each.wake.set()
 
     def _follow(self, follower: _Follower) -> None:
-        """Runs a feed's thread: refreshes, publishes and waits for a change, until closed."""
+        """The body of a feed's thread. It rereads the feed and publishes it after every change."""
 
         def publish(snapshot: Snapshot) -> None:
             with self._publishing:

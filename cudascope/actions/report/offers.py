@@ -46,7 +46,7 @@ def offered_targets() -> list[Targets]:
 
 
 def typed_targets(text: str) -> Targets:
-    """Parses a line that the user typed. Existing paths are targets; anything else is a command."""
+    """Parses a line that the user typed, as paths if they exist and otherwise as a command."""
     words = tuple(map(os.path.expanduser, split_command(text)))
     if not words:
         raise BadInputError("name a file, a folder or a build command")

@@ -39,8 +39,8 @@ def review(
 ) -> Review:
     """Judges a report's kernels, compares them with the baseline, and applies the --fail-on rules.
 
-    Kernels hidden by the filter are skipped, but kernels hidden in a group are still checked. With
-    `partial`, a missing kernel doesn't count as removed.
+    Kernels that the filter excludes are skipped. Kernels that are collapsed into a group are
+    checked. With `partial`, a missing kernel doesn't count as removed.
     """
     gpu, shape = assessor.gpu if assessor.named else None, assessor.shape
     kernels = kernels_for(report.kernels, gpu.arch) if gpu else report.kernels

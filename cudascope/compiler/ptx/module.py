@@ -144,8 +144,8 @@ class Module:
     def reach(self, symbol: str, *, children: bool = False, indirect: bool = True) -> set[str]:
         """Returns the functions that `symbol` calls, directly or through others.
 
-        `children` adds the kernels that it may launch, and `indirect` adds the functions that it
-        may call through a pointer.
+        With `children`, the kernels that it may launch are included. With `indirect`, so are the
+        functions that it may call through a pointer.
         """
 
         def following(caller: str) -> set[str]:
@@ -180,7 +180,7 @@ class Module:
 
     @cached_property
     def _kernels_behind_pointers(self) -> set[str]:
-        """The kernels whose address is stored, for example in a table of function pointers.
+        """Returns the kernels whose address the code stores, as in a table of function pointers.
 
         Any child launch in the module might start one of these kernels.
         """
@@ -223,7 +223,10 @@ def device_calls(symbols: Sequence[str]) -> tuple[DeviceCall, ...]:
 
 
 def _keeps_address(body: str, kernel: str) -> bool:
-    """Whether a function's PTX may store the address of `kernel`, rather than just pass it on."""
+    """Whether a function's PTX may store the address of `kernel`.
+
+    Passing it to a call doesn't count.
+    """
     registers = re.findall(rf"\bmov\.[ub]64\s+([\w%]+)\s*,\s*{re.escape(kernel)}\s*;", body)
     uses = re.findall(rf"^.*(?:{'|'.join(registers)})\b.*$", body, re.M)
     return any("st.param" not in use and kernel not in use for use in uses)

@@ -184,7 +184,7 @@ sub.u64 %step, %now, %peak;
 
 
 def _each_slot(address: str, body: str) -> str:
-    """Returns a PTX loop over the hash table slots that could hold the allocation at `address`.
+    """Returns a PTX loop that searches the hash table of allocations for `address`.
 
     `body` is the PTX to run for each slot. It can use %slot and %key, and branch to FOUND to stop.
     """
@@ -243,7 +243,7 @@ def _refusal() -> str:
 
 
 def _peek(symbol: str) -> str:
-    """Returns the name of cudaPeekAtLastError, spelled with the same prefix as `symbol`.
+    """Returns the symbol of cudaPeekAtLastError in the device runtime that `symbol` belongs to.
 
     For example, `__cudaCDP2GetParameterBufferV2` gives `__cudaCDP2PeekAtLastError`.
     """
@@ -349,10 +349,10 @@ def _with_stack_marks(module: Module) -> str:
 
 
 def _stack_mark(counter: str, slot: int, adjust: str = "") -> str:
-    """Returns PTX that records the stack pointer's largest value in a probe counter.
+    """Returns PTX that keeps the highest value of the stack pointer in a probe counter.
 
-    `adjust` is PTX that changes the value first. For example, inverting the bits records the
-    smallest value instead.
+    `adjust` is PTX that changes the value before it is compared. To keep the lowest value instead,
+    pass PTX that inverts the bits.
     """
     # The counter is in slow host memory, so a device array also keeps the maximum, at `slot`.
     # Only a thread that raises that maximum writes to the counter.

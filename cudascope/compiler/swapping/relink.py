@@ -176,7 +176,7 @@ def _linked(parts: Sequence[Part], target: str, *given: str) -> bytes:
 
 
 def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, int]:
-    """Returns {symbol: register cap} for the kernels whose probes could lower their occupancy.
+    """Returns a register cap for each kernel whose occupancy the probes could lower.
 
     `plain` has the kernels without probes, and `probed` is the cubin with probes.
     """

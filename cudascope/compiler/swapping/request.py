@@ -1,4 +1,4 @@
-"""Decides whether a module needs probes, and gets its probed code from the cache or builds it."""
+"""Provides the probed version of a module that needs one, from the cache or by building it."""
 
 import hashlib
 import re

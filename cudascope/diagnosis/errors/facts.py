@@ -53,7 +53,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        """Returns the words, such as `700` and `pytorch`, that count as true in a condition."""
+        """Returns the words that are true in a condition, such as `700` and `pytorch`."""
         words = {str(self.code), self.phase, *self.signs, *self.frameworks, *self.values}
         used = self._used()
         words.add(used[0].kernels if used else "author")

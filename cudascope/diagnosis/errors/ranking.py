@@ -24,13 +24,16 @@ CAUSE_KEYS = {
 
 
 def known_cause(key: str) -> Finding:
-    """Makes a finding from the entry `key` of causes.toml, marked "possible" and with no fixes."""
+    """Makes a finding from the entry `key` of causes.toml.
+
+    It is marked "possible", and has no fixes.
+    """
     entry = causes()[key]
     return Finding(entry.kind, "possible", entry.summary, entry.evidence)
 
 
 def usual_causes(code: int, *, is_live: bool = False) -> list[Finding]:
-    """The causes that an error code suggests by itself, likeliest first. Many codes have none."""
+    """Returns the usual causes of an error code, likeliest first. Many codes have none."""
     facts = Facts(code=code, is_live=is_live)
     return [advised(known_cause(key), key, facts) for key in ranking().usual_for(code)]
 
@@ -38,7 +41,7 @@ def usual_causes(code: int, *, is_live: bool = False) -> list[Finding]:
 def likely_causes(facts: Facts, settled: Iterable[str] = ()) -> list[Finding]:
     """Returns the possible causes of a failure, the likeliest first.
 
-    Pass in `settled` the keys of any causes to leave out, such as those already reported.
+    The causes whose keys are in `settled` are left out, as when they have already been reported.
     """
     rules = [rule for rule in ranking().rules if facts.hold(rule.when)]
     usual = ranking().usual_for(facts.code)
@@ -84,7 +87,7 @@ def advised(finding: Finding, key: str | None, facts: Facts) -> Finding:
 
 
 def decider(facts: Facts) -> Step | None:
-    """Returns a command for the user to run that would tell the possible causes apart, or None."""
+    """Returns a command that the user can run to find out which cause is the real one, or None."""
     return next(_steps(ranking().deciders, facts), None) if facts.phase == "run" else None
 
 

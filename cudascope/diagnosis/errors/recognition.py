@@ -76,7 +76,7 @@ def near_miss(text: str) -> str | None:
 def _codes_with_part(text: str) -> list[int]:
     """Returns the codes of the errors whose message or name contains `text`.
 
-    `text` needs at least two words, not counting fillers such as "the". With fewer, it returns [].
+    Returns [] if `text` has fewer than two words. Fillers such as "the" are not counted.
     """
     if len(text) > _LONGEST_MESSAGE:
         return []

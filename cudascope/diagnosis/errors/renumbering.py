@@ -21,7 +21,7 @@ _OLD_MEANING_IS_LIKELIER = frozenset({6, 7, 8, 10, 47})
 
 
 class Reading(Struct, frozen=True):
-    """A CUDA error that some text may refer to. A text can have several readings."""
+    """A CUDA error that some text may refer to. An ambiguous text has more than one `Reading`."""
 
     entry: ErrorEntry
     note: str | None = None  # why it is read this way, where that isn't plain
@@ -42,7 +42,10 @@ def codes_of_number(number: int) -> tuple[int, ...]:
 
 
 def number_readings(number: int) -> list[Reading]:
-    """The errors that a bare number may mean, today or before CUDA 10.1, likeliest first."""
+    """Returns the errors that a bare number may mean, likeliest first.
+
+    That includes the error which had this number before CUDA 10.1.
+    """
     rare = f"This is what code {number} means today, but programs rarely return it."
     return [
         Reading(error_entry(code), rare)

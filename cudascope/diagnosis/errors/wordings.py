@@ -34,7 +34,7 @@ _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def words(text: str) -> str:
-    """The text as lower-case words one space apart, so punctuation and wrapping don't matter."""
+    """Returns the text as lower-case words with single spaces between them, and no punctuation."""
     return " ".join(re.findall(r"[a-z0-9]+", text.lower()))
 
 
@@ -44,7 +44,7 @@ def words_in(text: str) -> list[str]:
 
 
 def bare_name(text: str) -> str:
-    """Reduces cudaErrorNotReady, CUDA_ERROR_NOT_READY and "not ready" alike to "notready"."""
+    """Normalises an error name: cudaErrorNotReady and CUDA_ERROR_NOT_READY give "notready"."""
     return _PREFIX.sub("", words(text).replace(" ", ""))
 
 

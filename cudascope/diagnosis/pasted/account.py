@@ -143,10 +143,10 @@ def account(scanner: TextScanner, build: Report, given: Given) -> Explanation | 
 def _first_error(
     scanner: TextScanner, failures: list[Symptom]
 ) -> tuple[Sighting | None, list[Sighting]]:
-    """Picks the CUDA error to explain, and returns it with a list of the text's other errors.
+    """Picks the CUDA error to explain. Returns that error, and a list of the text's other errors.
 
-    `failures` are reports from tools such as compute-sanitizer. No error is picked (None) if a
-    report is the better thing to explain, or if the text has no error.
+    `failures` are reports from tools such as compute-sanitizer. The picked error is None if the
+    text has none, or if one of those reports should be explained instead.
     """
     errors = sorted(scanner.sightings.values(), key=lambda s: (s.code in _ROUTINE, s.handled))
     real = [each for each in errors if not (each.doubtful and each.handled)]
@@ -161,7 +161,7 @@ def _first_error(
 
 
 def _answer(context: Context, symptoms: list[Symptom], *, conclusive: bool = False) -> Explanation:
-    """Builds the explanation of a failure: the causes that tools stated, then other likely causes.
+    """Builds the explanation of a failure. Causes that a tool stated come before other likely ones.
 
     Pass `conclusive` if the tools' statements (`symptoms`) already settle what happened.
     """

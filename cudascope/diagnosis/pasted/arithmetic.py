@@ -1,4 +1,4 @@
-"""Works out an error's cause from the kernel figures, launch shape and GPU in the same text."""
+"""Works out an error's cause by arithmetic on a log's figures, such as registers and block size."""
 
 import re
 from collections.abc import Iterator
@@ -29,7 +29,10 @@ _ANY_GPU = Gpu("any GPU", ROOMIEST)
 
 
 def _suspects(context: Context) -> list[Kernel]:
-    """The kernels that may have failed: those named beside the error, or else all in the text."""
+    """Returns the kernels named beside the error.
+
+    If none is named, returns all those in the text.
+    """
     kernels = (
         kernels_for(context.kernels, context.facts.gpu.arch)
         if context.facts.gpu
@@ -79,9 +82,9 @@ def key_of(finding: Finding, context: Context) -> str:
 
 
 def cleared_causes(context: Context) -> list[str]:
-    """Returns the keys of the causes that the launch shape in the text rules out.
+    """Returns the causes.toml keys of the causes that are ruled out by the text's launch shape.
 
-    For example, a valid block size rules out "bad-block" in causes.toml.
+    For example, a valid block size rules out "bad-block".
     """
     launch = context.launch
     shape = Shape(grid=launch.grid or (1, 1, 1), block=launch.block or (1, 1, 1))
@@ -91,10 +94,10 @@ def cleared_causes(context: Context) -> list[str]:
 
 
 def registers_cleared(context: Context) -> str | None:
-    """Returns a remark saying that the kernels in the log use too few registers to be the cause.
+    """Returns a remark that registers did not cause error 701, if the log's figures show that.
 
-    This applies only to error 701, "too many resources requested", which registers usually cause.
-    Returns None for any other error, or if registers can't be ruled out.
+    Registers are the usual cause of 701, "too many resources requested". Returns None for any other
+    error, or if registers can't be ruled out.
     """
     suspects = _suspects(context)
     is_known = context.kernels and all(each.registers is not None for each in suspects)
@@ -117,7 +120,7 @@ def _gpu_words(gpu: Gpu) -> str:
 
 
 def _refusals(context: Context) -> Iterator[Finding]:
-    """Yields up to three findings for launch rules that the text's kernels would break.
+    """Yields a finding for each launch rule that the text's kernels would break, up to three.
 
     The kernels with the most registers are tried first.
     """
@@ -150,7 +153,7 @@ def _refusals(context: Context) -> Iterator[Finding]:
 
 
 def _launches_another(context: Context, kernel: Kernel) -> bool:
-    """Whether the text beside the error shows `name<<<...>>>` only for other kernels."""
+    """Whether the text beside the error quotes `name<<<...>>>` launches, but not this kernel's."""
     launched = re.findall(r"\b(\w+) ?(?:<[^<>\n]*> ?)?<<<", context.vicinity)
     return bool(kernel.symbol and launched) and bare_name(kernel.symbol) not in launched
 
@@ -186,7 +189,7 @@ def _breaches(context: Context, kernel: Kernel, shape: Shape) -> Iterator[Findin
 
 
 def _for_any_block(finding: Finding, kernel: Kernel, gpu: Gpu) -> Finding:
-    """Rewords a too-many-registers finding for when the launch's block size is unknown.
+    """Rewords a too-many-registers finding to suit a launch whose block size is unknown.
 
     The new finding gives the largest block that would fit, and is marked as only possible.
     """

@@ -1,4 +1,4 @@
-"""Finds failure causes in a compiler's output: in its messages, and in kernels that spill."""
+"""Finds the causes of failures in a compiler's messages, and in its reports of spills."""
 
 import re
 from collections.abc import Iterator

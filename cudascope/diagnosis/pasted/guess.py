@@ -1,4 +1,4 @@
-"""Guesses what a text is about, when it has no error or message that cudascope knows."""
+"""Guesses the likely causes for a text that has no known error or message."""
 
 import re
 

@@ -60,7 +60,7 @@ def _shared_memory(wording: Wording, spot: Spot) -> Symptom | None:
 
 
 def _kernel_threads(wording: Wording, spot: Spot) -> Symptom | None:
-    """Makes a Symptom from a message that a block has more threads than its kernel allows.
+    """Makes a Symptom from a message which says that a block has too many threads for its kernel.
 
     Returns None if the message's figures show that the block fits.
     """
@@ -97,7 +97,10 @@ def _registers(wording: Wording, spot: Spot) -> Symptom | None:
 
 
 def _cap(wording: Wording, arch: Architecture, threads: int) -> list[Fix]:
-    """Returns a fix that caps registers so that a block of `threads` fits, or [] if no cap can."""
+    """Returns a fix that caps registers, so that a block of `threads` can launch.
+
+    Returns [] if no cap would be enough.
+    """
     cap = register_cap(arch, threads)
     advice = f"For {threads:,} threads, cap registers at {cap} per thread. That may cause spills."
     return [Fix(advice, wording.advice.format(cap))] if cap else []

@@ -38,7 +38,7 @@ def only_names_it(spot: Spot) -> bool:
 
 
 def is_doubtful(spot: Spot) -> bool:
-    """Whether the matched error may be only a test runner's output, and not a real failure.
+    """Whether the matched error may come from a test runner's listing, and so be no real failure.
 
     For example, the error may be part of a test's name, or a passing test may have expected it.
     """

@@ -1,4 +1,4 @@
-"""Finds CUDA errors by name, message or number, and rejects the same words from other software."""
+"""Finds CUDA errors in a text by name, message or number, ignoring other software's errors."""
 
 import re
 from functools import cache, lru_cache, partial

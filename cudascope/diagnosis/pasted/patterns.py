@@ -1,7 +1,7 @@
-"""Searches a long text for hundreds of regular expressions, without running them all.
+"""Searches a long text for hundreds of regular expressions, running only those that may match.
 
-Each pattern has keywords, and runs only on the chunks of text that contain those keywords. Listing
-a chunk's words for this check takes only as long as about ten regex searches.
+Each pattern has keywords, and runs only on the chunks of text that contain them. Listing a chunk's
+words costs about as much as ten regex searches.
 """
 
 import re
@@ -76,7 +76,7 @@ class Spot(Struct, frozen=True):
 
     @property
     def following(self) -> str:
-        """The MARGIN characters of text that begin where the match begins."""
+        """Returns MARGIN characters of the text, counted from the start of the match."""
         return self.text[self.match.start() : self.match.start() + MARGIN]
 
     @property

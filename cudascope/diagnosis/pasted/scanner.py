@@ -88,7 +88,7 @@ class TextScanner:
         self._search(len(self._text))
 
     def _search(self, end: int) -> None:
-        """Records the matches that start between the end of the last search and `end`."""
+        """Searches the text not yet searched, up to `end`, and records the matches."""
         self._due = range(self._due.stop, end)
         folded = fold(self._text)
         words = vocabulary(folded)

@@ -106,7 +106,7 @@ def _assertion(spot: Spot) -> Symptom:
 
 
 def _quoted_assertion(spot: Spot) -> Symptom | None:
-    """Turns an "Assertion ... failed" message that names no block or thread into a Symptom.
+    """Makes a Symptom from an "Assertion ... failed" message that has no block or thread number.
 
     Returns None unless the condition is one of the known device asserts in ranking.toml.
     """

@@ -16,8 +16,8 @@ _REST_OF_A_FIGURE = re.compile(r"[0-9]+(?:[,.] [A-Za-z]|\)|[,.]? *$| bytes)")
 def unwrapped(text: str, *, on_trust: bool = False) -> str:
     """Rejoins the lines that a terminal has wrapped, adding blank lines to preserve line numbers.
 
-    By default, it acts only if it sees a number or a CUDA error's word split across two lines. Pass
-    `on_trust` to skip that check.
+    It does so only if some line break splits a number or a word of a CUDA error, unless `on_trust`
+    is set.
     """
     lines = text.split("\n")
     # Assume that the longest line is as wide as the terminal.
@@ -56,7 +56,7 @@ def _halves(line: str, following: str) -> tuple[str, str]:
 
 
 def _ends_unwrapped(line: str, following: str, known: frozenset[str]) -> bool:
-    """Whether a line that fills the terminal's width really ends there, and was not wrapped."""
+    """Whether a line ends naturally, although it is exactly as long as the terminal is wide."""
     start, end = _halves(line, following)
     if len(end) > 1 and _REST_OF_A_FIGURE.match(following):  # a lone digit may number a list
         return False

@@ -53,7 +53,7 @@ def block_size(case: Case) -> Results:
 
 
 def launch_bounds(case: Case) -> Results:
-    """Checks the block against the size limit or exact size that the kernel was compiled for."""
+    """Checks the block against the kernel's launch bounds, which set a maximum or an exact size."""
     bounds, threads = case.kernel.bounds, case.shape.block_threads
     if bounds is None:
         yield Unchecked("launch-bounds")

@@ -1,4 +1,4 @@
-"""Helpers for the rules: finds a nearby launch shape that fits, and formats shapes as text."""
+"""Helpers that the rules use to find a launch shape that fits, and to format shapes as text."""
 
 from math import prod
 

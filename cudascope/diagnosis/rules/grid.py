@@ -1,4 +1,4 @@
-"""Rules on the blocks of a grid: how many there can be, and how many can be resident at once."""
+"""Rules on a grid's size: the GPU's limits, and how many blocks can be resident at once."""
 
 from math import prod
 

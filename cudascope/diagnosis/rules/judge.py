@@ -119,10 +119,10 @@ def error_of(code: int | None) -> CudaError | None:
 
 
 def _codes(breaches: list[Breach], case: Case) -> tuple[int | None, int | None]:
-    """Returns a refused launch's error code, and a second possible code or None.
+    """Returns the error code of a refused launch, and the code before CUDA 13 if that may apply.
 
     A bad block or grid gives cudaErrorInvalidValue in CUDA 13, but cudaErrorInvalidConfiguration in
-    older versions. Both codes are returned if the version is unknown.
+    older versions. The second code is None unless the runtime's version is unknown.
     """
     first = min(breaches, key=lambda each: each.code is not None)  # the compiler refuses earlier
     cause, shape = first.finding.cause, case.shape

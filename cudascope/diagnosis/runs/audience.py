@@ -1,4 +1,4 @@
-"""Adapts a run's fixes to the user, who may use a framework and lack the kernel's source."""
+"""Adapts a run's fixes to the user. A framework's user, for example, can't edit the kernel."""
 
 from msgspec.structs import replace
 
@@ -14,7 +14,10 @@ _MOST_STEPS = 3
 
 
 def frameworks_of(host: HostStack, origin: Origin) -> tuple[str, ...]:
-    """Returns the frameworks that a CUDA call came through, or () if the user's own C++ made it."""
+    """Returns the frameworks, such as PyTorch, through which a CUDA call was made.
+
+    Returns () if the user's own C++ made the call.
+    """
     if any(not each.file.endswith(".py") and each.text for each in origin.users_lines[:1]):
         return ()
     callers = (path for path, _ in host.native if "libcudart" not in path)

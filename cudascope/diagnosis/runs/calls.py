@@ -73,10 +73,10 @@ def _fatal_call_findings(call: FailedCall, process: ProcessRecord) -> list[Findi
 
 
 def unchecked_allocation_findings(process: ProcessRecord) -> list[Finding]:
-    """Blames a kernel's fault on an earlier failed allocation that the program didn't check.
+    """Returns a finding that blames a fault on an allocation that had failed earlier.
 
-    Returns [] if a launch succeeded in between, which suggests that the program handled the
-    failure.
+    Returns [] if a launch succeeded after that allocation, which suggests that the program handled
+    the failure.
     """
     failed = _failed_allocations(process.failed_calls)
     if not failed or process.fault is None or process.fault.code == ASSERTION:

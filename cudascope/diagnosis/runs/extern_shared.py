@@ -1,4 +1,4 @@
-"""Findings for a launch with too little dynamic shared memory for its `extern __shared__` array."""
+"""Findings for a kernel whose `extern __shared__` array got too little dynamic shared memory."""
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ _SIZE_IT = Fix(
 
 
 def roomier_shapes(kernel: Kernel, shape: Shape, arch: Architecture) -> list[Shape]:
-    """Returns copies of `shape` with more dynamic shared memory, to retry a launch that faulted.
+    """Returns copies of `shape` with more dynamic shared memory, for retrying after a fault.
 
     The sizes tried are the GPU's default maximum and its opt-in maximum.
     """

@@ -235,9 +235,10 @@ def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
 
 
 def _with_next_step(finding: Finding, process: ProcessRecord, background: Background) -> Finding:
-    """Makes a finding suggest `--locate` instead of compute-sanitizer, if `--locate` is available.
+    """Replaces a finding's advice to run compute-sanitizer with advice to use `--locate`.
 
-    A fault that has already been located gets neither suggestion.
+    It does so only where `--locate` is available. If the fault has already been located, the advice
+    is just removed.
     """
     if background.locate is None:
         return finding

@@ -1,4 +1,4 @@
-"""Turns the record of a run, and any search for limits that followed it, into findings."""
+"""Turns a run into findings. It also uses any reruns that were made with other limits."""
 
 from msgspec import Struct
 from msgspec.structs import replace

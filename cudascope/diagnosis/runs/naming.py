@@ -1,4 +1,4 @@
-"""How findings and reports name a launch, a copy and a line of source."""
+"""Formats the names of launches, copies and source lines for findings and reports."""
 
 from cudascope.model.kernels.names import NAME_WIDTH, fit_name
 from cudascope.model.launches.origin import SourceLine

@@ -1,4 +1,4 @@
-"""Findings for limits that ran out, from a run's counters and from the trials that followed."""
+"""Findings for limits that ran out. They rest on a run's counters, and on any reruns."""
 
 from collections.abc import Callable
 

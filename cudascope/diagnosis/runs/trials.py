@@ -1,4 +1,4 @@
-"""Summarises a run as a `Trial`: whether it passed, and which limits ran out or may have."""
+"""Summarises a run as a `Trial`, which says whether it passed and which limits ran out."""
 
 import math
 from collections.abc import Sequence
@@ -136,7 +136,7 @@ def _next_limits(process: ProcessRecord, counters: Counters, unbounded: Sequence
 
 
 def _measured_needs(counters: Counters, unbounded: Sequence[Kernel]) -> Limits:
-    """Returns a pending launch limit and a stack size that would be enough for this run.
+    """Returns a pending launch limit and a stack size that are large enough for this run.
 
     The values come from the probes' counters, and may be more than the code needs.
     """

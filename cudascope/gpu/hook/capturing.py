@@ -1,4 +1,4 @@
-"""Picks the launch to capture, as the hook pauses a running program at each candidate."""
+"""Picks the launch to capture. The hook pauses the program at each candidate, and asks here."""
 
 import mmap
 import os
@@ -44,8 +44,8 @@ class Wanted(Struct, frozen=True, kw_only=True):
 class Capturing:
     """Captures the launch that the user asked for, during one run of a program.
 
-    If the user asks for "blur", a launch of blur_rows is saved only as a draft. The draft becomes
-    the capture unless a kernel named exactly blur is launched later.
+    If the user asks for "blur", a launch of blur_rows is saved provisionally. It is replaced if a
+    kernel named exactly blur is launched later.
     """
 
     def __init__(self, wanted: Wanted, program: str) -> None:
@@ -117,8 +117,8 @@ class Capturing:
     def _note_launch(self, symbol: str, match: int, count: int) -> bool:
         """Records a paused launch, and returns whether its kernel is still a candidate for capture.
 
-        `match` says whether the user gave the kernel's whole name, a part of it, or neither.
-        `count` is how many launches in this process have matched equally well.
+        `match` says how well the kernel's name matches what the user typed: wholly, partly or not
+        at all. `count` is the number of this process's launches so far with that kind of match.
         """
         with self._lock:
             self._kernels[symbol] = None

@@ -1,4 +1,4 @@
-"""Parses the files that the hook writes for one process, during its run or after it."""
+"""Parses the files that the hook writes for one process. The process may still be running."""
 
 import time
 from collections import defaultdict

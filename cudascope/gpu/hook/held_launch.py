@@ -41,9 +41,9 @@ class ProgramEndedError(ProblemError):
 
 
 class HeldLaunches:
-    """A connection to the hook in one process, which pauses at launches so they can be captured.
+    """A connection to one process's hook, which pauses the process at each launch to be captured.
 
-    Iterating yields each launch at which the hook has paused.
+    Iterating over it yields those launches.
     """
 
     def __init__(self, peer: socket.socket, window: mmap.mmap) -> None:

@@ -1,4 +1,4 @@
-"""The binary layouts that the C hook and Python share: the counters file and capture requests.
+"""Defines the binary layout of the counters file and of capture requests, for both C and Python.
 
 When the hook is compiled, its C types are generated from these classes, with the same names.
 """

@@ -1,4 +1,4 @@
-"""Finds the memory that a paused launch can reach, by following whatever looks like a pointer."""
+"""Finds the memory that a paused launch can reach, by following every possible pointer."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence

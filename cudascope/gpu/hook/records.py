@@ -79,7 +79,7 @@ class Records:
         """Saves a snapshot of each process's unfinished GPU work.
 
         Call it when the program is told to stop, since the work may finish before the process
-        exits. Set `is_final`, as at a timeout, to always replace an earlier snapshot.
+        exits. With `is_final`, as at a timeout, the snapshot always replaces an earlier one.
         """
         for path in self.folder.glob("*.totals"):
             totals = Totals.read(path)
@@ -187,7 +187,10 @@ class _Process(Struct, frozen=True):
         return next(reversed(self.log.devices), 0)
 
     def _gpu_if_several(self, device: int) -> tuple[Gpu | None, int | None]:
-        """Returns (GPU, device index) for `device`, or (None, None) if the process used one GPU."""
+        """Returns the GPU and its index for `device`.
+
+        Both are None if the process used only one GPU.
+        """
         if len(self.log.devices) < 2 or device not in self.log.devices:
             return None, None
         return self.log.devices[device].gpu, device
@@ -345,9 +348,9 @@ class _Process(Struct, frozen=True):
 
 
 def _lacks_stack_probe(built: Build) -> bool:
-    """Whether the build needs a stack probe, but its PTX version is too old for the probe.
+    """Whether the build's PTX version is too old for a stack probe that its kernels need.
 
-    The probe is needed if a kernel's stack size is unknown at compile time, as with recursion.
+    A kernel needs that probe if its stack size is unknown at compile time, as with recursion.
     """
     needed = any(kernel.unbounded_stack for kernel in built.report.kernels)
     return needed and built.module is not None and not can_measure_stack(built.module)

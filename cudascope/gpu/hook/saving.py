@@ -1,4 +1,4 @@
-"""Saves a paused launch as a capture: its code, arguments, and memory before and after it runs."""
+"""Saves a paused launch as a capture, with its code, its arguments and its memory."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -152,8 +152,8 @@ class Saver:
     def _limits(self, asked: Limits) -> Limits:
         """Returns the current values of the CUDA limits that the capture should store.
 
-        Those are the limits that the user or the program set, and the stack limit if it isn't the
-        default.
+        A limit is stored if the user or the program set it. The stack limit is also stored if it
+        isn't the default.
         """
         now, were_set = self._seen.limits, {*asked, *self._log.own_limits}
         if now.get("stack") != LIMITS["stack"].usual_default:

@@ -79,10 +79,10 @@ class Stacks:
         return tuple(takewhile(lambda at: not _named(at[0], ("python", "libpython")), outside))
 
     def _python(self, number: int) -> tuple[tuple[SourceLine, ...], int]:
-        """Returns the frames of the Python stack `number`, and the id of the stack it links to.
+        """Returns the frames of the Python stack `number`, and the id of a linked stack or 0.
 
-        A link leads to another thread's stack, which may show who called PyTorch's `backward()`.
-        The id is 0 if there is no link.
+        In PyTorch's autograd thread, the linked stack is that of the thread which called
+        `backward()`.
         """
         (caller, *places), _ = self._lines.get(("python", str(number)), (["0"], ()))
         frames = (self._frame(*each.split(":")) for each in places)

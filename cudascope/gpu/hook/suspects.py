@@ -15,7 +15,7 @@ _FAULTS_OF_TRANSFERS = (700, 719)
 
 
 class Suspect(Struct, frozen=True):
-    """One kernel launch, copy or memset, by itself or as a node of a graph."""
+    """A kernel launch, copy or memset that may have failed. It may be a node of a graph."""
 
     work: Running
     kernel: int  # 0 for a transfer, and for a kernel that is unknown
@@ -39,7 +39,7 @@ def alike_suspects(log: Log, totals: Totals) -> list[list[Suspect]]:
 
 
 def has_lost_track(log: Log, totals: Totals) -> bool:
-    """Whether GPU work that the hook could not track may also have been running."""
+    """Whether the hook missed some GPU work, which may then also have been running."""
     if totals.unfollowed or totals.running_left_out:
         return True
     running = totals.running

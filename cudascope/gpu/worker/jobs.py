@@ -164,10 +164,10 @@ class _Run:
         return Counters.unpack(ctypes.string_at(self.context.counters, COUNTERS_SIZE))
 
     def _has_run_out(self, end: Any) -> bool:
-        """Waits for the kernel's `end` event, and returns True if it gave up instead.
+        """Waits for the kernel to end. Returns True if it stopped waiting because a limit ran out.
 
-        It gives up on a long-running kernel that has already dropped a child launch or had a malloc
-        fail.
+        It stops early only for a long-running kernel that has already dropped a child launch or had
+        a malloc fail.
         """
         started = time.monotonic()
         while cu.cuEventQuery(end)[0] == NOT_READY:

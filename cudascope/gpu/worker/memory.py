@@ -40,9 +40,8 @@ class Region(Struct, eq=False):
     def contents(self, *likely: Array | None) -> Array:
         """Returns the region's current contents on the GPU.
 
-        `likely` has guesses at those contents, such as the initial array. A correct guess is
-        returned as it is, since comparing is several times faster than downloading into a new
-        array.
+        `likely` lists arrays that the contents may equal, such as the initial array. If one
+        matches, that array is returned, since comparing is several times faster than downloading.
         """
         equal = [each for each in likely if each is not None]
         for start in range(0, self.buffer.size, _PIECE.nbytes):
@@ -146,9 +145,10 @@ def compare(
 
 
 def drift(outputs: Contents) -> tuple[Difference, ...]:
-    """Returns how the GPU's buffers now differ from `outputs`, the first launch's results.
+    """Compares the GPU's buffers with `outputs`, the first launch's results.
 
-    A difference shows that repeating the same launch doesn't give the same result.
+    Returns the differences. A difference shows that the kernel's output varies from launch to
+    launch.
     """
     found = (
         difference(region.buffer, now, first, region.initial)

@@ -1,4 +1,4 @@
-"""Times launches one at a time, estimating what each would take in a back-to-back loop.
+"""Times single launches, and estimates what each would take in a back-to-back loop.
 
 A whole loop can't be timed, since buffers are restored between launches. So each launch gets its
 own pair of events. The events' overhead is measured on an empty kernel, and subtracted.

@@ -1,4 +1,4 @@
-"""Which compiled targets run on a GPU, and which of them the driver picks."""
+"""Works out which compiled targets can run on a GPU, and which of them the driver picks."""
 
 import re
 from collections.abc import Sequence
@@ -65,10 +65,10 @@ def depends_on_driver(target: str | None, gpu: Architecture) -> bool:
 
 
 def stands_in(kernel: Kernel, gpu: Architecture) -> bool:
-    """Whether the kernel was compiled for sm_75 only because the GPU is too old to compile for.
+    """Whether the kernel's sm_75 code is only a stand-in for an older GPU's code.
 
-    CUDA 13 has no target older than sm_75. So for an older GPU, cudascope compiles a source file
-    for sm_75 instead, and the figures only approximate that GPU's.
+    CUDA 13 has no target older than sm_75. For an older GPU, cudascope compiles for sm_75 instead,
+    so the figures are approximate.
     """
     return (
         gpu.number < OLDEST_FOR_CUDA_13

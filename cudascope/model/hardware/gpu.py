@@ -1,4 +1,4 @@
-"""GPUs to judge launches against, and the machine that cudascope runs on."""
+"""Defines `Gpu` and `Architecture`, and the records that describe this machine's GPUs."""
 
 from msgspec import Struct
 
@@ -56,7 +56,7 @@ class Gpu(Struct, frozen=True):
 
     @property
     def target(self) -> str:
-        """The architecture to compile for, such as sm_90, or sm_90a if the user named that."""
+        """The target to compile for, such as sm_90, with any suffix that the user gave."""
         return self.name if plain_arch(self.name) == self.arch.name else self.arch.name
 
 

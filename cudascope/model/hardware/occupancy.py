@@ -50,7 +50,7 @@ def max_threads(arch: Architecture, registers: int, bound: int | None = None) ->
 
 
 def register_cap(arch: Architecture, threads: int) -> int:
-    """The most registers a thread can use in a block of this size; 0 if no such block launches."""
+    """Returns the most registers per thread that allow a block of this size, or 0 if none do."""
     if not 0 < threads <= arch.threads_per_block:
         return 0
     units = arch.registers_per_block // charged_warps(threads) // REGISTER_UNIT
@@ -131,9 +131,9 @@ def _blocks_by_shared_memory(arch: Architecture, shared: int) -> int | None:
 
 
 def _blocks_by_barriers(arch: Architecture, barriers: int | None) -> int | None:
-    """Returns how many blocks an SM's barriers allow, or None if barriers set no limit.
+    """Returns how many blocks fit on an SM, going by their use of barriers.
 
-    They set none before sm_90.
+    Returns None if barriers are no limit, which is always so before sm_90.
     """
     if not barriers or arch.major < 9:
         return None

@@ -34,7 +34,7 @@ def bounds_to_try(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 
 
 def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Bounds]:
-    """Returns launch bounds for each number of blocks per SM that the kernel could reach.
+    """Returns a launch bound for each possible number of resident blocks per SM.
 
     For a block of 256 threads, these may be `__launch_bounds__(256, 1)`, `(256, 2)` and so on.
     """
@@ -47,10 +47,10 @@ def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 
 
 def _by_block(arch: Architecture) -> list[Bounds]:
-    """Returns launch bounds for a series of block sizes, each with the most registers it allows.
+    """Returns launch bounds for a series of block sizes, the smallest first.
 
-    For example, a block of 512 threads allows 128 registers per thread, and a block of 1,024 allows
-    64. The smallest block is first.
+    Each comes with its register cap: 128 per thread for a block of 512, and 64 for a block of
+    1,024.
     """
     caps = {max_threads(arch, used): used for used in range(1, arch.registers_per_thread + 1)}
     return [Bounds(threads, 1, caps[threads]) for threads in sorted(caps) if threads >= WARP_SIZE]

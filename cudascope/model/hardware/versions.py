@@ -1,4 +1,4 @@
-"""CUDA versions, and which toolkit suits a driver and a GPU."""
+"""Parses CUDA versions, and works out which toolkit suits a driver and a GPU."""
 
 import re
 
@@ -30,7 +30,7 @@ def format_version(version: Version) -> str:
 
 
 def parse_driver(text: str) -> Version:
-    """Parses a CUDA version (12.4) or a driver release (550) into the driver's CUDA version.
+    """Returns a driver's CUDA version, given that version (12.4) or the driver's release (550).
 
     A release that isn't in the table gets the CUDA version of the nearest older release.
     """
@@ -57,7 +57,7 @@ def cuda_of_ptx(version: Version) -> Version:
 
 
 def why_unsuited(toolkit: int, driver: Version | None, arch: Architecture | None) -> str | None:
-    """Says why code from CUDA major version `toolkit` can't run with this driver or GPU.
+    """Says why this driver or GPU can't run code from the CUDA major version `toolkit`.
 
     Returns None if nothing known prevents it.
     """

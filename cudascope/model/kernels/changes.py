@@ -29,7 +29,7 @@ class Baseline:
         self._paired: dict[Hashable, list[Kernel]] = {}
 
     def facing(self, kernels: Sequence[Kernel], *traits: Trait) -> "Baseline":
-        """Returns a copy of this baseline that is prepared for matching a new build's `kernels`.
+        """Returns a copy of this baseline, ready to compare with a new build's `kernels`.
 
         The copy can match a kernel whose parameters changed, and tell apart kernels that share a
         symbol. `traits` are extra key functions for telling such kernels apart.
@@ -110,7 +110,7 @@ def _pair_off(
 
 
 def _file_matcher(olds: list[Kernel]) -> Trait:
-    """Returns a function that gives the path of a kernel's file in the old build.
+    """Returns a function that maps a new kernel to the path that its file had in the old build.
 
     For example, /ci/src/a.cu may map to /home/me/src/a.cu, since the paths end alike. The function
     returns None unless exactly one old path matches best.

@@ -1,4 +1,7 @@
-"""What a compiler, a log or a binary says about a kernel. `None` always means unknown."""
+"""Defines `Kernel`, the facts about a kernel from a compiler, a log or a binary.
+
+A field that is None is unknown.
+"""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Literal, TypeVar

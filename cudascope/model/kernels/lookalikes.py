@@ -1,4 +1,4 @@
-"""Shortens kernels' names so that different kernels don't end up with the same text."""
+"""Shortens kernels' names, while keeping similar names distinct."""
 
 import re
 from collections import Counter, defaultdict
@@ -63,10 +63,10 @@ def _lookalikes(fitted: dict[str | None, str]) -> list[list[str | None]]:
 
 
 def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
-    """Shortens a name to `width` characters by replacing words with "…", starting from the end.
+    """Shortens a name to `width` characters by replacing some of its words with "…".
 
-    `parts` is the name, split into words and separators. Only the parts that similar names also
-    have (`shared`) are replaced.
+    `parts` is the name, split into words and separators. It replaces only the words in `shared`,
+    which similar names have too. The last such word goes first.
     """
     kept, name = list(parts), "".join(parts)
     for at in reversed(range(len(parts))):
@@ -78,7 +78,7 @@ def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
 
 
 def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str]:
-    """Gives similar kernels short, distinct names that show where their templates differ.
+    """Shortens the names of similar kernels, keeping the template arguments that tell them apart.
 
     Each symbol in `group` is mapped to a name such as `apply<…long…square…>`.
     """
@@ -160,7 +160,7 @@ def _distinguishing(
 
 
 def _fitting(mentions: list[_Mention], room: int) -> set[_Mention]:
-    """Picks words from `mentions`, in order and without repeats, to fill `room` characters."""
+    """Returns as many of the words in `mentions` as fit in `room` characters, skipping repeats."""
     chosen: dict[str, _Mention] = {}
     for mention in mentions:
         if mention.word not in chosen and len(mention.word) < room:

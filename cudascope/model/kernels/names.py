@@ -74,7 +74,7 @@ def bare_name(symbol: str | None) -> str:
 def fit_name(symbol: str | None, width: int = NAME_WIDTH) -> str:
     """Shortens a kernel's name to at most `width` characters.
 
-    It drops template arguments first, then namespaces, and last the end of the function's name.
+    Template arguments are dropped first, and then namespaces. If need be, the rest is cut short.
     """
     name = ""
     for name in _shorter_and_shorter(short_name(symbol)):

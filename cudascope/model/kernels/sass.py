@@ -1,4 +1,4 @@
-"""A kernel's SASS instructions, and how their opcode counts differ between two builds."""
+"""Records of a kernel's SASS instructions, and of how its opcode counts changed between builds."""
 
 import hashlib
 import re

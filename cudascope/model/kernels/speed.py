@@ -15,8 +15,8 @@ _JITTER_MS = 0.002
 def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
     """Returns `now_ms` / `then_ms`, or None if the two times differ by no more than noise.
 
-    Each time is a mean over at least `launches` launches. The more launches, the less noise is
-    assumed.
+    Each time is a mean over at least `launches` launches. More launches make the noise threshold
+    lower.
     """
     faster, slower = sorted((now_ms, then_ms))
     noise = faster * _NOISE_SHARE + _JITTER_MS / math.sqrt(launches)

@@ -15,7 +15,7 @@ CHECK_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "faile
 def worst_of(
     differences: Iterable[Difference], noise: Sequence[Difference], *, has_output: bool
 ) -> tuple[Check, Difference | None]:
-    """Finds the output buffer that differs most seriously from a reference launch's.
+    """Compares a launch's output with a reference launch's, and judges the worst buffer.
 
     Returns a verdict, such as "rounding" or "wrong", and that buffer's `Difference`. `noise` is how
     the output varied between two runs of the reference launch.

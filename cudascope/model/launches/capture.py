@@ -65,7 +65,7 @@ class Part(Struct, frozen=True):
     def of_type(self, kind: str | None) -> "Part":
         """Returns a copy of this buffer with the element type `kind`.
 
-        The type becomes None if the buffer's size is not a whole number of such elements.
+        If the buffer's size is not a multiple of that type's size, the copy's type is None.
         """
         return replace(self, type=kind if kind and not self.size % size_of(kind) else None)
 
@@ -102,7 +102,7 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @property
     def has_result(self) -> bool:
-        """Whether the captured launch did all its work, so a replay can be compared with it."""
+        """Whether the captured launch completed its work, and so has a valid output."""
         return self.code == 0 and not self.lost_work
 
     @property

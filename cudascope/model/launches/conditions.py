@@ -1,4 +1,4 @@
-"""What decides whether the driver accepts a launch, besides the kernel, GPU and shape.
+"""Records of the other facts that a launch depends on, apart from its kernel, GPU and shape.
 
 Examples are the driver's version, the stack limit, and which cubins the binary holds.
 """
@@ -11,7 +11,7 @@ from cudascope.model.hardware.versions import Version
 
 
 class Code(Struct, frozen=True):
-    """One form of a source file's device code in a binary, such as an sm_90 cubin or PTX."""
+    """One compiled form of a source file in a binary, such as an sm_90 cubin or PTX."""
 
     kind: Literal["cubin", "ptx", "lto", "unknown"]
     arch: str
@@ -34,7 +34,7 @@ class Binary(Struct, frozen=True, cache_hash=True):
 
     @property
     def cuda(self) -> Version | None:
-        """Returns the CUDA version that built the binary. Its CUDA runtime has that version too."""
+        """Returns the CUDA version that built the binary, and so that of its runtime."""
         return max((each.cuda for each in self.code if each.cuda), default=None)
 
 

@@ -1,4 +1,4 @@
-"""The records of a job for the GPU worker, and of its outcome."""
+"""Defines the jobs that are sent to the GPU worker, and the outcomes that it sends back."""
 
 from typing import Literal
 
@@ -16,7 +16,7 @@ Stage = Literal["context", "limit", "load", "allocate", "launch", "synchronize",
 
 
 class LoadableCode(Struct, frozen=True):
-    """A cubin for the worker to load, and what must be reset between its launches."""
+    """A cubin for the worker to load, with details of the state to reset between launches."""
 
     cubin: bytes
     probed: bool = False
@@ -53,9 +53,10 @@ class Job(Struct, frozen=True):
 
     @property
     def addresses(self) -> object:
-        """Returns a key that is equal for two jobs if they need the same addresses on the same GPU.
+        """Returns a key for the GPU addresses that this job needs.
 
-        Returns None unless the job replays a capture at the program's original addresses.
+        Jobs with equal keys need the same. Returns None unless the job replays a capture at the
+        program's original addresses.
         """
         captured = self.call and self.call.captured
         if not captured or captured.move:

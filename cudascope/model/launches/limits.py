@@ -1,4 +1,4 @@
-"""The `cudaDeviceSetLimit` values: each one's purpose, step size and memory cost."""
+"""Describes each limit of `cudaDeviceSetLimit`: its purpose, step size and memory cost."""
 
 from msgspec import Struct
 

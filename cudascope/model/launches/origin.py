@@ -1,4 +1,4 @@
-"""Records of the host source line that made a launch, and of the arguments that it passed."""
+"""Records that say which host source line made a launch, and with what arguments."""
 
 from typing import Literal
 

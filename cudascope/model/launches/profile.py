@@ -11,7 +11,7 @@ class Stall(Struct, frozen=True):
 
 
 class HotSpot(Struct, frozen=True):
-    """A source line where warps spent much time, or an instruction if there is no line info."""
+    """A source line where warps spent much time. Without line information, it is an instruction."""
 
     share: float  # of the samples
     source: SourceLine | None

@@ -1,4 +1,4 @@
-"""A user's program to run, and conversions between its command's words and shell text."""
+"""Defines `Program`, and converts between a command's list of words and its shell text."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The record of one run, of a kernel in the worker or of a program under the hook.
+"""Defines `Run`, the record of one run of a single kernel or of a whole program.
 
 Trials, findings and `tune` read only this record, so they treat kernels and programs alike.
 """
@@ -85,8 +85,8 @@ class FailedCall(Struct, frozen=True):
 class LimitRecord(Struct, frozen=True, kw_only=True):
     """A process's CUDA limits, such as its stack and heap sizes.
 
-    With several GPUs, these are the limits of the GPU where the process failed. If the process
-    didn't fail, the last GPU to be initialised is used.
+    If the process used several GPUs, these are the limits on the GPU that failed, or else on the
+    last one initialised.
     """
 
     granted: Limits = {}
@@ -184,7 +184,7 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def has_faulting_line(self) -> bool:
-        """Whether a failed assert has already given the faulting line inside the kernel."""
+        """Whether the kernel's faulting line is already known from a failed assert."""
         return self.sole_suspect is not None and self.sole_suspect.assertion is not None
 
     @property
@@ -201,8 +201,8 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     def culprit(self) -> SeenLaunch | None:
         """Returns the launch to blame for the process's failure, or None if that is unknown.
 
-        A fault or a hang is blamed on the suspect launch, if there is only one. Any other failure
-        is blamed on the first refused launch.
+        For a fault or a hang, that is the suspect launch, provided that there is just one. For any
+        other failure, it is the first refused launch.
         """
         if self.fault or (self.stopped and self.suspects):
             return self.sole_suspect

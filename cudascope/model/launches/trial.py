@@ -1,4 +1,4 @@
-"""The records of trials: reruns with other limits or arguments, and what each showed."""
+"""Records of trials. A trial is a rerun with other limits or arguments."""
 
 from typing import Literal
 
@@ -67,7 +67,7 @@ class Boundary(Struct, frozen=True):
 
     @property
     def suspects(self) -> list[str]:
-        """Returns the limits that ran out in the trial at `fails`, the smallest failing value.
+        """Returns the limits that ran out when the argument had its smallest failing value.
 
         If none was seen to run out, this returns the limits that cudascope could not observe.
         """

@@ -44,8 +44,8 @@ def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]
 def is_cudas_own(symbol: str, *, defined: bool) -> bool:
     """Whether a function is supplied by CUDA (ptxas, the device runtime or the driver).
 
-    Pass `defined` if the cubin has the function's code. Then `malloc`, for example, is the user's
-    own version and not CUDA's.
+    Set `defined` if the cubin has the function's code. A `malloc` that is defined there is the
+    user's own.
     """
     return symbol.startswith("__cuda") or (not defined and bool(re.fullmatch(_FROM_DRIVER, symbol)))
 
@@ -85,7 +85,7 @@ _Node = tuple[int, int]  # a unit's position, and a symbol index in it
 
 
 def _key(row: Kernel) -> Kernel:
-    """Returns a copy of a kernel for use as a dict key, without the fields that change later."""
+    """Returns a copy of a kernel to use as a dict key. The fields that change later are cleared."""
     return replace(row, binary=None, awaits_link=False)
 
 
@@ -182,7 +182,7 @@ class CallGraph:
             yield from elsewhere or [(position, index)]
 
     def _rivals(self, node: _Node, caller: int) -> list[_Node]:
-        """Returns all the definitions that a linker could pick for a call to the function `node`.
+        """Returns every definition of the function `node` that the linker could pick for a call.
 
         `caller` is the index of the calling cubin in this graph.
         """

@@ -1,4 +1,4 @@
-"""Identifies a binary's format, such as ELF, archive or fatbin, and finds its device code."""
+"""Finds the device code in a binary, which may be an ELF file, an archive or a fatbin."""
 
 import os
 import re

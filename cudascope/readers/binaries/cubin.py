@@ -88,7 +88,7 @@ def virtual_arch_number(cubin: bytes) -> int | None:
 
 @contextmanager
 def _expecting_damage() -> Iterator[None]:
-    """Raises BadInputError in place of the errors, such as IndexError, that a bad cubin causes."""
+    """Turns the errors that a damaged cubin causes, such as IndexError, into BadInputError."""
     try:
         yield
     except (struct.error, LookupError, ValueError):
@@ -255,7 +255,10 @@ class Cubin:
 
     @cached_property
     def _sections_with_callees(self) -> set[int]:
-        """The indices of the code sections that also hold callees, other than ptxas's helpers."""
+        """Returns the indices of the code sections that hold callees as well as their own function.
+
+        Helper functions that ptxas adds don't count as callees.
+        """
         symbols, names = self._symbol_table
         return {
             section
@@ -304,7 +307,7 @@ class Cubin:
     def _functions(self, rows: dict[int, Kernel]) -> dict[int, CubinFunction]:
         """Returns the call graph's nodes by symbol index. `rows` are the cubin's kernels.
 
-        There is a node for each of the user's device functions, and each kernel that makes a call.
+        Every device function of the user's is a node. A kernel is a node only if it makes a call.
         """
         direct, indirect = read_calls(self._elf.read_named(b".nv.callgraph"))
         sections = {code.symbol_index: index for index, code in self._code.items()}

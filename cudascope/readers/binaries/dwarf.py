@@ -1,4 +1,7 @@
-"""Reads kernels' parameters and source files from the DWARF of a -G cubin or of -g host code."""
+"""Reads kernels' parameters and source files from DWARF debug information.
+
+That may come from a cubin built with -G, or from host code built with -g.
+"""
 
 import io
 import os
@@ -35,7 +38,7 @@ _HANDLES = {
 
 
 class _HoldsError(Exception):
-    """Raised on finding a pointer or a handle, such as a texture object, in a parameter's type.
+    """Raised when a parameter's type contains a pointer, or a handle such as a texture object.
 
     cudascope can't make up a value for such a parameter.
     """
@@ -224,8 +227,8 @@ def _value(parameter: Parameter, kind: Entry, members: list[Number]) -> Paramete
 def _members(declared: Entry, offset: int) -> Iterator[Number]:
     """Yields the offset and type of every scalar in the DWARF type `declared`.
 
-    Raises _HoldsError at a pointer or a handle, such as a texture object. A long array is cut
-    short.
+    Raises _HoldsError if the type contains a pointer or a handle. Only the start of a long array is
+    listed.
     """
     layers = list(_layers(declared))
     if handle := next((_HANDLES[name] for name in map(_name, layers) if name in _HANDLES), None):

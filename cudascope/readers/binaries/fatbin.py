@@ -54,7 +54,7 @@ class Image(Struct, frozen=True):
 
     @property
     def code(self) -> Code:
-        """The image's kind and architecture. The kind of Tile IR is given as "unknown"."""
+        """The image's kind and architecture, as a `Code`. For Tile IR, the kind is "unknown"."""
         return Code("unknown" if self.kind == "tile" else self.kind, self.arch)
 
     @property
@@ -148,7 +148,7 @@ def _entries(body: Span) -> Iterator[Image]:
 
 
 def _members(whole: _Entry, header: Span, stored: Span, unit: object) -> Iterator[Image]:
-    """Yields the images that `nvcc --concat` packed together into one fatbin entry, `whole`."""
+    """Yields the separate images inside `whole`, a fatbin entry made by `nvcc --concat`."""
     count, _ = header.unpack(_PAIR, _ENTRY.size, _AN_ENTRY)
     # The entry's own header is followed by a header for each image.
     position = _ENTRY.size + _PAIR.size

@@ -1,4 +1,4 @@
-"""Reads stack frames from a cubin's unwind table, which ptxas writes with or without -G."""
+"""Reads stack frames from a cubin's unwind table. ptxas writes that table even without -G."""
 
 import re
 import struct
@@ -34,7 +34,7 @@ class Frame(Struct, frozen=True):
     rules: bytes
 
     def saved_registers(self) -> set[int]:
-        """Returns which registers the function saves on the stack for its caller, by number."""
+        """Returns the numbers of the caller's registers that the function saves on the stack."""
         pattern, position, saved = re.compile(_RULE), 0, set()
         while position < len(self.rules):
             rule = pattern.match(self.rules, position)
@@ -65,12 +65,10 @@ class UnwindTable:
         return self._by_section.get(section, {})
 
     def stack_of_one_call(self, section: int) -> int:
-        """Returns the least stack that a kernel needs: its frame plus its largest callee's frame.
+        """Returns a lower bound on a kernel's stack: its own frame plus its largest callee's frame.
 
-        Returns 0 if no callee in the kernel's code section has a frame.
-
-        This is a check on the cubin's recorded stack size. For recursive code, ptxas may silently
-        leave the callees' frames out of that size.
+        Returns 0 if no callee in the kernel's code section has a frame. The bound is needed because
+        ptxas may leave a recursive callee's frame out of the stack size that it records.
         """
         if not self._callees_have_frames:  # as in nearly every cubin of a large library
             return 0

@@ -55,7 +55,7 @@ class Instructions:
                     yield offset, range(first, first + words)
 
     def has_local_accesses(self, start: int, count: int) -> bool:
-        """Whether at least `count` local-memory loads and stores occur from offset `start` on."""
+        """Whether the code after offset `start` has `count` or more local-memory accesses."""
         step, at, operations = (8, 7, b"\xef") if self._old else (16, 0, b"\x87\x83")
         if len(self._code) - start < count * step:
             return False

@@ -26,7 +26,7 @@ _ELF_VERSION = slice(20, 24)
 class Contents(Struct, frozen=True):
     """The kernels in a cubin or PTX image, and the image's CUDA version.
 
-    A cubin has the version of the toolkit that built it. PTX has the version of the oldest driver
+    For a cubin, the version is that of the toolkit that built it. For PTX, it is the oldest version
     that can compile it.
     """
 
@@ -96,7 +96,10 @@ def _code_of(
 
 
 def _contents_of(unit: list[Image], cubins: Mapping[int, Contents]) -> list[Contents | None]:
-    """Returns the `Contents` of each image in one fatbin, or None for one that is unreadable."""
+    """Returns a list with the `Contents` of each image in one fatbin.
+
+    An entry is None if its image is unreadable, or is neither a cubin nor PTX.
+    """
     held = {id(each): cubins.get(id(each)) or _cubin(each) for each in unit if each.kind == "cubin"}
     assembled = {each.arch: held[id(each)] for each in unit if each.kind == "cubin"}
     return [

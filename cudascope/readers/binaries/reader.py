@@ -37,8 +37,8 @@ MIN_BYTES_TO_CACHE = 16 << 20
 def read_binary(path: Path, progress: Progress | None = None) -> Report:
     """Reads the kernels of any kind of binary.
 
-    `progress` is called with the kernels read so far and the fraction done. That list keeps
-    growing, so a callback that stores it should make a copy.
+    `progress` is called with a list of the kernels read so far, and the fraction done. The list
+    keeps growing, so copy it before storing it.
     """
     found = read_each_cubin(path, progress)
     return tie_callees(found.report, found.unlinked)

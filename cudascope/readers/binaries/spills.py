@@ -32,7 +32,7 @@ class Part(Struct, frozen=True):
 
 
 def marks_spills(version: bytes | None) -> bool:
-    """Whether the ptxas that built a function marks spill instructions, as 12.6 and later do.
+    """Whether a function was built by ptxas 12.6 or later, which marks spill instructions.
 
     `version` is the function's CUDA_VERSION record in the cubin.
     """

@@ -25,7 +25,7 @@ class Variable(Struct, frozen=True):
 
 
 def variables_of(cubin: bytes) -> list[Variable]:
-    """Lists a cubin's variables, except string literals and CUDA's own tables of addresses."""
+    """Lists a cubin's variables. String literals and CUDA's own address tables are left out."""
     elf = Elf(Span.of_bytes(cubin))
     table = next(each for each in elf.sections if each.type == _SYMBOL_TABLE)
     names, found = elf.string_table(table.link), []

@@ -166,7 +166,7 @@ class BinarySet:
 
 
 def callable_functions(units: Iterable[Unit]) -> frozenset[str]:
-    """The device functions that these unlinked cubins define for other files to call."""
+    """Returns the device functions that other files can call in these unlinked cubins."""
     functions = (function for unit in units for function in unit.functions.values())
     return frozenset(f.own.symbol for f in functions if f.is_visible and not f.is_kernel)
 

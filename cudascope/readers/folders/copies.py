@@ -1,4 +1,4 @@
-"""Removes the duplicates of a kernel that is in several files, such as a.o, libx.a and app.
+"""Lists a kernel only once when it is in several files, such as a.o, libx.a and app.
 
 If the copies have equal figures, only the one in app is listed. If they differ, the files'
 modification times show which copy is out of date.
@@ -27,7 +27,7 @@ class BinaryFile(Struct, frozen=True, eq=False):
     def step(self) -> tuple[bool, Stage]:
         """A key that sorts files in build order: objects, then archives, then programs.
 
-        Any file with a device-linked kernel sorts after all the files with none.
+        A file that has a device-linked kernel always sorts after a file that has none.
         """
         return any(kernel.linked for kernel in self.kernels), self.stage
 
@@ -93,10 +93,10 @@ def _current(copies: list[_Copy]) -> list[_Copy]:
 
 
 def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Copy | None:
-    """Guesses which copy in `kept` was built from `part`, as a program is built from an object.
+    """Guesses which copy in `kept` was built from the copy `part`.
 
-    Returns None if no copy comes from a later build step. It is only a guess, because a binary
-    doesn't record its inputs.
+    For example, the copy in app may be built from the one in a.o. Returns None if no copy comes
+    from a later build step. It must guess because a binary doesn't record its inputs.
     """
     return max(
         (copy for copy in kept if copy.step > part.step),

@@ -23,7 +23,7 @@ _ENVIRONMENT_MARKS = frozenset(("pyvenv.cfg", "conda-meta"))
 
 
 def belongs_to_a_tool(name: str) -> bool:
-    """Whether a file or folder is hidden, like .git, or is a tool's own, like node_modules."""
+    """Whether a file or folder is hidden (.git) or is managed by a tool (node_modules)."""
     return name.startswith(".") or name in _TOOL_FOLDERS
 
 

@@ -128,7 +128,7 @@ class BinaryFinder:
 
 
 def binaries_among(files: Iterable[Path]) -> list[Path]:
-    """Returns the files that are binaries, except those made only to test the compiler.
+    """Returns those of the files that are binaries, leaving out a build system's compiler tests.
 
     CMake, for example, leaves such test programs in CMakeTmp.
     """
@@ -145,7 +145,7 @@ def is_in_a_check_folder(file: Path) -> bool:
 
 
 def _is_ruled_out(name: str) -> bool:
-    """Whether a file's name alone shows that it is text or a scratch file, and so can be skipped.
+    """Whether a file can be skipped, because its name shows that it is text or a scratch file.
 
     Most of a project's files are text, and opening each would be slow on NFS.
     """
@@ -181,7 +181,7 @@ def _identity(folder: Path) -> object:
 
 
 def _without_aliases(binaries: watch.Stamps) -> watch.Stamps:
-    """Drops the extra names of any file that has several, such as libx.so and libx.so.1."""
+    """Keeps only one name for a file that has several, such as libx.so and libx.so.1."""
     names: dict[object, Path] = {}
     for path in sorted(binaries, key=os.path.islink):
         names.setdefault(binaries[path] or path, path)  # a stamp includes the inode

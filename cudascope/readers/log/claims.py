@@ -13,8 +13,8 @@ class Claims(Generic[Owner]):
 
     Call `expect` when the log names a function, and `settle` when a line of figures arrives.
 
-    A parallel build may name several functions before printing any figures. Those functions get
-    figures only if all their lines are identical, since the lines can't be told apart.
+    A parallel build may name several functions before it prints any figures. The figures can't then
+    be matched to the functions, so they are used only if they are the same for all.
     """
 
     def __init__(self) -> None:
@@ -29,19 +29,19 @@ class Claims(Generic[Owner]):
         self.waiting += 1
 
     def withdraw(self, owner: Owner) -> None:
-        """Stops waiting for a function whose figures the log left out.
+        """Stops waiting for the figures of the function `owner`, since the log left them out.
 
-        Does nothing unless that function, `owner`, is the only one waiting.
+        It does nothing if other functions are waiting too.
         """
         # If it kept waiting, it would be given the next function's figures.
         if self.waiting == 1 and self._agreed and len(self._owners) == 1 and owner in self._owners:
             self._reset()
 
     def settle(self, figures: object) -> list[Owner]:
-        """Takes one line of figures, and returns the functions that the figures belong to.
+        """Records one line of figures, and returns the functions that those figures describe.
 
-        Usually that is a single function. The list is empty while more lines are due, or if
-        interleaved lines disagree.
+        That is usually one function. In a parallel build, the list is empty until every waiting
+        function's line has arrived, and stays empty if those lines differ.
         """
         self._agreed &= self._figures is None or self._figures == figures
         self._figures = figures

@@ -1,4 +1,4 @@
-"""Collects a log's errors, warnings and noteworthy remarks, without repeats and up to a limit."""
+"""Collects a log's errors, warnings and notes. Repeats are dropped, and the count is capped."""
 
 import re
 from collections import Counter
@@ -126,7 +126,7 @@ class DiagnosticList:
         return diagnostics
 
     def _admits(self, message: str, level: str) -> bool:
-        """Whether to keep a message. Repeats are refused, as are messages over the limit."""
+        """Whether to keep a message: it must be new, and the list must have room for it."""
         if message in self._kept:
             return False
         severity = _severity(level)

@@ -42,7 +42,7 @@ def read_frame(text: str) -> FrameLine | None:
 
 
 def read_usage(text: str) -> UsageLine | None:
-    """Parses a "Used N registers" line of ptxas or a linker. None for any other text."""
+    """Parses a "Used N registers" line from ptxas or a linker. Returns None for other text."""
     match = _REGISTERS.match(text)
     if match is None:
         return None

@@ -23,7 +23,7 @@ _PREFIX = re.compile(
 
 
 def without_prefix(line: str) -> str:
-    """The line without the timestamps and tags that CI systems and build tools put first."""
+    """Strips the timestamps and tags that CI systems and build tools put at a line's start."""
     prefix = _PREFIX.match(line)
     return line[prefix.end() :] if prefix else line
 

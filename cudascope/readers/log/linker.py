@@ -1,4 +1,4 @@
-"""Reads the figures that nvlink or nvJitLink prints for each kernel. They override ptxas's."""
+"""Reads the figures that nvlink or nvJitLink prints for each kernel, which replace ptxas's."""
 
 from msgspec.structs import replace
 

@@ -71,9 +71,9 @@ class LogParser:
 
     @property
     def functions(self) -> dict[FunctionKey, Callee]:
-        """A new dict of every device function's figures, keyed by (symbol, architecture).
+        """Returns every device function's figures, in a new dict keyed by (symbol, architecture).
 
-        If a file has no kernels, ptxas names no architecture, and the parser's default is used.
+        For a file with no kernels, ptxas prints no architecture, so the parser's default is used.
         """
         return self._ptxas.functions()
 
@@ -81,7 +81,7 @@ class LogParser:
     def may_need_a_link(self) -> bool:
         """Whether the log seems to come from an -rdc build, where the link may change the figures.
 
-        It can be wrongly True for a -G build, whose ptxas output looks the same.
+        A -G build can also give True, because its ptxas output looks the same.
         """
         return self._echoes_rdc or self._ptxas.has_separate_functions
 
@@ -237,6 +237,6 @@ def _has_rdc_command(block: str) -> bool:
 
 
 def _is_indented_under(message: Message, line: str) -> bool:
-    """Whether `line` is indented to line up with the text of `message`, and so continues it."""
+    """Whether `line` continues `message`, judging by its indent."""
     # Allow one character either way, because the prefixes that build tools add vary in width.
     return line[message.column + 1 : message.column + len(message.header) - 1].isspace()

@@ -155,10 +155,10 @@ class PtxasReader:
             self._file_latest()
 
     def _start_announced(self) -> list[int]:
-        """Starts waiting for the figures of kernels that have had only a "Compiling entry" line.
+        """Marks each kernel that has had a "Compiling entry" line as waiting for its figures.
 
-        Normally the wait starts at "Function properties", but some logs omit that line. Returns the
-        kernels' indices in the table.
+        A kernel is normally marked at its "Function properties" line, but some logs omit that.
+        Returns the kernels' indices in the table.
         """
         rows = [row for rows in self._announced.values() for row in rows]
         self._announced = {}
@@ -180,9 +180,10 @@ class PtxasReader:
         return self._table.put(Kernel(function.symbol, self._assumed_arch, log=log, **frame))
 
     def _file_latest(self) -> None:
-        """Files the log's most recent function under device functions, since it is not a kernel.
+        """Records the function that the log named last as a device function.
 
-        Call this when the log moves on without a "Used N registers" line, which every kernel gets.
+        Call this when the log moves on without a "Used N registers" line. Every kernel gets that
+        line, so the function is not a kernel.
         """
         function, self._latest = self._latest, None
         if function is None or function.symbol is None:

@@ -1,6 +1,6 @@
 """Recognises the lines in which ptxas and the linkers report registers, stack and memory.
 
-This package calls such a line a "statement", even if a terminal has wrapped it over several lines.
+In this package, such a line is called a "statement". A terminal may wrap one over several lines.
 """
 
 import re
@@ -31,10 +31,10 @@ class ResourceReader:
         self._linker = linker
 
     def read(self, header: str, text: str, final: bool) -> tuple[str, str] | None:
-        """Records the figures in a line such as "ptxas info : Used 32 registers", and returns None.
+        """Records the figures in a line such as "ptxas info : Used 32 registers".
 
-        If the line looks cut short, it is returned as (header, text) for the caller to extend. Pass
-        `final` when no more text will come.
+        Returns None, unless the line looks cut short. It then returns (header, text), so that the
+        caller can add the next line and try again. Set `final` when no more text will come.
         """
         line = header + text
         if text[:1].isdigit():

@@ -35,7 +35,10 @@ class LoggedKernels:
         return self._rows.get(symbol, {})
 
     def put(self, kernel: Kernel) -> int:
-        """Stores a kernel and returns its index, replacing any with the same symbol and arch."""
+        """Stores a kernel and returns its index.
+
+        It replaces an entry with the same symbol and arch.
+        """
         row = len(self.kernels)
         if kernel.symbol is not None:
             row = self._rows.setdefault(kernel.symbol, {}).setdefault(kernel.arch, row)
@@ -46,7 +49,7 @@ class LoggedKernels:
         return row
 
     def with_replaced(self, latest: list[Kernel]) -> Iterator[Kernel]:
-        """Yields each kernel in `latest`, and any earlier version of it that had other figures.
+        """Yields each kernel in `latest`, along with its earlier entries whose figures differed.
 
         `latest` must be in the same order as `self.kernels`.
         """
@@ -61,10 +64,9 @@ class LoggedKernels:
 
 
 class SymbolsAhead:
-    """Remembers which kernels ptxas has warned about, since their figures come later in the log.
+    """The kernels that ptxas has warned about, whose figures are still to come in the log.
 
-    Without -v the figures never come. So when the set gets large, the oldest symbols with no
-    figures are dropped.
+    Without -v the figures never come, so the oldest symbols are dropped when the set gets large.
     """
 
     def __init__(self, table: LoggedKernels) -> None:
@@ -90,10 +92,10 @@ def figures_of(kernel: Kernel) -> tuple[object, ...]:
 
 
 def rows_for(reports: list[Kernel]) -> list[Kernel]:
-    """Merges a log's repeated reports of one kernel into a row for each distinct set of figures.
+    """Merges a log's repeated reports of one kernel, giving one row per distinct set of figures.
 
-    The latest report can't just replace the others, since they may be from different source files.
-    The figures returned don't depend on the reports' order, which varies under `make -j`.
+    All are kept, since they may be from different source files. The result doesn't depend on the
+    reports' order, which varies under `make -j`.
     """
     if compiles := [each for each in reports if not each.linked and not _lacks_only_spills(each)]:
         # The linker reports no spills, so a linked kernel takes those of the worst compile.

@@ -36,10 +36,10 @@ class Trails:
         self._included: list[Place] = []
 
     def read(self, line: str) -> Place | None:
-        """Reads a note about where an error came from. Only locations in the user's code count.
+        """Reads a compiler's note about where in the user's code an error came from.
 
-        gcc prints "required from" before the error, so its location is saved for `take`. For a note
-        printed after the error, the location is returned.
+        If the note follows its error, the location is returned. If it precedes its error, as gcc's
+        "required from" does, the location is saved for `take`.
         """
         if not any(word in line for word in TRAIL_KEYWORDS):
             return None

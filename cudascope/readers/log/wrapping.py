@@ -74,7 +74,7 @@ def _mended(text: str) -> str:
 
 
 def _mend(found: re.Match[str]) -> str:
-    """Returns a matched line of tool output with its wrapping undone, as the tool printed it."""
+    """Rejoins one wrapped line of a tool's output, and returns it as the tool printed it."""
     statement = found[0].rstrip(f" \n{_MARKS}")
     after = found[0][len(statement) :]
     if "\n" not in statement:

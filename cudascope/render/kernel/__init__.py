@@ -1,1 +1,1 @@
-"""Draws one kernel: its table row, verdict, detail, spills, and what-if and other-GPU tables."""
+"""Draws the views of one kernel, such as its table row, its verdict and its spills."""

@@ -37,8 +37,8 @@ def stack_warning(kernel: Kernel) -> Text | None:
 def render_summary(row: Row, *, tall: bool = False, is_explained: bool = False) -> Text:
     """Returns the selected kernel's summary, which is shown under the kernel table.
 
-    `tall` draws occupancy as a chart instead of a sparkline. `is_explained` leaves out the launch
-    verdict, for when another pane already shows it.
+    With `tall`, occupancy is a chart instead of a sparkline. Set `is_explained` if another pane
+    already shows the launch verdict, to leave it out here.
     """
     cause = Text(row.verdict.findings[0].summary) if row.verdict.findings else None
     warning = _stale_warning(row.kernel) or (None if cause else stack_warning(row.kernel))

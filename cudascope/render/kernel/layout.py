@@ -87,7 +87,7 @@ class Layout:
     def make_room_for_titles(self, longest_name: int) -> None:
         """Drops minor columns, such as "barriers", so that titles and kernel names fit in full.
 
-        If they still wouldn't fit, no column is dropped.
+        If dropping them would not be enough, it drops none.
         """
         for count in range(len(_LESSER) + 1):
             kept = [each for each in self.columns if each.key not in _LESSER[:count]]
@@ -130,7 +130,7 @@ class Layout:
         return line
 
     def line(self, row: Row, label: str | None = None, *, failed: bool = False) -> Text:
-        """Draws a row. `failed` marks a kernel that launched, and then faulted or hung."""
+        """Draws a row. Set `failed` if the kernel launched but then faulted or hung."""
         suffix, style = remark(row.kernel, is_new=row.is_new)
         suffix = suffix[: self.name_width // 2]
         label = label or fit_label(row.kernel, self.name_width - len(suffix))

@@ -1,4 +1,4 @@
-"""Draws the result of a run of the user's program: its verdict, failing kernel and findings."""
+"""Draws the result of running the user's program: the verdict, failing kernel and findings."""
 
 from collections.abc import Sequence
 from signal import Signals
@@ -76,7 +76,7 @@ def _who(result: RunResult, record: ProcessRecord) -> str:
 
 
 def _counts(result: RunResult, record: ProcessRecord) -> list[RenderableType]:
-    """Returns a line with a process's launch count, and any limits that it set or exhausted."""
+    """Returns a line with a process's launch count, and the limits that were set or ran out."""
     if not record.gpu:
         return []
     causes = {each.cause for each in result.findings}
@@ -104,7 +104,7 @@ def _last_lines(result: RunResult) -> list[Text]:
 
 
 def render_running(process: ProcessRecord, who: str = "") -> RenderableType:
-    """Names the kernels that were running when the process faulted, stopped or was last seen."""
+    """Names the kernels that were running in a process, as at a fault or a timeout."""
     return Group(*map(indented, _running(process, who, _SUSPECTS_LISTED)))
 
 
@@ -241,7 +241,7 @@ def render_stack(seen: SeenLaunch) -> list[RenderableType]:
 
 
 def render_located(first: RunResult, located: RunResult) -> RenderableType:
-    """Draws what the `--locate` rerun found, leaving out what the `first` run already showed."""
+    """Draws what the `--locate` rerun found, except for what the first run already showed."""
     process, before = located.processes[0], first.processes[0]
     who = _who(located, process.record)
     notes = (indented(Text(note, "yellow")) for note in process.notes if note not in before.notes)

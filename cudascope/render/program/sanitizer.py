@@ -20,7 +20,7 @@ def render_sanitizer(
 ) -> RenderableType:
     """Draws compute-sanitizer's first error, or says that it found none.
 
-    `for_races` is the flag or key to suggest for running racecheck after a clean memcheck.
+    After a clean memcheck, it suggests racecheck. `for_races` is the flag or key that runs that.
     """
     parts = _error(report) if report.error else [_headline(report, of_a_launch=of_a_launch)]
     if report.caveat:

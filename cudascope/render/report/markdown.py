@@ -51,7 +51,7 @@ def render_markdown(review: Review) -> str:
 
 
 def _code(text: str) -> str:
-    """Puts text in a code span, where no Markdown, HTML, @mention or #reference takes effect."""
+    """Wraps text in a Markdown code span, so that markup and @mentions in it have no effect."""
     text = " ".join(harmless(text).split())
     if len(text) > _LONGEST_TEXT:
         text = text[: _LONGEST_TEXT - 1] + "…"

@@ -91,7 +91,7 @@ def _cut(name: str, room: int) -> str:
 
 
 def _figures_of(row: Row) -> object:
-    """Returns a cache key for the row's figures. Rows that differ only in name get the same key."""
+    """Returns a key for caching a row's drawn figures. The kernel's name is not part of it."""
     k = row.kernel
     stack = k.stack_frame, k.cumulative_stack, stack_is_open(k) and k.callees
     spills = spilled(k) if k.callees else (k.spill_stores, k.spill_loads)  # spilled() is slow

@@ -1,7 +1,7 @@
-"""The two dialogs that measure a kernel on the GPU.
+"""The dialogs that measure a kernel on the GPU: "what if" and "largest value".
 
-One times the kernel with other block sizes and launch bounds. The other finds the largest value of
-an integer argument at which the kernel still succeeds.
+The first times the kernel with other block sizes and launch bounds. The second finds how large an
+integer argument can be before the launch fails.
 """
 
 from collections.abc import Callable, Sequence
@@ -88,8 +88,9 @@ def try_variants(
     """Times a kernel with other block sizes and launch bounds.
 
     If the variants can't be timed, it calls `compile_only` to get just their registers and spills.
-    Returns a pair: the timings and the compile-only figures. Either may be None, and the timings
-    may be an error message.
+
+    Returns (timings, compile-only figures), where either may be None. If timing failed, the first
+    item is an error message.
     """
 
     def progress(doing: str, done: int, total: int) -> None:
@@ -144,7 +145,7 @@ def lines_to_copy(tried: Tried) -> list[tuple[str, str]]:
 
 
 def open_largest(pane: Pane, launch: Launch, gpu: Gpu) -> None:
-    """Asks for an integer argument, then finds its largest value at which the launch succeeds."""
+    """Asks for an integer argument, and finds how large it can be before the launch fails."""
 
     def ask(ready: Prediction) -> None:
         choices = [

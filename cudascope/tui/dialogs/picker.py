@@ -86,7 +86,7 @@ class Picker(Dialog):
             choice[1]()
 
     def _preview(self, choice: Choice | None) -> Text:
-        """Returns the choice's full label to show under the list, if its row is cut off."""
+        """Returns a choice's full label if it is too long for its row, to show under the list."""
         if choice is None:
             return Text("Nothing matches.", "dim")
         return choice[0] if choice[0].cell_len > self.query_one(Rows).line_width else Text()

@@ -68,8 +68,8 @@ class SassDialog(Dialog):
     def _load(self, known: Kernel | None) -> None:
         """Disassembles the kernel in a thread, and shows the listing when it is ready.
 
-        `known` is the kernel. After a rebuild it is None, and the kernel is looked up in the new
-        build.
+        `known` is the kernel to show. If it is None, as after a rebuild, the kernel is looked up
+        again.
         """
         state, bench, old = self._state, self._pane.bench, self._kernel
         report, sources, request = state.report, state.sources, object()

@@ -1,4 +1,7 @@
-"""A dialog that shows slow work's progress, then its result. Closing it cancels the work."""
+"""A dialog that shows the progress of slow work, and then its result.
+
+Closing it cancels the work.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar

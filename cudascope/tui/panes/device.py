@@ -201,9 +201,9 @@ class DevicePane(FilterablePane):
             self.query_one(f"#{part}", RichView).show(parts.get(part))
 
     def _node_parts(self, target: GpuStatus) -> dict[str, RenderableType]:
-        """Draws the GPU table, gauges, sensors and process list, as far as they fit in the pane.
+        """Draws the parts of the Device pane that fit, such as the GPU table and the process list.
 
-        Returns them keyed by the ids of the widgets that show them.
+        The result maps each part's widget id to its content.
         """
         width, several = self._width, len(self._node) > 1
         lines = self.content_size.height

@@ -136,7 +136,7 @@ class HistoryPane(Pane):
 
 
 def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
-    """Draws a run's total kernel time, marked ▲ if slower than the run `before`, or ▼ if faster."""
+    """Draws a run's total kernel time, with ▲ or ▼ for a change since the run `before`."""
     # A single launch with no warm-up gets no time.
     total = None if run.is_cold else total_ms(run.kernels)
     is_comparable = run.ok and total is not None and before is not None and not before.is_cold

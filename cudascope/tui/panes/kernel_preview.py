@@ -1,4 +1,4 @@
-"""What the Kernels pane shows under its table: the selected kernel's verdict, and its source."""
+"""Draws the preview under the Kernels table, with the selected kernel's verdict and source."""
 
 from rich.text import Text
 from textual.app import ComposeResult

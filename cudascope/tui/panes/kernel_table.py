@@ -1,4 +1,4 @@
-"""The kernel table: which rows are shown, in what order, and which one is selected."""
+"""The kernel table. It filters and sorts the rows, and tracks the selected one."""
 
 from collections.abc import Callable, Set
 from typing import TypedDict, Unpack
@@ -67,10 +67,10 @@ class KernelTable(Vertical):
 
     @property
     def gpu(self) -> Gpu | None:
-        """Returns the GPU to check each kernel's launch against, normally the selected GPU.
+        """Returns the GPU that the table's verdicts are for, which is normally the selected GPU.
 
-        Returns None if the table may list architectures that this GPU would not load. Each row is
-        then checked against its own architecture.
+        Returns None if the table may include architectures that the selected GPU would not load.
+        Each row is then judged on its own architecture.
         """
         gpu, shown = self._state.gpu, self.options.arch
         if gpu is None or len(self.listing.architectures) <= 1:
@@ -79,7 +79,7 @@ class KernelTable(Vertical):
 
     @property
     def _for_target(self) -> list[str | None]:
-        """Returns which of the built architectures the driver would load on the selected GPU."""
+        """Returns the build's architectures that the driver would load on the selected GPU."""
         if (gpu := self._state.gpu) is None:
             return []
         built = [Kernel(None, arch) for arch in self.listing.architectures]
@@ -119,7 +119,7 @@ class KernelTable(Vertical):
     def show_targets_architecture(self) -> None:
         """Filters the table to the architecture that the selected GPU would load.
 
-        If none or several would load, the filter is cleared.
+        Unless exactly one architecture would load, the filter is cleared.
         """
         built, own = self.listing.architectures, self._for_target
         self.change_options(arch=own[0] if len(own) == 1 and len(built) > 1 else None)
@@ -142,7 +142,10 @@ class KernelTable(Vertical):
             self.draw(self._successor(before))
 
     def _successor(self, before: Kernel) -> int | None:
-        """Returns the row index of the kernel `before` after a rebuild, or None if it is gone."""
+        """Finds the kernel `before` in the rebuilt table.
+
+        Returns its row index, or None if it is gone.
+        """
         same = self.find(lambda kernel: kernel.symbol == before.symbol)
         if same is not None or len(self.selection.kernels) > MOST_ROWS_TO_NAME:
             return same

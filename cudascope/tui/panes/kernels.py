@@ -253,10 +253,7 @@ class KernelsPane(FilterablePane):
 
     @property
     def selected_row(self) -> Row:
-        """Returns the selected kernel and its launch verdict.
-
-        The kernel's launch counts and times from the program's run are left out.
-        """
+        """Returns the selected kernel and its verdict, without any data from the program's run."""
         kernel = self.table.selected
         assert kernel is not None
         return replace(self.table.assess(kernel), kernel=replace(kernel, use=None))
@@ -305,9 +302,9 @@ class KernelsPane(FilterablePane):
         self._keep_choice_on_cursor()
 
     def _keep_choice_on_cursor(self) -> None:
-        """Loads the table's selected kernel into the Launch tab.
+        """Keeps the Launch tab on the kernel that is selected in the table.
 
-        A launch that the user opened some other way, such as an example, is not replaced.
+        It does nothing if the user opened the tab's launch another way, as with an example.
         """
         if self.state.chosen in (None, self._row_launch and self._row_launch.name):
             self._choose_row()

@@ -211,7 +211,7 @@ class LaunchPane(RunnerPane):
     def _follows_saves(self) -> bool:
         """Whether saving a source file should automatically replay this tab's capture.
 
-        This starts once the user replays the capture by hand, and stops when they run the whole
+        It is True from when the user first replays the capture until they next run the whole
         program.
         """
         launch = self.state.launch
@@ -286,8 +286,8 @@ class LaunchPane(RunnerPane):
     def _when_ready(self, start: Callable[[Launch, Gpu], None]) -> None:
         """Stops any running launch, and calls `start` with this tab's launch and the local GPU.
 
-        The user must first agree if the limits need much GPU memory. With no launch or no GPU, it
-        only shows a notice.
+        If the limits need much GPU memory, it first asks the user. If there is no launch or no GPU,
+        it only shows a notice.
         """
         chosen, gpu = self.state.launch, self.state.local_gpu
         if chosen is None or gpu is None:

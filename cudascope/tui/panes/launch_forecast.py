@@ -1,4 +1,4 @@
-"""Predicts whether the Launch tab's launch will succeed, and predicts again after each edit."""
+"""Keeps an up-to-date prediction of whether the Launch tab's launch will succeed."""
 
 from __future__ import annotations
 

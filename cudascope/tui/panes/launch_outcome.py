@@ -1,4 +1,4 @@
-"""What the Launch pane says under its form: the prediction, and then the result."""
+"""Draws the text under the Launch form: first the prediction, and later the result."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class LaunchOutcome:
 
     @property
     def safe_fix(self) -> Fix | None:
-        """Returns the first fix that can't change what the kernel computes, or None."""
+        """Returns the first fix that surely leaves the kernel's results unchanged, or None."""
         if (chosen := self._state.launch) is None:
             return None
         safe = (f for f in self.fixes if f.change and not f.change.may_change_results(chosen.shape))
@@ -177,6 +177,6 @@ class LaunchOutcome:
 
 
 def _variant(result: LaunchResult) -> object:
-    """Returns a replay's cubin, shape and arguments, to tell whether two replays differ."""
+    """Returns a replay's cubin, shape and arguments, as a key for comparing two replays."""
     ready = result.prediction
     return ready.build.cubin, ready.launch.shape, ready.launch.arguments

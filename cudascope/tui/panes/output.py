@@ -1,4 +1,4 @@
-"""The Output tab: what the last launch and the last run of the program printed."""
+"""The Output tab, which shows the text printed by the last launch and the last program run."""
 
 from typing import ClassVar
 

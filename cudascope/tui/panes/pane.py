@@ -122,9 +122,10 @@ class Pane(Vertical, can_focus=True):
         self.call_later(self.run_action, "launch")
 
     def confirm_memory_use(self, proceed: Callable[[], object]) -> None:
-        """Calls `proceed`, asking first if the limits would take over half of the free GPU memory.
+        """Calls `proceed`, once the user has approved any large use of GPU memory.
 
-        While the user's program is running, it only shows a notice and doesn't call `proceed`.
+        It asks only if raising the limits would use more than half the free memory. While the
+        user's program is running, it shows a notice instead, and doesn't call `proceed`.
         """
         state = self.state
         if state.program_running:  # it may need the memory, or in exclusive mode the whole GPU

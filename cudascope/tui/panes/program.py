@@ -195,7 +195,10 @@ class ProgramPane(RunnerPane):
         self.when_idle(self._sanitize)
 
     def when_idle(self, start: Callable[[Program], None]) -> None:
-        """Calls `start` once any build has ended, or says why the program can't run now."""
+        """Calls `start` as soon as no build is running.
+
+        If the program can't run, it tells the user why.
+        """
         if self.running:
             self.tell(_STILL_RUNNING)
         elif program := self.state.program:
@@ -277,7 +280,7 @@ class ProgramPane(RunnerPane):
         self.state.update(program_result=None, processes=())
 
     def _recall(self, result: "RunResult", version: int, launched: tuple[Kernel, ...]) -> None:
-        """Restores an earlier run's result, program and limits, when it is picked in History."""
+        """Restores the result, program and limits of a run that the user picked in History."""
         if self.running:
             self.tell(_STILL_RUNNING)
             return

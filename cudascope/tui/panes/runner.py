@@ -1,4 +1,4 @@
-"""The base class of the Launch and Program tabs. It starts their runs after a build."""
+"""The base class of the Launch and Program tabs. It queues a run until the build has ended."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ _LINES_AROUND = 4  # the command or the form above a result, and a blank line be
 
 class RunnerPane(Pane):
     class Measured(Message):
-        """Posted when the pane needs a different height to show a failure."""
+        """Posted when the pane needs its height changed to fit a failure's text."""
 
     def __init__(self, state: State, bench: Workbench) -> None:
         super().__init__(state, bench)
@@ -96,8 +96,8 @@ class RunnerPane(Pane):
     def age_lines(self, version: int | None) -> list[Text]:
         """Returns the status line to show above a result, such as "The code has changed", or [].
 
-        `version` is the `State.code_version` that produced the result. Pass None for a bundled
-        example, or if there is no result.
+        `version` is the value of `State.code_version` when the result was made. Pass None for a
+        bundled example, or if there is no result.
         """
         if self.waiting:
             return [running_line("waiting for the build")]

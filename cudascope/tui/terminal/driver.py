@@ -1,4 +1,4 @@
-"""Textual's terminal driver, made to survive a connection that drops or is not UTF-8."""
+"""Extends Textual's terminal driver to survive a dropped connection, and input that isn't UTF-8."""
 
 import asyncio
 import codecs
@@ -63,7 +63,7 @@ class Driver(LinuxDriver):
     def _drawing(self) -> bool:
         """Whether the app is in control of the terminal, and so may write to it.
 
-        It is False while the app is suspended, when touching the terminal would stop the process.
+        It is False while the app is suspended. Writing to the terminal then would stop the process.
         """
         return self._writer_thread is not None and self._writer_thread.is_alive()
 

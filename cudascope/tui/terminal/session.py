@@ -124,7 +124,7 @@ def suspend(app: App[None]) -> None:
 def print_bare(app: App[None], text: str) -> None:
     """Prints `text` outside the TUI, on the terminal's normal screen, and waits for Enter.
 
-    There the user can copy a long line with the mouse, without getting breaks where it wraps.
+    A long line can be copied from there with the mouse, without gaining line breaks.
     """
     with suppress(SuspendNotSupported), _outside(app), suppress(OSError):
         print(f"\n{harmless(text)}\n\nPress Enter to go back to cudascope.", flush=True)
@@ -141,8 +141,8 @@ def hand_over(
 ) -> bool:
     """Suspends the TUI and runs `command`, such as an editor. Returns True if it exited with 0.
 
-    Ctrl+Z stops both the command and cudascope. The caller can release the GPU for that time with
-    the context manager `while_stopped`.
+    Ctrl+Z stops both the command and cudascope. The context manager `while_stopped` is active
+    during such a stop, so the caller can use it to release the GPU.
     """
     with suppress(SuspendNotSupported), _outside(app), subprocess.Popen(command) as program:
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # the program decides what Ctrl+Z means
@@ -163,7 +163,7 @@ def _is_stopped(program: subprocess.Popen[bytes]) -> bool:
 
 
 def _stop_with(program: subprocess.Popen[bytes]) -> None:
-    """Stops cudascope after Ctrl+Z has stopped `program`, so that the user gets the shell's prompt.
+    """Stops cudascope too when Ctrl+Z has stopped `program`, so that the shell's prompt appears.
 
     Returns once cudascope and `program` are both running again.
     """

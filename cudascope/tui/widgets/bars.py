@@ -1,4 +1,4 @@
-"""Draws the title bar, welcome line and tab bar above the panes, and the key hints below."""
+"""Draws the lines around the panes: the title bar, welcome line, tab bar and key hints."""
 
 import time
 from collections.abc import Sequence
@@ -61,9 +61,10 @@ def _build_status(state: State, watching: str) -> Text:
 
 
 def _ago(then: float | None) -> str:
-    """Returns text such as ", 5 min ago" for the monotonic time `then`, or "" under a minute.
+    """Returns how long ago the monotonic time `then` was, as in ", 5 min ago".
 
-    Seconds are left out, so that the title bar seldom needs redrawing.
+    It returns "" for under a minute. Seconds are left out, so that the title bar seldom needs
+    redrawing.
     """
     minutes = 0 if then is None else int(time.monotonic() - then) // 60
     if not minutes:

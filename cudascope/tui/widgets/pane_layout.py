@@ -168,7 +168,7 @@ class PaneLayout(Container):
     def show_cursor(self, *, covered: bool) -> None:
         """Brightens the active pane's cursor, and dims the other panes' cursors.
 
-        All are dimmed if `covered`, which means that a dialog is open.
+        Set `covered` while a dialog is open, to dim them all.
         """
         self.set_class(covered, "covered")
         for pane in self.all_panes:

@@ -37,7 +37,7 @@ class Rows(ScrollView, can_focus=False):
         return self.scrollable_content_region.width
 
     def set_rows(self, count: int, draw: Callable[[int], Text], cursor: int | None = None) -> None:
-        """Replaces the rows. `draw` is called with a row's index only when it becomes visible."""
+        """Replaces the rows. `draw(index)` draws one row, and is called only for visible rows."""
         self.count, self._draw = count, draw
         self._strips.clear()
         self.virtual_size = Size(0, count)
