@@ -1,4 +1,4 @@
-"""Judges one kernel for one launch shape. Every command and pane gets its verdicts here."""
+"""Judges one kernel for one launch shape, for reports, `check` and launch predictions."""
 
 from typing import TYPE_CHECKING
 

@@ -62,7 +62,8 @@ class Sweep(Struct, frozen=True):
     def best(self) -> Measured | None:
         """Returns the variant to recommend: the fastest one with correct output.
 
-        Returns None if nothing was timed, or if the user left out a scalar argument.
+        If its lead is within the timing noise, the reference launch is returned instead. Returns
+        None if nothing was timed, or if the user left out a scalar argument.
         """
         # A scalar's default value may make the kernel behave differently from the real value.
         if (reference := self.reference) is None or self.assumed_numbers:

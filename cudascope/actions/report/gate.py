@@ -134,7 +134,7 @@ def apply_gate(
 def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Hashable:
     """Returns the figure of `kernel` that the rule checks, such as its register count.
 
-    The gate uses this figure to match kernels that share a name with their baseline entries.
+    If several kernels have the same name, this figure helps to pair each with its baseline entry.
     """
     if rule.kind == "spills":
         return spilled(kernel)
