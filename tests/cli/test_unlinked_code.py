@@ -70,6 +70,7 @@ def test_the_largest_block_and_the_occupancy_wait_for_the_link(cli, project):
     assert figures["caller"] == (None, None)
     assert figures["bounded"] == (1024, None)
     assert figures["printer"] == (1024, 1)
+    assert "Check the linked program" in cli("report", project / "main.o").out
     checked = cli("check", project / "main.o", "--gpu", "h100", "--kernel", "caller").out
     assert "largest block" not in checked and "occupancy" not in checked
 

@@ -104,7 +104,7 @@ class Layout:
         for key, title in _FULL_TITLES.items():
             if (column := columns.get(key)) and column.figure not in self._changed:
                 extra = len(title) - column.width
-                if self.name_width - extra < longest_name:
+                if self.name_width - extra < max(longest_name, len("kernel")):
                     break
                 columns[key] = replace(column, title=title, width=len(title))
                 self.name_width -= extra

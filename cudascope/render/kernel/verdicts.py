@@ -35,6 +35,7 @@ _NOT_LOADED = {"architecture", "driver-version"}
 _WHATEVER_THE_BLOCK = {*_NOT_LOADED, "parameter-size", "stack-memory"}
 
 UNKNOWN_BOUNDS = "Launch bounds are unknown, and may allow only smaller blocks."
+AWAITS_LINK = "Linking can add registers and shared memory. Check the linked program."
 _UNKNOWN = {
     "architecture": "whether it has code for this GPU is unknown",
     "registers": "its final register count is unknown",
@@ -95,6 +96,8 @@ def caveats(row: Row) -> list[str]:
         said.append(f"The figures were compiled for {arch}, not {row.gpu.arch.name}.")
     if row.gpu and (own := Case(row.kernel, row.gpu, row.shape, "").block) != row.shape.block:
         said.append(f"A block of 1 stands for the kernel's own {describe_dim3(own)} threads.")
+    if row.kernel.awaits_link and row.verdict.launchable is not False:
+        said.append(AWAITS_LINK)
     if row.verdict.launchable is not False and "launch-bounds" in row.verdict.unchecked:
         said.append(UNKNOWN_BOUNDS + ("" if row.kernel.symbol else " Give --launch-bounds."))
     if row.verdict.launchable and "driver-version" in row.verdict.unchecked:
@@ -112,8 +115,6 @@ def caveats(row: Row) -> list[str]:
         )
     if row.verdict.launchable is None and not row.kernel.symbol and row.kernel.registers is None:
         said.append("Give the kernel's --registers and --shared, or its file.")
-    if row.kernel.awaits_link and row.verdict.launchable is not False:
-        said.append("Linking can add registers and shared memory. Check the linked program.")
     if "stack-memory" in row.verdict.unchecked:
         bare = row.gpu and row.gpu.memory is None
         said.append(

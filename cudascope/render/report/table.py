@@ -27,7 +27,7 @@ from cudascope.render.kernel.columns import (
 )
 from cudascope.render.kernel.launched import fit_title
 from cudascope.render.kernel.layout import Layout
-from cudascope.render.kernel.verdicts import UNKNOWN_BOUNDS
+from cudascope.render.kernel.verdicts import AWAITS_LINK, UNKNOWN_BOUNDS
 from cudascope.render.report.changes import (
     count_changes,
     describe_change,
@@ -136,6 +136,8 @@ def render_footer(review: Review) -> RenderableType:
         lines.append(Text(describe_judging(review) + compiled, "dim"))
         if any(stack_is_open(row.kernel) for row in review.rows):
             lines.append(Text(STACK_LEGEND, "dim"))
+        if any(row.kernel.awaits_link for row in review.rows):
+            lines.append(Text(AWAITS_LINK, "dim"))
     elif not report.failed:
         hint = " A template kernel appears only once it is instantiated." if report.tools else ""
         lines.append(Text("No kernel matches." if report.kernels else f"No kernels.{hint}"))

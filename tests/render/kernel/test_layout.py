@@ -66,3 +66,11 @@ def test_the_grids_fill_is_beside_the_occupancy(grid, block, occupancy, fills, w
         fills,
     ]
     assert fill_line(row.launched_fill).plain == f"The grid fills {fills} of the GPU: {why}"
+
+
+@pytest.mark.parametrize("width", range(70, 90))
+def test_short_names_leave_room_for_their_title(width):
+    layout = Layout(width, show_arch=False)
+    layout.make_room_for_titles(longest_name=1)
+    layout.spell_out_titles(longest_name=1)
+    assert layout.heading().plain.split()[0] == "kernel"
