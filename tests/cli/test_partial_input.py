@@ -159,9 +159,11 @@ def test_a_source_taken_out_of_a_cmake_target_loses_its_rows(cli, generator, too
     build = ("report", "--json", "--", "cmake", "--build", "build")
     Path("CMakeLists.txt").write_text(head + "add_library(p heavy.cu light.cu)\n")
     projects.run(["cmake", "-G", generator, "-B", "build"], ".")
-    assert names(cli(*build)) == ["heavy", "light"]
+    saving = ("report", "--save-baseline", "b.json", *build[1:])
+    assert names(cli(*saving)) == ["heavy", "light"]
     Path("CMakeLists.txt").write_text(head + "add_library(p heavy.cu)\n")
-    assert names(cli(*build)) == ["heavy"]
+    done = cli(*saving)  # the leftover object is no sign of a skipped step
+    assert (names(done), done.code) == (["heavy"], 0)
     Path("CMakeLists.txt").write_text(head + "add_library(q SHARED light.cu)\ninstall(TARGETS q)\n")
     projects.run(["cmake", "-B", "build", "-DCMAKE_INSTALL_PREFIX=build/installed"], ".")
     assert names(cli(*build)) == ["heavy", "light"]  # a skipped step looks like a removed one
