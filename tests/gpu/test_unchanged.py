@@ -12,6 +12,8 @@ pytestmark = [pytest.mark.gpu, pytest.mark.nvcc]
 
 # Work that no longer overlaps takes twice as long or more. The benchmark has the exact figures.
 SAME_OVERLAP = 1.5
+# These take 3.4 us each, so a slow host's cost per launch shows. With no overlap, they take 25 us.
+SAME_DEPENDENT_OVERLAP = 3
 
 
 def built(name, folder):
@@ -49,7 +51,8 @@ def test_work_overlaps_and_queues_as_it_does_bare(cli, overlaps, monkeypatch, co
     assert (result.code, watched.keys(), watched["kernels met"]) == (0, expected.keys(), 10)
     for what, figure in expected.items():
         if what.startswith("us "):
-            assert watched[what] < figure * SAME_OVERLAP, (watched, expected)
+            allowed = SAME_DEPENDENT_OVERLAP if "dependent" in what else SAME_OVERLAP
+            assert watched[what] < figure * allowed, (watched, expected)
         else:
             assert watched[what] >= figure, (watched, expected)
 
