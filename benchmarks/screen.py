@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.terminal import Terminal
-from benchmarks.timing import CUDASCOPE, Row, medians, timed, tool
+from benchmarks.timing import CUDASCOPE, Median, Row, medians, timed, tool
 from tests.replay.program import command as replayed_program
 
 BARE = [sys.executable, "-m", "benchmarks.bare_app"]
@@ -89,13 +89,22 @@ def table():
             by_name = terminal.press("s").until("alphabetical")
             return moved, filtered, by_name, terminal.settle().press("s").until("weightiest")
 
-    with Terminal(*BARE, MANY) as terminal:
-        terminal.until("k000001")
-        their_names = terminal.settle(5).press("n").until("alphabetical")
-        their_registers = terminal.settle(5).press("r").until("weightiest")
-        their_filter = terminal.settle(5).press("q").until(f"q{MANY * 9 // 10:06}")
-    moved, filtered, by_name, by_registers = ours(MANY)
+    def theirs():
+        with Terminal(*BARE, MANY) as terminal:
+            terminal.until("k000001")
+            by_name = terminal.settle(5).press("n").until("alphabetical")
+            by_registers = terminal.settle(5).press("r").until("weightiest")
+            return (
+                terminal.settle(5).press("q").until(f"q{MANY * 9 // 10:06}"),
+                by_name,
+                by_registers,
+            )
+
+    rounds = [(*theirs(), *ours(MANY), ours(100)[0]) for _ in range(5)]
+    their_filter, their_names, their_registers, moved, filtered, by_name, by_registers, in_few = (
+        map(Median, zip(*rounds, strict=True))
+    )
     yield Row(f"Filter {MANY:,} rows", filtered, "`DataTable`", their_filter, 0.05)
     yield Row(f"Sort {MANY:,} rows by name", by_name, "`DataTable`", their_names, 0.5)
     yield Row(f"Sort {MANY:,} rows by registers", by_registers, "`DataTable`", their_registers, 0.5)
-    yield Row(f"Move the cursor in {MANY:,} rows", moved, "in 100 rows", ours(100)[0], 1.1)
+    yield Row(f"Move the cursor in {MANY:,} rows", moved, "in 100 rows", in_few, 1.1)
