@@ -1,6 +1,7 @@
 from cudascope.actions.report.targets import Targets
 from cudascope.tui.initial_state import open_app
 from cudascope.tui.keys import documented, meaning
+from cudascope.tui.panes.pane import Scroller
 from cudascope.tui.panes.program import ProgramPane
 from tests.tui.driving import drives, opened
 
@@ -58,6 +59,19 @@ async def test_hints_that_come_due_as_the_panes_go_are_dropped(bench):
 async def test_quitting_while_the_later_panes_are_mounted_is_clean(bench, monkeypatch):
     compose = ProgramPane.compose
     monkeypatch.setattr(ProgramPane, "compose", lambda pane: pane.app.exit() or compose(pane))
+    app = open_app(bench, Targets(()))
+    await app.run_async(headless=True)
+    assert app.return_code == 0
+
+
+@drives
+async def test_quitting_while_a_pane_is_half_mounted_is_clean(bench, monkeypatch):
+    def compose(scroller):
+        if isinstance(scroller.parent, ProgramPane):
+            scroller.app.exit()
+        return ()
+
+    monkeypatch.setattr(Scroller, "compose", compose)
     app = open_app(bench, Targets(()))
     await app.run_async(headless=True)
     assert app.return_code == 0

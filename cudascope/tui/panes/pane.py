@@ -60,7 +60,7 @@ class Pane(Vertical, can_focus=True):
         self.bright = True  # whether it has the keyboard, and so a bright cursor
 
     def on_mount(self) -> None:
-        if self.children:  # Textual mounts none if the user has already quit
+        if self.app.return_code is None:  # Textual stops mounting children once the user has quit
             self.draw_first()
             self.state.listeners.append(self.state_changed)
 
