@@ -103,6 +103,8 @@ def registers_cleared(context: Context) -> str | None:
     is_known = context.kernels and all(each.registers is not None for each in suspects)
     if context.facts.code != 701 or not is_known or findings_from_figures(context):
         return None
+    if all(_launches_another(context, each) for each in suspects):
+        return None
     worst = max(suspects, key=lambda each: each.registers or 0)
     block = "this block" if "bad-block" in cleared_causes(context) else "any valid block"
     return (

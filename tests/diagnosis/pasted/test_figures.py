@@ -262,3 +262,9 @@ def test_a_missing_libcuda_explains_only_an_error_that_it_gives():
 )
 def test_the_logs_only_kernel_is_not_proved_to_be_the_one_launched(launched, confidence):
     assert first(f"{ptxas()}{launched}<<<4, 1024>>>: {REFUSED}").confidence == confidence
+
+
+def test_a_light_kernel_does_not_clear_the_registers_of_another():
+    build = ptxas(registers=10)
+    assert "allow this block" in explain(f"{build}sum<<<4, 1024>>>: {REFUSED}").remarks[0]
+    assert explain(f"{build}other<<<4, 1024>>>: {REFUSED}").remarks == ()
