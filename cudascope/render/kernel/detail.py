@@ -67,6 +67,8 @@ def _by_block_size(row: Row, *, tall: bool) -> list[Text]:
 
 def _shows_charts(row: Row) -> bool:
     """Whether to draw the occupancy charts for this kernel."""
+    if row.kernel.awaits_link:  # the link may add registers
+        return False
     # The driver may accept a launch whose computed occupancy is zero. The charts would wrongly show
     # that launch as impossible.
     return not row.verdict.launchable or row.verdict.occupancy is not None
