@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -142,19 +143,20 @@ def run_in_foreground(
             raise BadInputError(f"can't run {command[0]}: {error.strerror}") from None
         witness = _Witness()
         cleanup.callback(witness.close)
+        ended = _watch_for_exit(child)
         on_start()
         deadline = None if timeout is None else time.monotonic() + timeout
-        while not _has_ended(child, _POLL_SECONDS) or received:
+        while not ended.wait(_POLL_SECONDS) or received:
             if received:
                 _pass_on(received, child, witness, tell)
             elif deadline is not None and time.monotonic() > deadline:
                 tell(0)
                 child.terminate()
-                if not _has_ended(child, _GRACE_SECONDS):
+                if not ended.wait(_GRACE_SECONDS):
                     child.kill()
                 note_ending(Ending(child.wait(), timed_out=True))
                 return None
-        note_ending(Ending(child.returncode))
+        note_ending(Ending(child.wait()))
         return child.returncode
 
 
@@ -183,9 +185,18 @@ def _pass_on(
             child.send_signal(number)
 
 
-def _has_ended(child: subprocess.Popen[bytes], seconds: float) -> bool:
-    try:
-        child.wait(seconds)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
+def _watch_for_exit(child: subprocess.Popen[bytes]) -> threading.Event:
+    """Returns an event that is set as soon as `child` exits.
+
+    `child.wait(timeout)` would notice up to 20 ms later, since it sleeps between checks.
+    """
+    ended = threading.Event()
+
+    def watch() -> None:
+        # WNOWAIT leaves the child a zombie, so a signal for it can't reach a reused pid.
+        with suppress(ChildProcessError):  # `child.poll()` has already reaped it
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        ended.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    return ended
