@@ -19,7 +19,8 @@ def leave(code: int) -> NoReturn:
     Python's normal shutdown is skipped because it is slow. It could also wait for a compile in
     another thread, or unload NVRTC while that compile is running.
     """
-    processes = sys.modules.get("cudascope.system.processes")  # else nothing was started
+    # If this module was never imported, no child process was started.
+    processes = sys.modules.get("cudascope.system.processes")
     with getattr(processes, "halted", nullcontext)():
         atexit._run_exitfuncs()  # removes the temporary folders
         if code < 0:
@@ -37,7 +38,8 @@ def _die_of(number: int) -> None:
     # Our core dump would overwrite the program's. Setting the core size limit to 0 is not enough,
     # since Linux ignores that limit when it pipes dumps to a handler.
     ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0)
-    with suppress(OSError, ValueError):  # SIGKILL has no handler, and only one thread may set any
+    # This fails for SIGKILL, and in any thread but the main one.
+    with suppress(OSError, ValueError):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
     os.kill(os.getpid(), number)

@@ -70,7 +70,7 @@ def explain_words(words: tuple[str, ...], gpu_name: str | None, block: Dim3 | No
     if words in ((), ("-",)):
         return explain_file(None, given)
     text = os.fsencode(" ".join(words)).decode(errors="replace")
-    # A job's folder or output file may well be called 701.
+    # A number is always an error code, even if a job's folder or output file has that name.
     if not text.isdigit() and all(map(os.path.exists, words)):
         if len(words) > 1:
             raise BadInputError(

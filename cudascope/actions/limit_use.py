@@ -47,7 +47,8 @@ def _compiled_stack(kernels: Sequence[Kernel], trial: Trial) -> LimitUse | None:
     if not kernels or len(sized) < len(kernels):
         return None
     need = max(each.cumulative_stack or each.stack_frame or 0 for each in kernels)
-    granted = max(need, trial.granted.get("stack", 0))  # the driver makes room for a sized stack
+    # The driver raises the stack limit by itself if the compiler could work out the stack's size.
+    granted = max(need, trial.granted.get("stack", 0))
     return LimitUse(granted=granted, need=need, bound="exactly")
 
 
@@ -68,7 +69,8 @@ def uses_of_launch(result: LaunchResult) -> LimitUses:
     hidden = {key for key, cause in LIMIT_CAUSES.items() if cause in result.unchecked}
     if first.counters is None:
         hidden |= {LIMIT_OF_CALL[call] for call in device_calls_of(result.prediction)}
-    elif not outcome.completed:  # no rerun compared its output
+    elif not outcome.completed:
+        # The launch didn't finish, so no rerun checked whether printf output was lost.
         hidden |= {"printf_fifo"} & set(first.unobserved)
     stack = _stack(result.search.trials, is_exact=True) or _compiled_stack([kernel], first)
     return {"stack": stack, **_counted_uses(first, first.counters or Counters(), hidden)}
@@ -85,7 +87,7 @@ def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
     deepest = max(measured, key=lambda each: each.enough["stack"])
     granted, need = trials[0].granted["stack"], deepest.enough["stack"]
     ran_out = any("stack" in each.short for each in trials) or bool(trials[1:] and need > granted)
-    if ran_out and deepest.code:  # the fault cut it short
+    if ran_out and deepest.code:  # the launch failed, so it may need more than was measured
         return LimitUse(granted=granted, ran_out=True, need=need, bound="over")
     bound: Literal["exactly", "at most"] = "exactly" if is_exact else "at most"
     return LimitUse(granted=granted, ran_out=ran_out, need=need, bound=bound)

@@ -12,7 +12,7 @@ class ProjectOptions(Struct, frozen=True, kw_only=True):
 
     flags: str = ""
     limits: Limits = {}
-    trust: bool = False  # the file's commands and flags may run programs
+    trust: bool = False  # --trust: let commands and flags from cudascope.toml run programs
 
 
 class ShapeOptions(Struct, frozen=True, kw_only=True):

@@ -43,7 +43,8 @@ class SanitizerReport(Struct, frozen=True, kw_only=True):
     source: str | None = None
     access: Access | None = None
     failure: str | None = None  # why the sanitizer may have missed errors
-    failed_calls: tuple[str, ...] = ()  # a few non-sticky API errors, not of launches or transfers
+    # A few failed CUDA calls that lost no work. A failed launch or copy goes in `error` instead.
+    failed_calls: tuple[str, ...] = ()
     caveat: str | None = None  # what a clean result does not cover
     limits: Limits = {}  # the requested limits, as the driver granted them
     limits_not_set: tuple[str, ...] = ()
@@ -212,7 +213,7 @@ def _granted(readings: str, asked: Limits) -> Limits:
     granted = {}
     for key in asked:
         own = [(error, value) for number, error, value in rows if number == LIMITS[key].number]
-        # Each context has a row. Take the lowest value, and omit a limit that any failed to set.
+        # Each context has a row. Take the lowest value, unless some context couldn't set the limit.
         if own and not any(error for error, _ in own):
             granted[key] = min(value for _, value in own)
     return granted

@@ -26,7 +26,8 @@ from cudascope.tuning.trials import Check
 CONFIRMATIONS = 3
 DEFAULT_MAX_TRIALS = 40
 _SAY_WHAT_IS_GOOD = "Say what a good run looks like with --expect REGEX or --check COMMAND."
-_SHELL_COULD_NOT_START = (126, 127)  # its exit codes for "not executable" and "not found"
+# A shell's exit codes for "not executable" and "not found".
+_SHELL_COULD_NOT_START = (126, 127)
 
 
 class Tuning(Struct, frozen=True, kw_only=True):
@@ -100,10 +101,10 @@ def _reason(done: Investigation, program: Program | None) -> str | None:
 
 
 def _check(how: Tuning) -> Check | None:
-    """Returns a function that tests a run against the --expect and --check options.
+    """Builds a function that tests a run against --expect and --check.
 
-    That function returns an error message, or None for a pass. If neither option was given, there
-    is no function and the result is None.
+    The function returns an error message, or None for a pass. If neither option was given, `_check`
+    itself returns None.
     """
     if how.expect is None and how.check is None:
         return None

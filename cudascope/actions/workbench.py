@@ -136,5 +136,6 @@ def _target_for_ptx(path: Path, target: str | None) -> str | None:
             own = ptx_target(file.read(_PTX_HEADER_SIZE))
     except OSError:
         return target  # the build will report the error
-    # Use the file's own architecture if none was asked for, or if it only adds a suffix (sm_90a).
+    # Use the file's own architecture if there is no target, or if it is the target plus a suffix,
+    # as sm_90a is for sm_90.
     return own if own and target in (None, plain_arch(own)) else target

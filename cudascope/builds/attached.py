@@ -30,8 +30,8 @@ def run_attached(
 ) -> int | None:
     """Runs the build in the foreground with its output on stderr, and returns its exit code.
 
-    Unless stderr is a terminal, another thread calls `on_output` with each piece of the output, and
-    periodically with "" while there is none.
+    Another thread calls `on_output` with each piece of output, and periodically with "" while there
+    is none. If stderr is a terminal, the output is not read, so `on_output` gets only "".
     """
     received: list[int] = []
     try:

@@ -60,15 +60,16 @@ def parse_record(record: dict[str, Any], command: str) -> Compile:
     """
     folder, words, inputs = Path(record["folder"]), record["words"], record["inputs"]
     at = next((index for index, word in enumerate(words) if Path(word).name == "nvcc"), 0)
-    # cudascope's own compiles inherit these variables, unless the build set them itself.
+    # Add the flags from NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS only if the build changed those
+    # variables. Otherwise cudascope's own compiles inherit them anyway.
     before, after = (
         shlex.split(value) if value != os.environ.get(name) else []
         for name, value in record["variables"].items()
     )
     flags = Flags.of([*before, *words[at + 1 :], *after]).from_folder(folder)
     nvcc = record["program"] if Path(record["program"]).name == "nvcc" else words[at]
-    # A word is a source if the trace shows that it was read; the build may have deleted it by now.
-    # Sources that the trace lacks are left out, since nothing could show when they are stale.
+    # An argument counts as a source only if the trace shows that it was read. The file itself may
+    # be gone by now. An untraced source is left out, since nothing could show when it is stale.
     named = {each.name: absolute(str(folder), each.name) for each in flags.given}
     read = {name: path for name, path in named.items() if path in inputs}
     for_device_code = str(flags.for_device_code.without(*read))

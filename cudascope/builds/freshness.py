@@ -54,7 +54,8 @@ class Freshness:
         for name, path in paths.items():
             if path not in self.digests:
                 self.digests[path] = recorder.digest(name)
-        # A file that the build itself deleted is no change. Older records don't list those.
+        # An input that the build itself deleted doesn't count as changed. Older records have no
+        # `absent` list, so for them no missing input counts.
         absent = paths if made.absent is None else made.absent
         now = {name: self.digests[path] for name, path in paths.items()}
         compared = (name for name in paths if now[name] is not None or name not in absent)

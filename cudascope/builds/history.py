@@ -21,7 +21,7 @@ from cudascope.model.launches.launch import Source
 from cudascope.system.cache import Cache
 from cudascope.system.checkout import checkout_root
 
-_VERSIONS_KEPT = 4  # of one generated file, which several instances may write at once
+_VERSIONS_KEPT = 4  # per generated file, since several instances may write it at once
 _LOCK_PAUSE = 0.1
 
 
@@ -97,7 +97,7 @@ class History:
     @contextmanager
     def building(self) -> Iterator[None]:
         """Holds a shared lock during a build, so that other instances can wait for it."""
-        self._load()  # the build may clear the cache
+        self._load()  # read the history now, since the build may clear the cache
         with self._lock_file().open("r+b") as lock:
             with suppress(OSError):  # some network file systems have no locks
                 fcntl.flock(lock, fcntl.LOCK_SH)
@@ -127,7 +127,7 @@ class History:
 
     def _load(self) -> _Saved:
         if (data := self._cache.get(self._key)) and data != self._data:
-            with suppress(msgspec.DecodeError):  # another release wrote it
+            with suppress(msgspec.DecodeError):  # another release of cudascope wrote it
                 self._saved, self._data = msgspec.msgpack.decode(data, type=_Saved), data
         return self._saved
 

@@ -1,7 +1,8 @@
 """Installs the tracer library, so that each process of a build can load it with LD_PRELOAD.
 
-If the library disappeared, every process would print a loader error. So it goes in XDG_STATE_HOME:
-a build may clear the cache, and a daemon may outlive a scratch folder.
+If the library disappeared, every such process would print a loader error. So it is installed in
+XDG_STATE_HOME. The cache is unsafe because a build may clear it. A scratch folder is unsafe because
+a daemon that the build starts may outlive it.
 """
 
 import atexit

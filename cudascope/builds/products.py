@@ -24,9 +24,10 @@ class Products(Struct, frozen=True):
 
     # Each binary, with the archives and programs that held all of its kernels.
     binaries: dict[str, frozenset[str]] = {}
-    # Sources whose code is in no binary that cudascope can read, since the build packed it.
+    # Sources whose compiled output the build deleted or moved, as when it packs code into a format
+    # that cudascope can't read.
     sources: frozenset[str] = frozenset()
-    # The time of each binary that a process without the tracer wrote during the build.
+    # The modification time of each binary that an untraced process wrote during the build.
     written_unseen: dict[str, int] = {}
 
 
@@ -36,12 +37,14 @@ def still_made(
     used: Set[Path],
     replaced: Set[str],
 ) -> dict[str, frozenset[str]]:
-    """Removes from the `known` binaries those that the build no longer produces.
+    """Returns the `known` binaries, without those that the build no longer produces.
 
-    For example, old.o is removed once the build stops using it and no program has its kernels.
+    For example, old.o is dropped once the build stops using it, and the program that it was linked
+    into no longer has its kernels.
 
-    The result maps each remaining binary to the archives and programs that contain it, such as a.o
-    to {libx.a, app}.
+    `known` and the result map each binary to its holders: the archives and programs that contain
+    all of its kernels, such as a.o to {libx.a, app}. `used` has the files that this run accessed,
+    and `replaced` comes from `replaced_outputs`.
     """
     names = {str(each.path): {(k.symbol, k.arch) for k in each.kernels} for each in binaries}
     unused = {path for path in known if Path(path) not in used}
@@ -89,9 +92,9 @@ def written_unseen(
 
 
 def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set[str]:
-    """Returns the outputs of the `earlier` compiles that this build has repeated.
+    """Returns the outputs of each `earlier` compile that this build ran again.
 
-    A repeat is a compile in `made` with the same sources and flags.
+    A compile ran again if one in `made` has the same sources and flags.
     """
     repeated = {each.sources for each in made if each.sources}
     return {output for each in earlier if each.sources in repeated for output in each.outputs}

@@ -105,7 +105,7 @@ def _start(
         words,
         environment,
         file_actions=[(os.POSIX_SPAWN_DUP2, descriptor, stream) for stream in streams],
-        setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # which Python ignores
+        setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # Python set these to be ignored
     )
     os.close(descriptor)
     _handle_signals(lambda number, _: os.kill(child, number))
@@ -180,7 +180,8 @@ class _Files:
             elif kind == b"S" and os.fsdecode(name) in map(os.path.realpath, written):
                 self.ran_its_output = True
                 break
-        if "-o" in words[:-1]:  # sccache's server writes it, and is not traced
+        # Add the -o file by hand, since with sccache an untraced server writes it.
+        if "-o" in words[:-1]:
             written[absolute(os.getcwd(), words[words.index("-o") + 1])] = None
         # Each input's checksum, or None if the file has changed since it was read.
         self.inputs = {
@@ -224,14 +225,15 @@ def _compile(program: str, words: list[str], environment: dict[bytes, bytes]) ->
     environment = environment | {
         b"CUDASCOPE_TRACE": os.fsencode(trace),
         b"CUDASCOPE_CUBINS": os.fsencode(own),
-        b"CCACHE_NOINODECACHE": b"1",  # or it would know the headers by inode, and not read them
+        # Otherwise ccache recognises headers by inode, and never reads them for the trace to see.
+        b"CCACHE_NOINODECACHE": b"1",
     }
     try:
         os.mkdir(own)
         open(trace, "wb").close()
     except OSError:
         return _run(program, words, environment)[0], False
-    # sccache hands the compile to its server, and drops LD_PRELOAD on the way.
+    # sccache's server runs the compile without LD_PRELOAD, so trace `nvcc -M` to find the inputs.
     reading = _only_reading(words) if os.path.basename(program) == "sccache" else []
     if reading and (code := _run_unseen(reading, environment)) < 0:
         return code, False
@@ -248,7 +250,8 @@ def _compile(program: str, words: list[str], environment: dict[bytes, bytes]) ->
             _record(own, program, words, printed, files)
     except OSError:
         return code, False
-    if not files.outputs or files.ran_its_output or "-" in words:  # input can't be read twice
+    # Don't repeat a compile that wrote nothing, ran its program (-run), or read stdin.
+    if not files.outputs or files.ran_its_output or "-" in words:
         return code, False
     return code, None in files.inputs.values()
 

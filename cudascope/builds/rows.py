@@ -58,9 +58,10 @@ class RecordedRows:
             found = self._makers_of(kernel)
             makers = list(dict.fromkeys(made for made, _ in found))
             if makers and not any(map(self._is_still_built, makers)):
-                continue  # its source was deleted, but make does not relink a program for that
+                # Its source was deleted. The program still has it only because make didn't relink.
+                continue
             row = self._completed(kernel, found)
-            # One compile's code is one row, however many programs carry it.
+            # A kernel from one compile gets one row, even if it is linked into several programs.
             key = (makers[0], replace(row, origin=None)) if makers else row
             rows.setdefault(key, self._with_compiles(row, makers) if makers else (row, []))
         return list(rows.values())
@@ -169,15 +170,15 @@ def _by_name(kernels: Iterable[Kernel]) -> dict[_Key, list[Kernel]]:
 
 def _may_be(compiled: Kernel, kernel: Kernel) -> bool:
     """Whether two kernels' figures agree, so that they could be the same code."""
-    # Linking can change a kernel's registers and shared memory, so those aren't compared.
+    # For a linked kernel, skip registers and shared memory, since linking can change them.
     figures = ["stack_frame"] if kernel.linked else ["stack_frame", "registers", "shared"]
     return all(getattr(compiled, name) in (None, getattr(kernel, name)) for name in figures)
 
 
 def _with_report(kernel: Kernel, report: Kernel) -> Kernel:
-    """Returns `kernel` with the ptxas log, and any spills and callees that it lacks, from `report`.
+    """Returns `kernel` with its ptxas log, and any missing spill counts and callees, filled in.
 
-    `report` is the same kernel, as read from the build's output.
+    They come from `report`, which is the same kernel as ptxas described it in the build's output.
     """
     # Before CUDA 12.6, cubins don't record spills.
     if kernel.spill_stores is None:

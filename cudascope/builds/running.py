@@ -55,7 +55,8 @@ class BuildRun:
             self.log.feed(text)
             if text:
                 self._ends_a_line = text.endswith("\n")
-            elif self._ends_a_line:  # the build is silent, so its last statement is whole
+            elif self._ends_a_line:
+                # The build has gone quiet, so its last message is complete.
                 self.log.finish()
             for done, steps in _STEP.findall(text)[-1:]:
                 self.progress = min(1, int(done) / int(steps or 100))
@@ -91,7 +92,7 @@ class BuildRun:
 
     def _read_records(self) -> None:
         self.trace.read_events()
-        with uncancellable():  # each record is read only once
+        with uncancellable():  # reading a record deletes it, so stopping here would lose it
             for record in self.trace.new_records():
                 if not record["outputs"]:
                     self._of_failures.add(record["printed"])

@@ -12,7 +12,8 @@ from cudascope.builds.source_tree import SourceTree, is_source_name, may_be_user
 from cudascope.builds.tracing import Trace
 from cudascope.system import watch
 
-_QUIET = 0.1  # seconds; closer saves, as in a "save all" or a checkout, start only one build
+# Saves less than this many seconds apart, as in a "save all" or a checkout, start only one build.
+_QUIET = 0.1
 _LONGEST_BURST = 2.0
 
 
@@ -27,7 +28,7 @@ class Saves:
         self._digests: Mapping[Path, int | None] = {}
         self._last: tuple[Trace, int, Set[Path]] | None = None
         self._pending: set[Path] = set()
-        self._is_due = False  # a build was announced, so it must start
+        self._is_due = False  # `came_during_build` promised a rebuild, so `wait` must return
         self._unexplained: set[Path] = set()
 
     def note_start(self) -> None:
@@ -64,7 +65,7 @@ class Saves:
                 self._pending and time.monotonic() < end and (more := self._changes(_QUIET, wake))
             ):
                 self._pending |= more
-        # The build that was asked for covers any save that has not been noticed yet.
+        # `wake` was set, so a build follows. It will include any save that hasn't been noticed yet.
         self._stamps.update(watch.stamps(self._stamps))
 
     def _find_pending(self) -> None:
@@ -94,7 +95,7 @@ class Saves:
         return path not in self._digests or self._digests[path] != recorder.digest(str(path))
 
     def _not_by_builds(self, paths: Set[Path], wake: threading.Event) -> set[Path]:
-        """Returns those of the changed `paths` that the user wrote, and not a build.
+        """Filters the changed `paths`, keeping those that the user wrote rather than a build.
 
         It may block until the builds of other cudascope instances have ended.
         """
@@ -115,7 +116,7 @@ class Saves:
         It also updates the set of watched files from that build's `trace`.
         """
         by_build = trace.written | trace.touched
-        # Most of what a build writes is its own state, such as logs and lists of dependencies.
+        # Stop watching what the build wrote, which is mostly logs, dependency lists and the like.
         self._used -= by_build
         self._used.update(self._text_files(trace.used - by_build - self._used), self._digests)
         self._tree.add_folders({path.parent for path in self._used})
@@ -127,7 +128,8 @@ class Saves:
         def changed_since_start(path: Path) -> bool:
             if path in before:
                 return _version(before[path]) != _version(now[path])
-            # A file that was moved here keeps its old time of modification.
+            # A file that was moved here keeps its old mtime, so use the ctime unless the build read
+            # it.
             modified, status_changed, *_ = now[path] or (0, 0)
             changed = modified if path in trace.first_read else status_changed
             return started_ns < changed <= time.time_ns()
@@ -138,7 +140,8 @@ class Saves:
             if path in now and _version(read) != _version(now[path])
             if path not in trace.touched or path in outdated
         }
-        # A writer that can't be traced, such as a container, may change these in every build.
+        # Any other changed file counts as a save, unless it changed during the previous build too.
+        # Then the writer is probably an untraced part of the build, such as a container.
         unexplained = set(filter(changed_since_start, watched - by_build - saved))
         repeated, self._unexplained = self._unexplained, unexplained
         return saved | (unexplained - repeated)

@@ -46,7 +46,7 @@ class SourceTree:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._unlisted = {root: True}  # with whether to list its subfolders too
+        self._unlisted = {root: True}  # each folder, and whether to list its subfolders too
         self._listed: dict[Path, tuple[watch.Stamp, bool]] = {}
 
     @property
@@ -63,9 +63,9 @@ class SourceTree:
         return not _is_tools(name) if is_folder else is_source_name(name)
 
     def new_files(self) -> set[Path]:
-        """Lists the source files in the folders that are new or changed since the last call.
+        """Lists every source file in each folder that is new or has changed since the last call.
 
-        It lists all of such a folder's sources, so the caller must pick out the new ones.
+        Old files in those folders are listed too, so the caller must pick out the new ones.
         """
         waiting = [
             *self._unlisted.items(),

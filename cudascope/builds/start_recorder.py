@@ -4,7 +4,7 @@ import os
 import sys
 
 if __name__ == "__main__":
-    # Python starts without site-packages, which is faster, so the package must be found first.
+    # For speed, Python was started without site-packages, so put cudascope on the path by hand.
     sys.path.append(__file__.removesuffix("/cudascope/builds/start_recorder.py"))
     from cudascope.builds.recorder import main
 

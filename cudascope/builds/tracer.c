@@ -19,11 +19,13 @@
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
-// UPDATES opens a file to read and perhaps write it, so that it is no compile's input.
+// The kinds of event. UPDATES is an open for both reading and writing. Unlike READ, it doesn't make
+// the file an input of a compile.
 enum { LOOKED = 'L', READ = 'R', WROTE = 'W', TOUCHED = 'T', UPDATES = 'U', STARTED = 'S' };
 
 static char trace_file[PATH_MAX];
-static char project[PATH_MAX];  // set only if it lies among the system's files
+// The project's folder, if it is inside a system folder whose files would otherwise not be traced.
+static char project[PATH_MAX];
 
 static int starts_with(const char* text, const char* start) {
     return strncmp(text, start, strlen(start)) == 0;
@@ -48,8 +50,8 @@ static int is_system_file(const char* path) {
     return strstr(path, "/lib/python3") != NULL;
 }
 
-// Raw system calls keep this from tracing itself. The trace is opened for each event, since a
-// program may close or count its descriptors.
+// Appends one event to the trace, using raw system calls so that it doesn't trace itself. The trace
+// is opened anew for each event, since a program may close or count its descriptors.
 static void trace(char kind, int folder, const char* path, int descriptor) {
     if (!*trace_file || !path || is_system_file(path)) return;
     int saved_errno = errno;
@@ -81,7 +83,8 @@ static void trace(char kind, int folder, const char* path, int descriptor) {
     errno = saved_errno;
 }
 
-// `touch` opens for writing, but with none of these flags, and leaves the contents alone.
+// Traces an open(), and returns its descriptor. A write-only open without O_TRUNC, O_APPEND or
+// O_EXCL counts as TOUCHED, since that is how `touch` opens a file.
 static int opened(int descriptor, int folder, const char* path, int flags) {
     char kind = (flags & O_ACCMODE) == O_WRONLY ? TOUCHED : READ;
     if ((flags & O_ACCMODE) == O_RDWR) kind = UPDATES;
@@ -140,7 +143,8 @@ static int done(int result, char kind, int folder, const char* path) {
             int result = next ? next(version, path, file) : plain_stat(path, file);                \
             return done(result, LOOKED, AT_FDCWD, path))
 
-// dlsym finds only `stat` from glibc 2.33 on, and only `__xstat` before that.
+// The fallback for when dlsym can't find the real function. It finds `stat` only from glibc 2.33
+// on, and `__xstat` only before that.
 static int plain_stat(const char* path, void* file) {
     return syscall(SYS_newfstatat, AT_FDCWD, path, file, 0);
 }
@@ -158,7 +162,8 @@ REPLACE(int, utimensat, (int at, const char* path, const void* times, int flags)
 
 // AddressSanitizer
 
-// It refuses to start unless it is the first library listed, so this one is listed last.
+// AddressSanitizer refuses to start unless it is the first library that dl_iterate_phdr lists. So
+// dl_iterate_phdr is replaced with a version that lists the tracer last.
 
 typedef int (*Visit)(struct dl_phdr_info*, size_t, void*);
 struct pass {
@@ -189,7 +194,8 @@ static void note_cubin(const char* folder, int count, char** words) {
         if (!strcmp(words[i], "-o")) cubin = words[i + 1];
 }
 
-// The copy's name ends in the cubin's own, which nvcc takes from the source.
+// Copies the cubin as ptxas exits. The copy's name ends in the cubin's name, which identifies the
+// source file.
 __attribute__((destructor)) static void keep_cubin(void) {
     struct stat file;
     if (!cubin || plain_stat(cubin, &file) || !S_ISREG(file.st_mode)) return;
@@ -204,7 +210,8 @@ __attribute__((destructor)) static void keep_cubin(void) {
 
 // The recorder
 
-// Returns if there is no recorder to run, as in a daemon that has outlived cudascope.
+// Replaces this process with the recorder. It returns only if the recorder can't run, as in a
+// daemon that has outlived cudascope.
 static void run_recorder(char* program, int count, char** words) {
     char *python = getenv("CUDASCOPE_PYTHON"), *script = getenv("CUDASCOPE_RECORDER");
     if (!python || !script || access(script, R_OK) || access(trace_file, W_OK)) return;
@@ -229,10 +236,10 @@ __attribute__((constructor)) static void start(int count, char** words) {
     int is_server = is_named(program, "sccache"), runs_nvcc = is_named(program, "nvcc");
     if (is_server || is_named(program, "ccache"))
         for (int i = 0; i < count; i++) runs_nvcc |= is_named(words[i], "nvcc");
-    // Only the recorder sets CUDASCOPE_CUBINS.
+    // CUDASCOPE_CUBINS is set only under the recorder, which must not be started a second time.
     if (runs_nvcc && !cubins) run_recorder(program, count, words);
     if (cubins) trace(STARTED, AT_FDCWD, program, -1);
     if (cubins && is_named(program, "ptxas")) note_cubin(cubins, count, words);
-    if (is_server) *trace_file = 0;  // it reads the files of other compiles too
+    if (is_server) *trace_file = 0;  // don't trace sccache, which reads other compiles' files too
     errno = saved_errno;
 }

@@ -22,8 +22,9 @@ class Trace:
         self._file.touch()
         self._offset = 0
         self._paths = lru_cache(maxsize=None)(_located)
-        self.used: set[Path] = set()  # every file that it looked at, read or wrote
-        self.own: set[Path] = set()  # those written, or in their process's working folder
+        self.used: set[Path] = set()  # every file that the build looked at, read or wrote
+        # The files that the build wrote, or that a process used from its own working folder.
+        self.own: set[Path] = set()
         self.written: set[Path] = set()
         self.touched: set[Path] = set()  # given a new time, but the same contents
         # Each file's stamp when it was first read. A write to the file clears its entry.
@@ -56,7 +57,7 @@ class Trace:
 
         Asking for the next record deletes the previous record's cubins.
         """
-        with suppress(FileNotFoundError):  # see `was_deleted`
+        with suppress(FileNotFoundError):  # the build may have deleted the trace's folder
             files = self._file.parent.glob("*.record")
             for file in sorted(files, key=lambda each: each.stat().st_mtime_ns):
                 record = marshal.loads(file.read_bytes())

@@ -21,7 +21,7 @@ from cudascope.system.inherited import inherited
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-# Each is the module of that name in cli.commands, imported only when it is used.
+# Each command is a module in cli.commands, which is imported only when the command is used.
 _COMMANDS = ("devices", "report", "check", "explain", "launch", "run", "tune", "doctor")
 _DEFAULT = "tui"
 _OWN_FLAGS = ("-h", "--help", "--version")
@@ -139,7 +139,7 @@ def _end(number: int, _: object) -> None:
 def main() -> None:
     inherited()
     for number in _ENDING_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        if signal.getsignal(number) != signal.SIG_IGN:  # keep ignoring it, as nohup expects
             signal.signal(number, _end)
     try:
         code = run(sys.argv[1:])

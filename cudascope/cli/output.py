@@ -106,7 +106,7 @@ def show(*renderables: "RenderableType", stderr: bool = False, wrap: bool = True
     from cudascope.render.glyphs import printable
 
     target = console(stderr=stderr)
-    target.soft_wrap = True  # a line to copy is not broken
+    target.soft_wrap = True  # don't break a long line, which the user may want to copy
     options = target.options.update(no_wrap=not wrap, overflow=None if wrap else "ignore")
     for renderable in renderables:
         segments = printable(target.render(renderable, options), ascii_only=needs_ascii())

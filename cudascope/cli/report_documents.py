@@ -68,7 +68,8 @@ class KernelDocument(Struct, gc=False):
 
 def kernel_document(row: Row, name_of: Callable[[str], str] = full_name) -> KernelDocument:
     kernel, verdict, occupancy = row.kernel, row.verdict, row.verdict.occupancy
-    # By position: keywords cost 1 µs a row, a fifth of the time for a large library's cached JSON.
+    # Pass the fields by position. Keywords cost 1 µs a row, which is a fifth of the time to print a
+    # large library's JSON from the cache.
     document = KernelDocument(
         kernel.symbol,
         kernel.symbol and name_of(kernel.symbol),

@@ -72,7 +72,7 @@ def sarif_document(table: TableReport, targets: Sequence[str]) -> Document:
     }
     # If the build failed, leave out "results", since an empty list would mean a pass.
     if gate:
-        # GitHub refuses a result with no location, and a log names no source.
+        # GitHub refuses a result with no location, so a kernel with no known file gets this one.
         fallback = next(filter(os.path.isfile, targets), str(root))
         seen: Counter[str] = Counter()
         run["results"] = [_result(each, kinds, root, fallback, seen) for each in gate.violations]
@@ -122,7 +122,7 @@ def _result(
         "level": "error",
         "message": _message(f"{name} {violation.message}."),
         "locations": [location],
-        # It is the only fingerprint that GitHub reads.
+        # GitHub ignores any fingerprint that is not under this key.
         "partialFingerprints": {"primaryLocationLineHash": f"{digest}:{seen[digest]}"},
         "properties": {"failOn": violation.rule, "arch": kernel.arch},
     }

@@ -15,9 +15,9 @@ def wrap(
 ) -> int:
     """Calls `watch` to run and diagnose the program, and returns the exit code for `run`.
 
-    The exit code normally comes from `watch`. It is the program's own if `keep` (--keep-exit-code)
-    is set, or if the program died of a signal that --timeout didn't send. Signal n is returned as
-    -n.
+    That is normally the code that `watch` returns. The program's own code is used instead if `keep`
+    (--keep-exit-code) is set, or if a signal killed the program before any --timeout. Death by
+    signal n is returned as -n.
     """
     with noting_endings() as endings:
         try:

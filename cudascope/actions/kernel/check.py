@@ -29,7 +29,8 @@ class TypedFigures(Struct, frozen=True, kw_only=True):
     parameters: int | None = None
 
     def kernel(self) -> Kernel:
-        # Figures are copied from ptxas, which leaves out shared memory when there is none.
+        # Users copy these figures from ptxas, which omits shared memory if there is none. So
+        # --registers without --shared means 0 bytes.
         shared = self.shared if self.registers is None else self.shared or 0
         bounds = LaunchBounds(self.launch_bounds) if self.launch_bounds else None
         return Kernel(

@@ -30,7 +30,8 @@ class MachineCode(Struct, frozen=True):
     kernel: Kernel  # as it is in that cubin
     version: str  # differs between any two builds of its file
     binary: str | None = None  # the file that held the cubin
-    compiled_from: str | None = None  # what was compiled, if the build's own cubin is missing
+    # If cudascope had to compile the cubin, what it compiled: "its source" or "the binary's PTX".
+    compiled_from: str | None = None
 
 
 def source_of(kernel: Kernel, sources: Sequence[Source]) -> Source | None:
@@ -164,7 +165,8 @@ def as_the_driver_compiles_it(
     with suppress(ProblemError):  # with no PTX to compile, its registers stay unchecked
         if ptx := best_ptx(_binary_of(kernel), kernel.symbol, gpu.arch):
             found = require_kernel(_compile_for(bench, kernel, ptx, gpu.arch.name), kernel)
-            if not found.awaits_link:  # or the figures would leave out its other files
+            # Before linking, the figures leave out callees in other files.
+            if not found.awaits_link:
                 return replace(found, origin=kernel.origin, binary=kernel.binary)
     return kernel
 

@@ -60,7 +60,7 @@ class KeptBuilds:
         self._builds = []
 
     def note(self, kernels: Sequence[Kernel]) -> bool:
-        """Records a successful build, and returns whether its files differ from the last build's.
+        """Records a successful build, and returns whether it changed any of the last build's files.
 
         Call `copy_binaries` next.
         """
@@ -97,7 +97,8 @@ class KeptBuilds:
         file = builds[0].files.get(_home(kernel)) if builds else None
         if file is None:
             return Earlier(None, "the build left no file with this kernel's code")
-        if file.version == code.version:  # or else the file is newer than the newest build
+        # The versions differ if the file has changed since the newest recorded build.
+        if file.version == code.version:
             file.mixes[identity(kernel)] = mix
             now, builds = builds[0].kernels, builds[1:]
         else:

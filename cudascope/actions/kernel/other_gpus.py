@@ -45,15 +45,16 @@ def on_other_gpus(
 ) -> list[Row]:
     """Judges a launch on each of `gpus`, and returns a row for each.
 
-    If `gpus` is empty, it picks a GPU for each of the kernel's architectures, and adds `also`. A
-    kernel from a source file is compiled and judged for every generation.
+    If `gpus` is empty, it uses `also` and one GPU for each architecture that the kernel was built
+    for. If the user opened the kernel's source file, it adds one GPU of every generation that the
+    compiler supports.
     """
     builds, shape = builds_of(kernel, kernels), shape_for(kernel, None, shape)
     targets = [gpu for each in builds if (gpu := gpu_of_arch(each.arch))]
     failures: dict[str, Finding] = {}
     # Only a source that the user opened is compiled. A build's kernel is judged as it was built.
     if (source := source_of(kernel, sources)) and source.path == kernel.origin:
-        # Not through the workbench, which compiles a file for one architecture at a time.
+        # Bypass the workbench, whose lock on each file would make these compiles run one at a time.
         compiler = choose_compiler(source, bench.nvcc)
         asked = [*(gpus or main_gpus()), *filter(None, [also])]
         wanted = [gpu for gpu in asked if gpu.arch.number in compiler.architectures]

@@ -29,14 +29,14 @@ class SpillSite(Struct, frozen=True):
     line: int | None
     stores: int  # instructions, not bytes or executions
     loads: int
-    text: str | None  # None where the file is not here
+    text: str | None  # the source line; None if it can't be read on this machine
     is_spill: bool | None  # False for a local array or a frame; None where the tools can't tell
 
 
 def spill_sites(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> list[SpillSite]:
     """Lists the source lines that use local memory, with their counts of loads and stores.
 
-    Lines that spill come first. Within that order, lines with more accesses come first.
+    Lines that spill come before the rest. Each group is sorted by its accesses, most first.
     """
     cubin, kernel = _code_with_lines(bench, kernel, sources)
     functions = kernel_functions(cubin, kernel)
@@ -72,7 +72,8 @@ def _code_with_lines(
     if (source := source_of(kernel, sources)) is None:
         return embedded_cubin(kernel), kernel
     built = with_line_information(rebuild(bench, kernel, sources)[0])
-    if built.cubin is None and source.path != kernel.origin:  # its build linked it with other files
+    # If the source can't be linked without the build's other files, use the binary's cubin.
+    if built.cubin is None and source.path != kernel.origin:
         return embedded_cubin(kernel), kernel
     kernel = require_kernel(built, kernel)
     if built.cubin is None:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _Judged = tuple[Gpu | None, Verdict, Shape]
 _UNJUDGED = Verdict(None, None, None, None, unchecked=("architecture",))
-# Checks that one accepted launch doesn't settle, since a larger block may still fail them.
+# These checks stay open after the driver accepts a launch, since a larger block may fail them.
 _OPEN_FOR_LARGER_BLOCKS = ("registers", "launch-bounds")
 
 
@@ -142,10 +142,11 @@ def _launched_row(
     if not (use.refused or any(shape.grid)):
         shape = with_whole_clusters(replace(shape, grid=(1, 1, 1)), kernel)
     is_elsewhere = gpu is not None and gpu.ordinal is None
-    # The program's GPU has no ordinal, but it ran on this machine's driver.
+    # Look up the driver's version through `gpu`. `use.gpu` has no ordinal, so it wouldn't count as
+    # one of this machine's GPUs.
     conditions = _conditions_for(kernel, gpu, use.conditions)
     row = assess(kernel, gpu if is_elsewhere else use.gpu, shape, earlier, conditions)
-    # The driver's answer says nothing about a GPU that the user only named, or about newer code.
+    # The driver's answer doesn't apply to another GPU that the user named, or after a rebuild.
     if is_elsewhere or use.code is None:
         return row
     if use.code == 0:

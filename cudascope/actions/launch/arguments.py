@@ -32,7 +32,8 @@ class Binding(Struct, frozen=True):
     """A kernel's parameters, each paired with its argument as text, such as "f32[1024]"."""
 
     parameters: tuple[Parameter, ...]
-    specs: dict[str, str]  # by name, in the kernel's order; none for a parameter of unknown type
+    # Keyed by name, in the kernel's order. A parameter of unknown type has no entry.
+    specs: dict[str, str]
     assumed: tuple[str, ...] = ()  # the arguments for which the user gave no value
 
     @property
@@ -93,7 +94,8 @@ def edited(launch: Launch, binding: Binding, name: str, text: str) -> Launch:
     given = _by_name(launch, binding.parameters)
     spec = Spec.parse(with_value(given.pop(name, ""), text))
     parameter = next(each for each in binding.parameters if each.name == name)
-    if spec.type == parameter.type:  # leave it out, so that it follows an edit of the source
+    # Don't store the parameter's own type, so that the argument adapts if the source changes it.
+    if spec.type == parameter.type:
         spec = replace(spec, type=None)
     changed = replace(launch, arguments=given | ({name: str(spec)} if text.strip() else {}))
     if name not in bind(changed, binding.parameters).specs and text.strip():
@@ -220,11 +222,11 @@ def _check(parameter: Parameter, argument: Argument) -> None:
     elif known is None:
         return
     elif isinstance(argument, Buffer):
-        # An unsigned type stands for raw bits.
+        # An unsigned buffer counts as raw bits, so it fits any element type of the same size.
         alike = not (is_float(argument.type) or is_float(known)) or argument.type[0] == "u"
         same = argument.type == known or (alike and size_of(argument.type) == size_of(known))
         fits = same or "u8" in (argument.type, known)
-        if fits if parameter.pointer else known == "u64":  # which CUdeviceptr is
+        if fits if parameter.pointer else known == "u64":  # a CUdeviceptr is a u64
             return
         why = f"the kernel takes {parameter.declared}, not a buffer of {argument.type}"
     elif is_float(argument.type) != (is_float(known) and not parameter.pointer):

@@ -130,7 +130,8 @@ def _instantiate(bench: Workbench, base: Build, name: str, gpu: Gpu) -> tuple[Bu
     built = _attempt(bench, replace(base.source, instance=instance), gpu)
     if built.failed:
         raise BadInputError(f"{path} can't instantiate {name}:\n{_errors(built)}")
-    # Typedefs, default arguments and arithmetic make the kernel's name differ from the text.
+    # The kernel's name may differ from `name`, through typedefs, default arguments or arithmetic.
+    # So if no name matches, take the kernel that this compile added.
     old = {stable_symbol(kernel.symbol or "") for kernel in base.report.kernels}
     family = matching_kernels(built.report.kernels, template_of(instance))
     new = [kernel for kernel in family if stable_symbol(kernel.symbol or "") not in old]

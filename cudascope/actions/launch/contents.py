@@ -24,7 +24,7 @@ class BufferSummary(Struct, frozen=True):
     type: str | None  # None if unknown; its elements are then bytes
     length: int
     size: int
-    changed: int | None  # how many elements the launch changed; None if it did not end well
+    changed: int | None  # how many elements the launch changed; None if it failed or hung
     low: int | float | None = None  # of the finite elements; None if their type is unknown
     high: int | float | None = None
     nans: int = 0
@@ -33,7 +33,8 @@ class BufferSummary(Struct, frozen=True):
 
 class Contents(Struct, frozen=True):
     capture: Capture
-    buffers: tuple[BufferSummary, ...]  # the arguments', then the first few others that changed
+    # The buffers passed as arguments, and then a few other buffers that the launch changed.
+    buffers: tuple[BufferSummary, ...]
     numbers: tuple[tuple[str, str], ...]  # the name and value of each other argument
     file_size: int
 

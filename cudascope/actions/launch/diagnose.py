@@ -32,7 +32,8 @@ class LaunchResult(Struct, frozen=True):
     activity: str | None = None  # what is still being tried; None once the result is final
     other_processes: int | None = None  # on the GPU when the launch ended
     repeated: Outcome | None = None  # of the warm launches, if timing was asked for
-    # For a capture: how its own code replayed, and how this output compares with the program's.
+    # For a capture, `replay` is the unedited replay, and `check` compares this launch's output with
+    # the program's.
     replay: Replay | None = None
     check: Check | None = None  # None if there is nothing to compare with
     difference: Difference | None = None  # the one that decided `check`
@@ -116,12 +117,13 @@ def _compared(bench: Workbench, result: LaunchResult, replay: Replay) -> LaunchR
     """Times the replay of a capture, and compares its output with the program's output."""
     launcher = Launcher(bench, result.prediction)
     warm = timed(bench, result, repeats_for(result.outcome))
-    if warm.timing or not launcher.allocates:  # one that leaks can't be repeated, and is not wrong
+    # A kernel that leaks heap memory may fail when repeated. Don't count that as a failure.
+    if warm.timing or not launcher.allocates:
         result = warm
     captured = launcher.call(False).captured
     if not (captured and captured.is_comparable):
         return result
-    # Differences between its own launches count too: a race may spare the first.
+    # Also count differences between the timed launches, since a race may not show in the first.
     differences = (*result.outcome.differences, *(result.timing.drift if result.timing else ()))
     noise = replay.timing.drift if replay.timing else ()
     has_output = any(block.after for block in captured.capture.blocks)

@@ -46,7 +46,8 @@ class Launcher:
         bench: Workbench,
         prediction: Prediction,
         *,
-        only_trials: bool = False,  # stop early on lost work, even with the user's limits
+        # Treat every probed launch as a trial, which may be stopped once a limit runs out.
+        only_trials: bool = False,
     ) -> None:
         if prediction.build.cubin is None:
             raise BadInputError(
@@ -109,7 +110,8 @@ class Launcher:
         assert ready.gpu.ordinal is not None
         variables = tuple(_PTX_GLOBAL.findall(module.text)) if module else ()
         call = self.call(False)
-        if call.captured:  # its own variables are restored with the rest of its memory
+        # Skip the captured variables, which are restored with the rest of the capture's memory.
+        if call.captured:
             variables = tuple(set(variables) - set(call.captured.variables.values()))
         call = replace(call, repeat=count, variables=variables, reference=reference)
         job = Job(ready.gpu.ordinal, ready.launch.limits, call)

@@ -36,7 +36,8 @@ def known_launches(flags: str = "") -> dict[str, Launch]:
 def find_launch(name: str, flags: str = "") -> Launch:
     """Returns the example called `name`, or else a new launch of the file at that path."""
     known = known_launches(flags)
-    # `nvcc saxpy.cu -o saxpy` must not hide the example; ./saxpy names the program.
+    # An example wins over a file of the same name, such as the output of `nvcc saxpy.cu -o saxpy`.
+    # The user can name that file as ./saxpy.
     if name in known:
         return known[name]
     path = Path(name)
@@ -85,7 +86,7 @@ def named_launch(source: Source, text: str) -> Launch:
 def launch_among(sources: Sequence[Source], text: str) -> Launch:
     """Makes a launch of a kernel that the user named.
 
-    The kernel is taken from the first of `sources` that mentions its name, or else from the first.
+    It uses the first of `sources` whose text has that name, or `sources[0]` if none has.
     """
     launches = [named_launch(source, text) for source in sources]
     word = text.partition("<")[0].rpartition(":")[2].strip()

@@ -74,7 +74,8 @@ def _code_for(
     try:
         built, kernel = find_code(bench, launch, gpu)
     except BadInputError as missing:
-        try:  # by its name alone, to tell changed parameters from a kernel that is gone
+        # Retry without the parameter list. If that finds the kernel, its parameters have changed.
+        try:
             built, kernel = find_code(
                 bench, replace(launch, kernel=short_name(capture.symbol)), gpu
             )
@@ -144,7 +145,8 @@ def _with_costs(finding: Finding, bench: Workbench, launch: Launch, gpu: Gpu) ->
         if fix.change is None or not (fix.change.launch_bounds or fix.change.register_cap):
             return fix
         if is_binary(Path(launch.source.path)):
-            return Fix(fix.summary, fix.code)  # only its own build can apply that
+            # Drop the automatic change, since only the user's own build can recompile a binary.
+            return Fix(fix.summary, fix.code)
         changed = apply_change(launch, fix.change)
         try:
             _, kernel = with_bounds(*find_code(bench, changed, gpu), changed.launch_bounds)

@@ -34,7 +34,8 @@ def prepare(bench: Workbench, target: str, options: LaunchOptions, notify: Notif
     try:
         gpu = local_gpu(options.device)
     except UnavailableError:
-        # Report bad input before "no GPU". Not a failed build, which may only need a newer GPU.
+        # Bad input is reported in preference to "no GPU". A failed compile is not, since the code
+        # may only need a newer GPU.
         try:
             _predict(bench, launch, options.shape, None)
         except ProblemError as problem:
@@ -51,7 +52,7 @@ def launch_to_save(launch: Launch, target: str, given_limits: Limits) -> Launch:
     """
     if launch.source.bundled:
         raise BadInputError("--save is for your own kernels; an example is already saved")
-    # Don't copy in the project-wide limits, so that later changes to them apply to this launch.
+    # Leave out the project-wide limits, so that this launch follows any later change to them.
     was = load_settings().launches.get(target)
     return replace(launch, limits=(was.limits if was else {}) | given_limits)
 

@@ -103,7 +103,7 @@ def _measure(bench: Workbench, ready: Prediction, ncu: str, report: Path) -> dic
 
     def start(command: list[str]) -> None:
         timeout = ready.launch.timeout * _SLOWDOWN
-        # In another locale, it prints numbers with other separators.
+        # Use the C locale, since the separators in Nsight Compute's numbers depend on it.
         done = processes.run(
             [ncu, *options, *command], environment={"LC_ALL": "C"}, timeout=timeout
         )

@@ -72,7 +72,8 @@ def record_of(
 
 def _limits_of(outcome: Outcome) -> LimitRecord:
     readings = outcome.limits.items()
-    # The driver also gives an error for reading a limit that the GPU lacks.
+    # Reading a limit that the GPU lacks also gives an error. So errors count as refusals only if
+    # the launch failed while setting limits.
     errors = {key: each.error for key, each in readings if each.error}
     return LimitRecord(
         granted=outcome.granted,

@@ -27,7 +27,7 @@ from cudascope.model.launches.trial import Search
 from cudascope.model.sizes import format_size
 
 SANITIZE_IT = "Let compute-sanitizer name the thread, the address and the line."
-_CDP2_PREFIX = "__cudaCDP2"  # of function names in the current device runtime
+_CDP2_PREFIX = "__cudaCDP2"  # starts function names in the current device runtime (CDP2)
 
 
 class KernelSubject:
@@ -97,7 +97,8 @@ class KernelSubject:
         may_be_starving = plain.timed_out and self._launcher.allocates
         if not (plain.completed or plain.faulted or may_be_starving):
             return False
-        # A rerun would fault again and cost a new worker. A trial with more stack measures better.
+        # After a likely stack overflow, a rerun at the same limits would only fault again and cost
+        # a new worker. A later trial with a larger stack measures the depth better.
         can_lose_work = bool(set(device_calls_of(self._ready)) - {"printf"})
         if plain.faulted and self._ready.kernel.unbounded_stack and not can_lose_work:
             return False
@@ -144,7 +145,7 @@ def _short_buffer_warnings(ready: Prediction) -> tuple[str, ...]:
     """Returns a warning that names the buffers that may be too short, or an empty tuple."""
     threads = ready.launch.shape.blocks * ready.launch.shape.block_threads
     given = [each for each in ready.arguments if isinstance(each, Buffer)]
-    # Trust only a buffer that has an element for each thread and a formula for its contents.
+    # Suspect every buffer, unless it has an element for each thread and known expected contents.
     buffers = [each for each in given if each.expect is None or each.length < threads]
     if not buffers:
         return ()

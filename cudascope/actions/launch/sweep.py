@@ -93,7 +93,7 @@ def sweep(
 
     launch_ms = max(first.outcome.kernel_ms or 0, 1e-3)
     repeat = repeat or max(_LEAST_REPEAT, min(_USUAL_REPEAT, int(_MS_PER_VARIANT / launch_ms)))
-    # Another block can deadlock a kernel, and that must not hold up the rest for long.
+    # Another block size can deadlock the kernel, so use a short timeout to keep the sweep moving.
     timeout = min(own.launch.timeout, _SECONDS_ALLOWED + _SLOWDOWN_ALLOWED * launch_ms / 1000)
     counts = [first.other_processes]
     with scratch_folder() as folder:
@@ -129,7 +129,7 @@ def _with_telling_inputs(own: Prediction) -> Prediction:
 
 
 def _without_a_pass(row: Measured) -> Measured:
-    """Returns a sweep's row with a passing output check changed to "unknown".
+    """Returns a sweep's row, with its check changed to "unknown" if its output matched.
 
     Use it if the user left out a scalar argument. With a default such as a width of 1, even a wrong
     block size can give the right output.
@@ -147,7 +147,7 @@ def _checked(variant: Variant, outcome: Outcome, reference: Timing) -> Measured:
     """Returns a variant's row in the sweep, with its output checked against the reference."""
     if outcome.timing is None:
         return Measured(variant, "failed", outcome)
-    # Differences between the variant's own launches count too: a race may spare the first.
+    # Also count differences between the timed launches, since a race may not show in the first.
     differences = (*outcome.differences, *outcome.timing.drift)
     wrote = any(each.name in reference.restored for each in outcome.buffers)
     check, difference = worst_of(differences, reference.drift, has_output=wrote)

@@ -18,7 +18,7 @@ from cudascope.model.launches.shape import Dim3, Shape
 from cudascope.system.parallel import Progress, in_parallel
 
 _BLOCK_THREADS = (32, 64, 128, 256, 512, 1024)
-# Each further step in occupancy takes more registers away, and costs a compile.
+# How many launch bounds to try. Each one costs a compile, and leaves fewer registers than the last.
 _BOUNDS_FOR_OWN_BLOCK, _BOUNDS_FOR_OTHERS = 4, 2
 
 _Bounds = tuple[int, int | None]  # threads per block, and blocks per SM
@@ -61,7 +61,8 @@ def variants_of(bench: Workbench, own: Prediction, progress: Progress | None) ->
                 return Variant(shape, bounded.line, reshaped, None)
             built, figures, line = bounded.build, bounded.kernel, bounded.line
         figures = replace(figures, binary=own.kernel.binary)
-        # The arguments stay as they are, even those whose formulas name the shape.
+        # Keep the argument values, even those computed from the shape, such as a length of
+        # `threads`.
         prediction = replace(
             own,
             launch=replace(own.launch, shape=shape),

@@ -78,17 +78,20 @@ def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tupl
     compared = []
     for old, kernel in zip(olds, launched, strict=True):
         if old and id(old) in unchanged and growth(old, kernel):
-            old = None  # a new variant, beside the kernel that ran before
-        if old and old.use:  # or each run would hold on to all the runs before it
+            # The old kernel also ran unchanged, so this one is a new variant and not an edit of it.
+            old = None
+        # Cut the chain of `before` links, so that all earlier runs aren't kept in memory.
+        if old and old.use:
             old = replace(old, use=replace(old.use, before=None))
         compared.append(replace(kernel, use=kernel.use and replace(kernel.use, before=old)))
     return tuple(compared)
 
 
 def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
-    """Returns each kernel's latest timing, for the next run to be compared with.
+    """Returns the kernels whose times the next run should be compared with.
 
-    If this run did not time a kernel, its timing from the run before is kept.
+    These are the `launched` kernels, except that an untimed one is replaced by its record from the
+    run before, if it has one.
     """
     return [
         each.use.before if each.use and each.use.before and not each.use.launch_ms else each
@@ -99,7 +102,8 @@ def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
 def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
     """Returns the change in a kernel's registers and other figures since the previous run.
 
-    Returns None if the figures came from a build, since they are then compared with the last build.
+    Returns None unless the figures came from the run itself, as for a JIT-compiled kernel. Figures
+    from a build are compared with the previous build instead.
     """
     use = kernel.use
     if use is None or not (use.from_ptx or (kernel.only_launched and not kernel.log)):
@@ -118,7 +122,7 @@ def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Ke
         if row.symbol and (symbol := stable_symbol(row.symbol)) in wanted:
             places[symbol].append(at)
     merged = list(rows)
-    # Those whose figures are known go first, since the others fit any row of their name.
+    # Match kernels with known figures first. One with unknown figures fits any row with its name.
     for kernel in sorted(launched, key=lambda each: each.registers is None):
         namesakes = places.get(stable_symbol(kernel.symbol or ""), ())
         unused = (at for at in namesakes if not merged[at].use)
@@ -221,7 +225,8 @@ def _typical_shape(counts: Counter[Shape], kernel: Kernel, gpu: Gpu) -> Shape | 
     if not counts:
         return None
     shape = max(counts, key=rank)
-    if shape.blocks:  # or else most of the grids were not recorded
+    # A grid of 0 stands for unrecorded grids. If those are the commonest, leave the grid unknown.
+    if shape.blocks:
         alike = (each for each in counts if replace(each, grid=shape.grid) == shape)
         shape = max(alike, key=lambda each: (counts[each] * each.blocks, each.grid))
     # The driver accepted it, so the program had opted in to whatever shared memory it took.

@@ -58,7 +58,8 @@ def locate(bench: Workbench, first: RunResult, streams: Captured) -> RunResult:
         bench, first, leader, streams
     )
     has_passed = False
-    if len(found) != 1:  # the sanitizer names a kernel, but not which of its launches
+    # The sanitizer names the kernel but not the launch, so several suspects may remain.
+    if len(found) != 1:
         suspects = found or list(leader.suspects)
         again = _rerun_one_at_a_time(bench, first, suspects, streams)
         has_passed = not found and again.exit_code == 0 and not again.error_code
@@ -92,7 +93,8 @@ def _by_replay(
         background.submit(survey_machine)  # starts CUDA during the rerun, and caches the GPUs
         try:
             capture = take_capture(bench, first.program, first.run.asked, streams, wanted)
-            # With memory missing, the replay could fault for another reason than the program did.
+            # Replay only a launch that failed and was captured whole. Missing memory could cause a
+            # different fault.
             if not capture.code or capture.left_out:
                 return []
             ready = predict(bench, launch_of_capture(str(wanted.path)), _gpu_like(capture))

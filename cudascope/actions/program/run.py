@@ -47,7 +47,9 @@ class RunResult(Struct, frozen=True):
         seen = self.culprit
         if seen is None or seen.code or seen.kernel.symbol != kernel.symbol:
             return None
-        if not (kernel.use and kernel.use.launches):  # same name but other code, or rebuilt since
+        # With no launches, this is another kernel of the same name, or it was rebuilt after the
+        # run.
+        if not (kernel.use and kernel.use.launches):
             return None
         return "fault" if self.processes[0].record.fault else "stop"
 

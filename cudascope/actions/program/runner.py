@@ -41,10 +41,10 @@ def run_once(
 def command_of(
     bench: Workbench, program: Program, *, probes: bool
 ) -> tuple[list[str], Build | None]:
-    """Returns (command, build) for starting a program. A .cu file is compiled first.
+    """Returns (command, build) for starting a program.
 
-    For any other program, the build is None. With `probes`, the command runs code that has probes,
-    but the returned build is still the one without them.
+    A .cu file is compiled first. With `probes`, the command runs a version that has probes, but
+    `build` is always the plain version. For any other program, `build` is None.
     """
     if program.source is None:
         return list(program.command), None

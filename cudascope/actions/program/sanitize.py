@@ -22,7 +22,8 @@ from cudascope.readers.sanitizer_log import read_sanitizer_log
 from cudascope.system import waiter
 from cudascope.system.foreground import Ending, note_ending, noting_endings
 
-_MOST_PRINTED = 10_000  # for --print-limit, which counts failed calls: hundreds per NCCL rank
+# The --print-limit. It is high because failed CUDA calls count, and NCCL makes hundreds per rank.
+_MOST_PRINTED = 10_000
 
 
 def sanitize(

@@ -58,10 +58,10 @@ def save_baseline(
 
 
 def why_not_deleted(missing: Sequence[Kernel], snapshot: Snapshot, baseline: str) -> str | None:
-    """Checks that the kernels `missing` from a report were really deleted from the project.
+    """Says why the kernels `missing` from a report may still exist in the project.
 
-    Returns None if so, or else a message that says why they may still exist. The message calls the
-    baseline file by the name `baseline`.
+    Returns None if they seem to have been deleted. `baseline` is the baseline file's name, for use
+    in the message.
     """
     if missing and snapshot.may_be_partial:
         return _describe_missing(missing, baseline)
@@ -75,7 +75,10 @@ def why_not_deleted(missing: Sequence[Kernel], snapshot: Snapshot, baseline: str
 
 
 def _in_unknown_binary(missing: Sequence[Kernel], build: BuildFiles) -> Kernel | None:
-    """Returns a `missing` kernel that is in a binary which the build is not known to have made."""
+    """Searches the build folder for one of the `missing` kernels, and returns it or None.
+
+    Binaries that the build is known to have made are skipped.
+    """
     wanted = set(map(identity, missing))
     kernels = BinarySet([build.folder]).refresh().kernels
     return next((k for k in kernels if identity(k) in wanted and k.origin not in build.made), None)

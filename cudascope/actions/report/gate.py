@@ -277,7 +277,8 @@ def _launch(_rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
         return None
     how = "no longer launches" if row.old else "does not launch"
     most = f"; its largest block is {verdict.max_threads:,} threads" if verdict.max_threads else ""
-    error = f": {error_label(verdict.code)}" if verdict.code else ""  # none if ptxas refuses it
+    # There is no error code if ptxas, rather than the driver, would refuse the kernel.
+    error = f": {error_label(verdict.code)}" if verdict.code else ""
     return f"{how} at block {describe_dim3(row.shape.block)}{error}{most}"
 
 

@@ -29,7 +29,7 @@ LAUNCHED_SORT_KEYS = ("time", "launches")
 
 
 class TableOptions(Struct, frozen=True):
-    query: str = ""  # words that the full name must all hold
+    query: str = ""  # a kernel's full name must contain all of these words
     sort: str | None = None  # a sort key, the worst first; None keeps the build's order
     reverse: bool = False
     arch: str | None = None
@@ -89,7 +89,7 @@ class KernelListing:
         return _grouped(chosen, view) if view.group else Selection(chosen)
 
     def built_elsewhere(self, arch: str | None, gpu: Gpu | None) -> set[int]:
-        """Returns the row numbers of the kernels that were not built for `arch`, one per kernel.
+        """Returns one row number for each kernel that was built only for other architectures.
 
         A table that is filtered to `arch` shows these rows too, so that no kernel disappears.
         """

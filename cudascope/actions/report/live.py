@@ -88,7 +88,8 @@ class LiveReport:
             try:
                 with cancelled_by(stop):
                     snapshot = feed.refresh(publish)
-                # If it was retargeted while compiling, its rows may mix two architectures.
+                # Drop a compile's rows if the feed was woken meanwhile, since `retarget` may have
+                # changed the architecture part-way.
                 if not (wake.is_set() and snapshot.tools):
                     publish(snapshot)
             except (ProblemError, OSError) as problem:

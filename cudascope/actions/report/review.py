@@ -14,7 +14,7 @@ from cudascope.model.kernels.kernel import Diagnostic, Kernel
 from cudascope.model.kernels.snapshot import Snapshot
 from cudascope.model.launches.shape import Shape
 
-if TYPE_CHECKING:  # a plain report starts sooner without them
+if TYPE_CHECKING:  # not importing these speeds up a plain report
     from cudascope.actions.report.comparison import Changes
     from cudascope.actions.report.gate import FailOn, Gate
 
@@ -39,8 +39,8 @@ def review(
 ) -> Review:
     """Judges a report's kernels, compares them with the baseline, and applies the --fail-on rules.
 
-    Kernels that the filter excludes are skipped. Kernels that are collapsed into a group are
-    checked. With `partial`, a missing kernel doesn't count as removed.
+    Kernels that `view` filters out are skipped, but those that it collapses into a group are still
+    checked. With `partial`, a kernel that only the baseline has doesn't count as removed.
     """
     gpu, shape = assessor.gpu if assessor.named else None, assessor.shape
     kernels = kernels_for(report.kernels, gpu.arch) if gpu else report.kernels

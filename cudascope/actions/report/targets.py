@@ -50,8 +50,10 @@ class Targets(Struct, frozen=True):
         return "examples" if self.are_examples else ", ".join(names)
 
     def sources(self) -> list[Source]:
-        """Returns the source files and examples among the targets. Raises if any target is
-        missing."""
+        """Returns the source files and examples among the targets.
+
+        Raises if any target is missing.
+        """
         Flags.parse(self.flags)
         if self.are_examples:
             return [each.source for each in self._launches().values() if each.source.bundled]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from cudascope.actions.report.once import TableReport, TableRequest
     from cudascope.model.launches.origin import Tool
 
-# Together these take about half a second to import, which the program's own run can hide.
+# These take about half a second to import, so they are imported while the user's program runs.
 _REPORT_MODULES = "cudascope.gpu.devices", "cuda.bindings.runtime"
 _TEXT_MODULES = ("cudascope.render.program.run",)
 _TABLE_MODULES = "cudascope.actions.program.kernels", "cudascope.cli.report_output"
@@ -225,7 +225,7 @@ def _locate(
     from cudascope.actions.program.runner import Captured
     from cudascope.render.program.run import render_located
 
-    if not as_json:  # before the rerun, which may take as long again
+    if not as_json:  # print now, since the rerun may take as long as the first run
         _print(without_advice_to_locate(first), table)
     if not can_locate(first):
         return first

@@ -164,7 +164,9 @@ class BuildFeed:
         # The outputs of a step that this run skipped still count, as long as its sources exist.
         lasting = outputs_of(each for each in ours if not each.lost_its_sources)
         used |= lasting.intersection(map(Path, made))
-        if not run.compiles:  # code that an earlier run embedded is then still in the build
+        # If nothing was compiled, the build still has the kernels whose object files an earlier run
+        # packed and deleted.
+        if not run.compiles:
             used |= set(map(Path, earlier.sources))
         files = self._binaries.files()
         recorded = RecordedRows(ours, used, files, printed.kernels)
@@ -251,7 +253,7 @@ def _overlaid(last: Sequence[Kernel], logged: Iterable[Kernel]) -> tuple[Kernel,
     """Returns the kernels in `last`, updated with newer figures from a build's log."""
     rows, fresh = Baseline(last).by_identity, Baseline(logged).by_identity
     for key, kernels in fresh.items():
-        # ptxas's figures leave out linked callees, so they never replace the linker's.
+        # Never replace the linker's figures with ptxas's, which leave out linked callees.
         if any(k.linked for k in kernels) or not any(k.linked for k in rows.get(key, ())):
             rows[key] = kernels
     return tuple(kernel for kernels in rows.values() for kernel in kernels)
