@@ -46,7 +46,7 @@ def with_launch_bounds(
     else:
         line = f"__launch_bounds__({_arguments(threads, blocks)})"
 
-    # In the source, the bounds apply to every kernel, so with -rdc also to this one's child grids.
+    # Bounds in the source apply to every kernel, including the child kernels that -rdc allows.
     would_bound_children = to_launch and base.flags.relocatable
     # Prefer recompiling the source to editing the PTX, since bounds affect the front end too.
     if base.from_cuda_source and not needs_directives and not would_bound_children:

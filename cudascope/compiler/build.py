@@ -123,7 +123,7 @@ def build(source: Source, arch: str, compiler: Compiler) -> Build:
     """
     path, given = Path(source.path), Flags.parse(source.flags)
     if source.instance is not None:
-        template_of(source.instance)  # raises for any text but a template's name and arguments
+        template_of(source.instance)  # raises unless it looks like blur<5>
     text, flags = _read_source(path), given.for_one_cubin
     if path.suffix == ".ptx":
         built = compile_ptx(text, source, arch, compiler, flags, name_in_log=source.path)
@@ -230,7 +230,7 @@ def _report_of(result: CompileResult, module: Module | None, arch: str, origin: 
         built = {kernel.symbol: kernel for kernel in read_cubin(result.cubin)}
         kernels = tuple(_with_cubin_facts(each, built.get(each.symbol)) for each in kernels)
     errors = report.errors
-    # The PTX shows which kernels call each function, so these notes are not needed.
+    # Drop the notes that a spilling function's callers are unknown: the PTX shows the callers.
     diagnostics = tuple(each for each in report.diagnostics if each.kind != "untied-spills")
     if result.cubin is None and any(error.kind == "undefined-reference" for error in errors):
         # This is one file of a larger program: it compiles, but only its own build can link it.
@@ -268,7 +268,8 @@ def _with_cubin_facts(kernel: Kernel, built: Kernel | None) -> Kernel:
         return kernel
     if kernel.constant is None:  # from sm_90 on, ptxas leaves it out of its report
         kernel = replace(kernel, constant=built.constant)
-    # Under -rdc a kernel may call a copy of a function, NAME$1, that the PTX knows nothing of.
+    # Prefer the cubin's list of callees, if it gives their spills. Under -rdc a kernel may call a
+    # copy of a function, NAME$1, which is not in the PTX.
     exact = built.callees_apart and spilled(built) is not None
     callees = built.callees if exact else kernel.callees
     return replace(kernel, callees=callees, callees_apart=built.callees_apart)
@@ -301,7 +302,7 @@ def with_ptx_facts(kernel: Kernel, module: Module | None, frames: dict[str, Call
 def _refuse_host_code(path: Path, log: str) -> None:
     """Raises if NVRTC's log shows that the file has host code, which only nvcc can compile."""
     missing = _MISSING_HEADER.search(log)
-    # A header of the user's own is an ordinary compile error, which -I fixes.
+    # A missing `#include "header"` is the user's own header, so it needs -I and not nvcc.
     if missing and not re.search(rf'#\s*include\s*"{re.escape(missing[1])}"', log):
         need = f"the host header <{missing[1]}>"
     elif _HOST_CODE.search(log):

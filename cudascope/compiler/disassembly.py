@@ -128,7 +128,8 @@ def _disassemble(cubin: Path, indices: list[int]) -> str:
     if program is None:
         raise UnavailableError("nvdisasm is missing; reinstall cudascope, which includes it")
     wanted = ",".join(map(str, indices))
-    options = ["--print-code", "--print-line-info-inline"]  # --no-dataflow would hide the marks
+    # Don't add --no-dataflow, which would hide the annotations on spill instructions.
+    options = ["--print-code", "--print-line-info-inline"]
     arguments: list[str | Path] = [*options, "--cuda-function-index", wanted, cubin]
     done = processes.run([program, *arguments])
     # The packaged nvdisasm refuses code older than sm_75, so try the one on PATH.

@@ -153,7 +153,7 @@ def _from_folder(flag: Flag, folder: Path) -> Iterable[Flag]:
 
     names = (flag.value or "").split(",")
     if flag.name == "-optf":
-        with suppress(OSError, BadInputError, RecursionError):  # a file may name itself
+        with suppress(OSError, BadInputError, RecursionError):  # an options file may include itself
             text = " ".join((folder / name).read_text("utf-8", "replace") for name in names)
             return Flags.parse(text).from_folder(folder).given
     elif flag.name in _NAME_PATHS:

@@ -34,7 +34,10 @@ def read_listing(listing: str) -> Iterator[Function]:
     lines: list[_Line] = []
     labels: dict[str, int] = {}
     unplaced: list[str] = []  # the labels of the next instruction
-    place, settled = None, False  # an inlined place comes first, and then each of its callers
+    # For inlined code, nvdisasm lists the innermost source line and then each caller's. `settled`
+    # means that a line outside the toolkit's headers was found, so the remaining callers are
+    # skipped.
+    place, settled = None, False
     for text in map(str.strip, listing.splitlines()):
         if found := _INSTRUCTION.match(text):
             lines.append(_Line(int(found["address"], 16), found["text"], place))

@@ -26,7 +26,7 @@ class LoadedKernels:
     """
 
     def __init__(self) -> None:
-        self._adding = threading.Lock()  # a live table and a fault add from different threads
+        self._adding = threading.Lock()  # `add` may be called from several threads
         self._read: list[Path] = []
         self._by_symbol: dict[str | None, list[tuple[int, Kernel]]] = defaultdict(list)
         self._described: dict[tuple[Kernel, tuple[Path, Kernel] | None], Kernel] = {}
@@ -35,7 +35,8 @@ class LoadedKernels:
         """Reads the cubins that are new since the last call. Pass the whole list, in load order."""
         with self._adding:
             for path in cubins[len(self._read) :]:
-                self._read.append(path)  # first, since another thread may look its kernels up
+                # Append first: another thread may find a kernel at once, and then need this path.
+                self._read.append(path)
                 with suppress(OSError, ProblemError):
                     for kernel in read_cubin(path.read_bytes()):
                         self._by_symbol[kernel.symbol].append((len(self._read) - 1, kernel))

@@ -50,7 +50,7 @@ class Nvrtc:
             "--ptxas-options=-v",
             *flags.without(*_HOST_ONLY, "-isystem").words,
             *(f"-I{folder}" for folder in folders),
-            # A hit in the driver's cache comes back with no ptxas report.
+            # A compile that hits the driver's cache logs no ptxas report, and so no figures.
             *(["--no-cache"] if self.version >= (12, 9) else []),
         ]
         text = source.read_text("utf-8-sig", "replace").encode()

@@ -86,7 +86,7 @@ def compile_embedded(
 ) -> Build:
     """Compiles one kernel from a PTX image of the binary `source`, as the driver would."""
     ptx = image.read().decode("utf-8", "replace")
-    # The register cap stays a flag of nvcc's own, which a fix or a what-if can then replace.
+    # Pass -maxrregcount to nvcc and not through -Xptxas, so that another cap can replace it later.
     flags = Flags.of(
         word if "maxrregcount" in word else f"-Xptxas={word}" for word in image.options_for_code
     )

@@ -136,7 +136,8 @@ def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) ->
             unequal = np.flatnonzero((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))
             if not len(unequal):
                 continue
-            is_output = expected[part] != initial[part]  # unwritten elements may be other data
+            # Leave out the elements that the kernel didn't write, which may be unrelated data.
+            is_output = expected[part] != initial[part]
             is_output[unequal] = True
             errors = _relative_errors(ours[unequal], theirs[unequal], theirs[is_output])
         count += len(unequal)
@@ -155,8 +156,8 @@ def _relative_errors(found: Array, expected: Array, whole_output: Array) -> Arra
     """Returns each element's relative error: |found - expected| / |expected|.
 
     A sum that cancels to nearly 0 would get a huge relative error from rounding alone. So a small
-    element is divided by the output's median instead, but only if the large elements have errors of
-    a similar absolute size.
+    element's error is divided by the output's median magnitude instead. That applies only if the
+    error looks like rounding: it is not much larger than the large elements' absolute errors.
     """
     finite = np.abs(whole_output[np.isfinite(whole_output)].astype(np.float64))
     median = np.median(finite) if len(finite) else 0

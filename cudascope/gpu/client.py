@@ -190,7 +190,7 @@ class Worker:
     def _restart_idle_timer(self) -> None:
         def give_back() -> None:
             with self._busy:
-                if self._idle_timer is timer and self._active:  # the spare has no context
+                if self._idle_timer is timer and self._active:  # the spare holds no GPU memory
                     self._active.reap()
                     self._active = None
 

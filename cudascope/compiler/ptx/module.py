@@ -134,7 +134,8 @@ class Module:
     def _extern_shared_users(self) -> set[str]:
         if not (arrays := "|".join(map(re.escape, _EXTERN_SHARED.findall(self.text)))):
             return set()
-        # A body's text runs up to the next function, so the array's declaration must not match.
+        # A function's `body` runs up to the next function, so it may hold the array's declaration.
+        # A name followed by `[` is taken to be that declaration, and not a use.
         use = re.compile(rf"(?<![\w$%.])(?:{arrays})(?![\w$]|\s*\[)")
         return {name for name, each in self.functions.items() if use.search(each.body or "")}
 

@@ -31,8 +31,9 @@ _GLOBALS = f"""
 .weak .global .align 8 .u64 {COUNTERS_SYMBOL} = {COUNTERS_ADDRESS};
 .weak .global .align 4 .u32 {STACK_MARKS_SYMBOL}[2];
 """
-# For the heap's peak: the bytes allocated now, the peak as last reported, and a hash table of the
-# live allocations. Each entry has 36 bits of an address and 28 of a size, both in 16-byte units.
+# Device variables for finding the heap's peak. _HEAP holds the bytes in use and the peak so far.
+# _SIZES_TABLE is a hash table of live allocations, from which `free` learns a size. Each entry
+# packs a 36-bit address and a 28-bit size, both in 16-byte units.
 _HEAP, _SIZES_TABLE = f"{_PREFIX}heap", f"{_PREFIX}sizes"
 _TABLE_BITS, _SLOTS_TRIED = 18, 32
 _HEAP_GLOBALS = f"""
@@ -40,7 +41,8 @@ _HEAP_GLOBALS = f"""
 .weak .global .align 8 .u64 {_SIZES_TABLE}[{(1 << _TABLE_BITS) + _SLOTS_TRIED}];
 """
 _HEADER = re.compile(r"\.version\s+([0-9]+)\.([0-9]+)\s+\.target\s+sm_([0-9]+)")
-# A cubin doesn't declare what it calls. These are the sizes of the result and of each parameter.
+# A cubin doesn't give the signatures of the functions that it calls, so they are listed here: the
+# size of the result, and then of each parameter.
 _SIZES = {
     "LaunchDeviceV2": (4, 8, 8),
     "LaunchDevice": (4, 8, 8, 12, 12, 4, 8),
@@ -132,7 +134,7 @@ def _unless(test: str, then: str) -> str:
 
     `test` is the text after `setp.` in the instruction, such as "eq.u32 %fine, %result, 0".
     """
-    # The barrier gets the count to the host before the failure can fault the caller.
+    # The barrier makes the count reach the host before the caller can fault, as on a NULL.
     return f"setp.{test};\n@%fine bra DONE;\n{then}membar.sys;\nDONE:\n"
 
 
@@ -155,8 +157,8 @@ setp.ne.and.u64 %fine, %wide, 0, %fine;
 """
 
 
-# A device-side copy reports any refusal of its grid as "unknown error" (999). The runtime chose
-# that grid's shape, so the cause is taken to be the pending limit.
+# A device-side cudaMemcpyAsync or cudaMemsetAsync runs as a child grid, and returns error 999
+# (unknown) if that grid is refused. The runtime chose the grid's shape, so blame the pending limit.
 _DROPPED_COPY = f"setp.eq.u32 %fine, %code, 999;\n@%fine mov.b32 %code, {PENDING_EXCEEDED};\n"
 
 
@@ -210,7 +212,8 @@ FOUND:
 """
 
 
-# An allocation that finds no slot, or is too large for one, counts as never freed.
+# If an allocation finds no free slot, its size is not subtracted when it is freed. Sizes are stored
+# modulo 4 GiB.
 _REMEMBER_SIZE = _each_slot(
     "%result",
     """shr.u64 %units, %a0_0, 4;
@@ -263,13 +266,13 @@ def _counting(function: Function) -> str | None:
         refusal += _refusal()
         return _add("launches") + _unless("eq.u32 %fine, %result, 0", refusal)
     if PARAMETER_BUFFER.fullmatch(symbol):
-        # After a NULL, compiled code skips the launch call, so the launch is counted here.
+        # If the parameter buffer is NULL, compiled code skips the launch call. So count it here.
         why = f"{{ .param .b32 why; call (why), {_peek(symbol)}, (); ld.param.b32 %code, [why]; }}"
         refusal = _unless("ne.u64 %fine, %result, 0", f"{why}\n{_add('launches')}{_refusal()}")
         return _CHILD_SHAPE + refusal if symbol.endswith("V2") else refusal
     if MALLOC.fullmatch(symbol):
         asked = _add("mallocs") + _add("malloc_bytes", "%a0_0")
-        # Sizes count in whole 16-byte units, as the table keeps them.
+        # Round the size up to a multiple of 16 bytes, to match what `free` will subtract.
         whole = "add.u64 %a0_0, %a0_0, 15;\nand.b64 %a0_0, %a0_0, -16;\n"
         granted = "setp.eq.u64 %fine, %result, 0;\n@%fine mov.b64 %a0_0, 0;\n"
         in_use = whole + granted + _grow_heap("%a0_0") + _REMEMBER_SIZE

@@ -9,7 +9,7 @@ from cudascope.readers.binaries.elf import Elf
 from cudascope.readers.binaries.span import Span
 
 _SYMBOL = struct.Struct("<IBxH16x")
-_REGISTER_RECORD = struct.Struct("<BBHI")  # the count follows it
+_REGISTER_RECORD = struct.Struct("<BBHI")  # a record's header; the register count comes next
 _SYMBOL_TABLE, _SIZED_RECORD = 2, 4
 _SECTION_HEADER_SIZE, _REGISTERS_IN_HEADER = 64, 47
 _GLOBAL_VARIABLE = 0x11

@@ -24,7 +24,8 @@ from cudascope.system.cache import Cache
 from cudascope.system.scratch import scratch_folder
 
 _PTX_MALLOC = re.compile(rb"\smalloc\b")
-_LARGEST_SEARCHED = 4 << 20  # for recursion; a larger cubin would hold up its load
+# Larger cubins are not searched for recursion, since that would delay loading them.
+_LARGEST_SEARCHED = 4 << 20
 _PACKAGE = Path(__file__).parents[2]
 _BUILDER = (
     "import sys; sys.path.append(sys.argv[1]); "

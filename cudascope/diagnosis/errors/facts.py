@@ -31,10 +31,11 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     code: int | None = None
     phase: Literal["build", "run"] = "run"
-    is_live: bool = False  # from a run under cudascope, which needs no advice to run it there
+    # Whether the failure came from a run under cudascope. If so, `cudascope run` is not suggested.
+    is_live: bool = False
     call: str | None = None  # the CUDA function that returned the error
     frameworks: tuple[str, ...] = ()  # keys of frameworks.toml; the first owns the kernel
-    kernel: str | None = None  # the name of the one that failed
+    kernel: str | None = None  # the name of the kernel that failed
     assertion: str | None = None  # the failed assert's file and condition
     gpu: Gpu | None = None
     signs: frozenset[str] = frozenset()  # other condition words that are true, such as `windows`
@@ -53,7 +54,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        """Returns the words that are true in a condition, such as `700` and `pytorch`."""
+        """The words that a `when` condition treats as true, such as `700` and `pytorch`."""
         words = {str(self.code), self.phase, *self.signs, *self.frameworks, *self.values}
         used = self._used()
         words.add(used[0].kernels if used else "author")

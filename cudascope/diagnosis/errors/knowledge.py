@@ -29,7 +29,7 @@ class Advice(Record, frozen=True):
 class Cause(Record, frozen=True):
     summary: str
     evidence: tuple[str, ...]
-    kind: str = ""  # the first part of its heading
+    kind: str = ""  # from the entry's heading in causes.toml, which is [kind.key]
     asked: str = ""
     build: bool = False
     steps: tuple[Advice, ...] = ()

@@ -72,7 +72,9 @@ def advised(finding: Finding, key: str | None, facts: Facts) -> Finding:
         each if isinstance(each, Step) else Step(each.summary, each.code) for each in finding.fixes
     ]
     known = list(_steps(_advice_for(key), facts))
-    if any(each.who == "author" for each in own):  # its own author steps are more specific
+    # If the finding already suggests edits to the kernel, drop the more general ones from
+    # causes.toml.
+    if any(each.who == "author" for each in own):
         known = [each for each in known if each.who == "anyone"]
     distinct: dict[str, Step] = {}
     for step in (*own, *known):
@@ -108,8 +110,9 @@ def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
             continue  # there is no program to run yet
         if facts.is_live and each.code.startswith("cudascope run -- "):
             continue
-        # A lone `author`, as in `701 author`, only marks the Step and is not tested. Among
-        # alternatives, as in `author|writer`, it is tested like any other word.
+        # In `when`, the word `author` means that the user has the kernel's source. On its own, as
+        # in `701 author`, it only sets the Step's `who`. In `author|writer`, it is tested like any
+        # word.
         words = each.when.split()
         summary, code = facts.fill(each.do), facts.fill(each.code)
         if summary and code is not None and all(facts.hold(w) for w in words if w != "author"):

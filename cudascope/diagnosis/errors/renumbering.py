@@ -16,7 +16,8 @@ RENUMBERED = {
     62: 713, 63: 304, 64: 217, 70: 800, 71: 801, 72: 714, 73: 715, 74: 716, 75: 717, 76: 718,
     77: 700, 78: 218, 79: 219, 80: 220, 81: 221, 82: 720, 83: 802, 84: 401,
 }  # fmt: skip
-# Today these are profiler errors that nothing returns, or too new to be in many logs.
+# Numbers that more likely come from an old runtime. Today they mean either a profiler error that is
+# never returned, or an error too new to be in many logs.
 _OLD_MEANING_IS_LIKELIER = frozenset({6, 7, 8, 10, 47})
 
 
@@ -24,7 +25,7 @@ class Reading(Struct, frozen=True):
     """A CUDA error that some text may refer to. An ambiguous text has more than one `Reading`."""
 
     entry: ErrorEntry
-    note: str | None = None  # why it is read this way, where that isn't plain
+    note: str | None = None  # explains the reading, unless it is obvious
 
 
 def parse_number(digits: str) -> int:

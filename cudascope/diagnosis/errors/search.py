@@ -13,7 +13,7 @@ from cudascope.diagnosis.errors.knowledge import causes
 from cudascope.diagnosis.errors.wordings import FILLER, words_in
 
 _MOST_WORDS = 400
-_TITLE_WEIGHT = 4  # a match in the title counts this many times one in the evidence or steps
+_TITLE_WEIGHT = 4  # a word in the title counts 4 times as much as one in the evidence or steps
 # Nearly every question has these, so they don't count towards a match.
 _COMMON = FILLER | set(words_in("nvidia gpu device kernel code program problem issue fail fails"))
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from cudascope.diagnosis.errors.codes import all_errors, codes_by_name
 
-# From older runtimes, from PyCUDA, and as people shorten them.
+# Other wordings of errors' messages: from older runtimes, from PyCUDA, or shortened by people.
 _OTHER_MESSAGES = {
     "unload of CUDA runtime failed": 4,
     "all CUDA-capable devices are busy or unavailable": 46,

@@ -26,7 +26,7 @@ Role = Literal["first", "echo", "separate", "routine"]
 
 # Healthy programs get these: at exit, when they poll, and when they probe for a context or a peer.
 _ROUTINE = frozenset({4, 201, 600, 704})
-_A_TRACEBACK = 50  # lines
+_A_TRACEBACK = 50  # the most lines between an error and a tool's report that settles its cause
 _ECHOES = frozenset({53, 901})  # their messages say that an earlier error is to blame
 # Besides repeating its own code, a context that has faulted may give any of these.
 _AFTERMATH = frozenset({4, 46, 201, 709, 719, 999})
@@ -52,13 +52,13 @@ class Explanation(Struct, frozen=True):
     readings: tuple[Reading, ...]  # of the first error, best first; empty if only a cause is given
     findings: tuple[Finding, ...]  # likeliest first
     occurrences: tuple[Occurrence, ...] = ()
-    other_findings: tuple[Finding, ...] = ()  # in the text, but not behind the first error
+    other_findings: tuple[Finding, ...] = ()  # problems that did not cause the first error
     remarks: tuple[str, ...] = ()
     fatal_report: bool = False  # a tool reported a fault
     symptom_first: bool = False  # the first finding is what happened, and the rest are why
     decider: Step | None = None  # a command that would tell the causes apart
     framework: str | None = None
-    is_guess: bool = False  # nothing matched, and the findings are the closest by their words
+    is_guess: bool = False  # no error was recognised, so the findings come from a word search
     has_source: bool = True  # the reader may have the kernel's CUDA C++
 
     @property
@@ -150,7 +150,8 @@ def _first_error(
     """
     errors = sorted(scanner.sightings.values(), key=lambda s: (s.code in _ROUTINE, s.handled))
     real = [each for each in errors if not (each.doubtful and each.handled)]
-    if not (errors := real if real or failures else errors):  # a test's name is the last resort
+    # Errors that seem to come from a test listing are used only if the text has no other failure.
+    if not (errors := real if real or failures else errors):
         return None, []
     first = errors[0]
     is_explained = any(first.code in each.explains for each in failures)

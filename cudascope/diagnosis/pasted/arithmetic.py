@@ -129,7 +129,8 @@ def _refusals(context: Context) -> Iterator[Finding]:
     if context.facts.hold("1 call !launch !wait !set-attribute"):
         return
     launch, suspects = context.launch, _suspects(context)
-    if context.facts.code == 701 and not launch.certain:  # that block may be another launch's
+    # Ignore a block size that may belong to another launch.
+    if context.facts.code == 701 and not launch.certain:
         context = replace(context, launch=replace(launch, block=None))
         launch = context.launch
     shape = Shape(
@@ -155,7 +156,7 @@ def _refusals(context: Context) -> Iterator[Finding]:
 
 
 def _launches_another(context: Context, kernel: Kernel) -> bool:
-    """Whether the text beside the error quotes `name<<<...>>>` launches, but not this kernel's."""
+    """Whether the lines beside the error show `name<<<...>>>` launches of other kernels only."""
     launched = re.findall(r"\b(\w+) ?(?:<[^<>\n]*> ?)?<<<", context.vicinity)
     return bool(kernel.symbol and launched) and bare_name(kernel.symbol) not in launched
 
@@ -173,7 +174,9 @@ def _breaches(context: Context, kernel: Kernel, shape: Shape) -> Iterator[Findin
     A finding's evidence names any guess that was needed, such as which GPU ran the kernel.
     """
     gpu, findings = _gpu_for(context, kernel), _broken_rules(context, kernel, shape)
-    if not findings and not context.facts.hold("set-attribute"):  # that call is the opt-in
+    # Try again as if the kernel had not opted in to more shared memory. Skip that if the failed
+    # call is cudaFuncSetAttribute, which is the opt-in itself.
+    if not findings and not context.facts.hold("set-attribute"):
         unknown = "The text doesn't say whether the kernel opted in."
         findings = [
             replace(each, confidence="possible", evidence=(*each.evidence, unknown))

@@ -17,7 +17,7 @@ from cudascope.model.kernels.names import fit_name, full_name
 _MOST_READ, _MOST_MESSAGES, _MOST_SPILLING = 500, 20, 3
 _LONGEST_NAME = 70
 _MANGLED = re.compile(r"\b(?:_Z|__nv_static_)[\w$]+")
-# What a program gets when the driver or a framework compiles for it, and that fails.
+# The errors that a program gets when a run-time compile, by the driver or a framework, fails.
 _LOAD_ERRORS = frozenset({1, 98, 200, 209, 218, 222, 500})
 
 
@@ -46,7 +46,7 @@ def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom
         if not is_read and (meaning := meaning_of(text)) and meaning.cause not in told:
             told.add(meaning.cause)
             symptoms[meaning.sentence] = _symptom(text, meaning, is_error=None)
-    # "ptxas stopped" and the like say nothing beside a message that has a cause.
+    # Drop messages such as "ptxas stopped" if any other message gives a cause.
     telling = [each for each in symptoms.values() if each.key] or list(symptoms.values())
     return [*telling[:_MOST_MESSAGES], *(() if "spills" in told else _spills(build))]
 

@@ -25,7 +25,8 @@ from cudascope.model.sizes import exact_size
 _FRAMES_BEFORE, _FRAMES_AFTER = 1500, 900  # characters: the inner frames of a traceback
 _FUNCTION = re.compile(r"(?<![\w/-])cu(?:da)?[A-Z]\w+")
 _CUPY_WRAPPER = re.compile(r"\.(runtime|driver)\.([a-z])(?=\w*[A-Z]|alloc|emcpy)")
-_PART_OF_A_REPORT = re.compile(r"(?i)^\s|fail|error|returned")  # unlike "cudaMalloc ok"
+# Matches a line that may belong to an error report, unlike a line such as "cudaMalloc ok".
+_PART_OF_A_REPORT = re.compile(r"(?i)^\s|fail|error|returned")
 _FRAME = re.compile(r"^[\s|=]*(?:\[[0-9]+\] |#[0-9]+ |Host Frame: ?|\S.*\.pyx\b).*", re.M)
 
 
@@ -81,11 +82,12 @@ def read_context(
     launch = launch_figures(places[0].preceding, places[0].following) if places else LaunchFigures()
     if launch.certain and (launch.grid or launch.block):
         signs.add("launch")
-    if around.given.block:  # the text's other figures don't become certain with it
+    # The user's block size is certain. Keep the text's other figures only if they are too.
+    if around.given.block:
         sure = launch if launch.certain else LaunchFigures(certain=True)
         launch = replace(sure, block=around.given.block)
     if call := _failing_call(places[0]) if places and code else None:
-        signs.discard("launch")  # the call itself says whether it launches
+        signs.discard("launch")  # a known call is better evidence of a launch than figures are
     if launch.shared:
         figures["shared"] = exact_size(launch.shared)
     if around.kernels:  # whoever has the compiler's log has the source
@@ -157,6 +159,7 @@ def _frameworks_involved(near: str, whole: str) -> tuple[str, ...]:
     log may also name unrelated ones.
     """
     named = frameworks_in(whole)
-    # With none near, take the most general, which comes last: PyTorch, and not its extensions.
+    # If no framework is named nearby, take the last, which is the most general: for example,
+    # PyTorch and not one of its extensions.
     close = (frameworks_in(near) or named[-1:]) if near else named
     return tuple(key for key in named if key in close or frameworks()[key].application)

@@ -8,9 +8,9 @@ from cudascope.diagnosis.errors.wordings import FILLER, words_in
 _MOST_GUESSES = 3
 _LONGEST_QUESTION = 6000  # characters
 _MOST_LINES = 10
-_FILLER_IN_PROSE = 0.35  # the share of a person's words; a log has far fewer
-_NEARLY_AS_CLOSE = 0.5  # of the best score
-# The cause behind most of a tool's errors, for one that is not known.
+_FILLER_IN_PROSE = 0.35  # a text with a larger share of words like "the" is prose, not a log
+_NEARLY_AS_CLOSE = 0.5  # a guess must score at least this fraction of the best score
+# For any error from these tools, also guess the cause behind most of that tool's errors.
 _TOOL_ERRORS = {
     "link-mismatch": r"nvlink (?:error|fatal)",
     "bad-ptx": r"ptxas\b.*(?:error|fatal) +:",
@@ -67,6 +67,7 @@ def _is_close(match: Match, query: str) -> bool:
     fewest = 1 if _A_TOPIC.fullmatch(query) else 2
     if match.has_every_word and match.shared_words >= fewest:
         return True
-    # A word that the cause lacks may be the subject, as Java is in "the heap size in Java".
+    # Be stricter if the cause lacks some of the query's words. A missing word may be the real
+    # subject, as "Java" is in "the heap size in Java".
     fewest = 2 if match.shares_a_phrase else 3
     return match.shared_words >= fewest and bool(_ABOUT_GPUS.search(query))

@@ -59,7 +59,7 @@ class LaunchFigures(Struct, frozen=True):
     cluster: Dim3 | None = None
     shared: int | None = None
     registers: int | None = None
-    certain: bool = False  # they are a launch's, and are within a line of the error
+    certain: bool = False  # the figures describe a launch, and are within a line of the error
 
 
 def launch_figures(preceding: str, following: str) -> LaunchFigures:
@@ -87,7 +87,8 @@ def launch_figures(preceding: str, following: str) -> LaunchFigures:
         name: parse_size(nearest[name][0]) for name in ("shared", "registers") if name in nearest
     }
     dims = {name: _dim3(value) for name, (value, _) in nearest.items() if name not in sizes}
-    # Matrices, models and simulations have blocks and grids too.
+    # A lone "block" or "grid" may be a matrix's or a model's. So it counts as a launch's only if
+    # the lines beside the error have a word such as "launch" or "thread".
     beside = "\n".join(text[:here].split("\n")[-2:]) + "\n".join(text[here:].split("\n")[:2])
     is_launch = not dims or len(dims) > 1 or re.search(_LAUNCH_WORDS, beside) is not None
     return LaunchFigures(

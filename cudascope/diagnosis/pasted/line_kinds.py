@@ -5,7 +5,8 @@ import re
 from cudascope.diagnosis.pasted.patterns import Spot
 
 _ABOUT_A_TEST = re.compile(r"\b(?:PASS(?:ED)?|OK|ok|RUN)\b|\btest\w*\[[^\]]*\0")
-# Compilers quote the names that they speak of. A checking macro may copy their layout.
+# Matches a compiler's message, up to the quote that opens a name. An error-checking macro may print
+# in the same format, so lines with words such as "fail" or "returned" don't match.
 _QUOTED_BY_A_COMPILER = re.compile(
     r"[0-9]\)? ?: (?:error|warning|note|remark)\b(?!.*(?:fail|returned|-217))"
     r".*[\"'`‘](?:\w*::)*(?:CUDA_)?$"
@@ -21,7 +22,8 @@ _LEVEL = re.compile(
     r"|(?P<letter>\[I\]|: I (?=\S+:[0-9]+\]))"
     r"|(?P<word>(?i:\[|level\W{1,4})(?i:info|debug|trace)\b)"
 )
-# TensorFlow's and XLA's allocator asks for less after each refusal, and has logged it at any level.
+# Phrases that show that the program carried on. These include "failed to allocate" from TensorFlow
+# and XLA, whatever its log level, since their allocator then retries with a smaller size.
 _CARRIES_ON = re.compile(
     r"failed to alloc(?:ate)? [^:]{1,60}(?:from device|on host)|this is not a failure"
     r"|retrying|will retry|trying again|falling back"
@@ -52,7 +54,8 @@ def is_handled(spot: Spot) -> bool:
     The signs are a log level such as INFO or DEBUG, or words such as "retrying" in the line.
     """
     before = spot.before
-    # A scheduler relays all of its job's output as information, the last traceback too.
+    # A job scheduler may log all of a job's output as INFO, even a fatal traceback. So a low log
+    # level doesn't count if the line shows an exception.
     if (level := _LEVEL.search(before)) and level.lastgroup and not _RAISED.search(before):
         return True
     line = f"{before}{spot[0]}{spot.after}".lower()

@@ -24,7 +24,7 @@ class Mention(Struct, frozen=True):
     number: int | None = None
 
 
-# Other software says these too, so they count only after something that is plainly CUDA's.
+# Other software prints these messages too, so they count only with a sign that they are CUDA's.
 _EVERYDAY = {
     "array is mapped", "context is destroyed", "device not ready", "feature not yet implemented",
     "file not found", "illegal memory access", "initialization error", "integrity checks failed",
@@ -185,7 +185,8 @@ def _message(message: str, codes: tuple[int, ...], spot: Spot) -> Mention | None
     """
     start = spot.match.start()
     lead = spot.text[max(0, start - 40) : start].replace("\\n", "\n")
-    if lead[-1:].isalpha() or (lead.endswith("_") and not lead.endswith("__")):  # __global__
+    # The match must start a word, but it may follow `__`, as in "__global__ function call".
+    if lead[-1:].isalpha() or (lead.endswith("_") and not lead.endswith("__")):
         return None
     if message in _EVERYDAY:
         # CUDA's messages are in lower case, and the operating system's start with a capital.
@@ -198,7 +199,8 @@ def _message(message: str, codes: tuple[int, ...], spot: Spot) -> Mention | None
             return None
     if _FROM_ANOTHER_VENDOR.search(spot.before):
         return None
-    if "HIP error" in spot.preceding and not _is_from_cuda(spot):  # the same failure, passed on
+    # After a HIP error, a message with no sign of CUDA is taken to repeat that error.
+    if "HIP error" in spot.preceding and not _is_from_cuda(spot):
         return None
     return Mention("message", codes)
 

@@ -15,8 +15,9 @@ from msgspec import Struct
 T_co = TypeVar("T_co", covariant=True)
 
 SOFT_BREAK = "\v"  # ends a line without counting as one, like a progress bar's carriage return
-MARGIN = 4096  # how far around its match a reader can see
-# Only what parse_size takes: a fraction needs a unit, and the product stays under 2^63.
+MARGIN = 4096  # the characters on each side of a match that a pattern's `read` function can see
+# Matches only sizes that `parse_size` accepts: a fraction needs a unit, and the size in bytes must
+# be under 2^63.
 SIZE = (
     r"(?:0x[0-9a-f]{1,12}|(?:[0-9]{1,9}(?:\.[0-9]{1,6})? ?[kmg]|[0-9]{1,6}(?:\.[0-9]{1,6})? ?t)i?b"
     r"|[0-9]{1,3}(?:,[0-9]{3}){1,5}|[0-9]{1,18})"

@@ -19,10 +19,11 @@ from cudascope.model.hardware.gpu import Gpu
 
 T = TypeVar("T")
 
-MOST_COUNTED = 1000  # of one kind; reading each of a million echoes would take minutes
+MOST_COUNTED = 1000  # matches read per kind of error; reading a million would take minutes
 _MOST_SYMPTOMS = 50
-_A_READING = re.compile(r"cuda[ _](?:error ?=|result|failed)\W+[0-9]{1,2}")  # may be a measurement
-_BESIDE = 120  # characters between a name, a message and a number that are one report
+# Matches text such as "cuda error = 3", where the number may be a measurement and not a code.
+_A_READING = re.compile(r"cuda[ _](?:error ?=|result|failed)\W+[0-9]{1,2}")
+_BESIDE = 120  # an error's name, message and number are one mention if within this many characters
 _ENDS = 8 * MARGIN  # characters kept from each end, where banners and versions are printed
 
 
@@ -41,7 +42,9 @@ class Sighting(Struct):
 
     readings: tuple[Reading, ...]  # the likeliest first
     place: TextPosition
-    handled: bool  # the program carried on, so the same error unhandled is another sighting
+    # Whether the program carried on, or the line is from a test listing. An error has separate
+    # sightings for its handled and unhandled appearances.
+    handled: bool
     doubtful: bool  # its words may be a test's name, or its number a measurement
     lines: int = 0  # how many have it; counting stops soon after MOST_COUNTED
     counted_to: int = 0  # the offset where the last counted line ends
@@ -62,7 +65,7 @@ class TextScanner:
         self.symptoms: list[tuple[TextPosition, Symptom]] = []
         self.gpus: dict[str, Gpu] = {}
         self._text = self._head = self._tail = ""
-        self._due = range(0)  # the part of the window to record; the rest is only context
+        self._due = range(0)  # only matches in this range of `_text` are recorded
         self._dropped = self._dropped_lines = 0
         self._counts: Counter[tuple[object, str]] = Counter()
         self._handled_counts: Counter[tuple[object, str]] = Counter()

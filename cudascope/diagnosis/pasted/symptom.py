@@ -19,8 +19,10 @@ class Symptom(Struct, frozen=True):
     explains: frozenset[int] = frozenset()  # the errors that it may come with
     code: int | None = None  # the error that it amounts to, even if none is printed
     fatal: bool = False  # the process can't use CUDA again
-    open_causes: int | None = None  # if it is only an effect: the code whose causes to list
-    key: str | None = None  # in the catalogue of causes
+    # Set if the symptom says what happened but not why. It is the error code whose likely causes
+    # should be listed too.
+    open_causes: int | None = None
+    key: str | None = None  # the cause's key in causes.toml
     assertion: str | None = None  # the file, function and condition of the assert that failed
     stops_a_build: bool = False
     weak: bool = False  # worth showing only where the text has nothing better

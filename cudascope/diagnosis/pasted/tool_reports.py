@@ -11,7 +11,8 @@ from cudascope.diagnosis.pasted.patterns import Pattern, Spot, clipped
 from cudascope.diagnosis.pasted.reports import reports
 from cudascope.diagnosis.pasted.symptom import FAULTS, Symptom, proved
 
-# The three tools word a GPU exception alike. The first that matches gives the cause.
+# Maps the wording of a GPU exception to its key in causes.toml. compute-sanitizer, cuda-gdb and
+# dmesg use similar words. The first pattern that matches wins.
 _EXCEPTIONS = {
     "stack overflow|stack error": "stack-overflow",
     "stack canary": "local-overrun",

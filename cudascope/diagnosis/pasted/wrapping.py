@@ -8,7 +8,7 @@ from cudascope.diagnosis.errors.codes import codes_by_name
 from cudascope.diagnosis.errors.wordings import codes_by_message
 
 _WIDTHS = range(20, 500)
-_LAST_WORD = re.compile(r"\w+| [0-9]+\b")  # of a reversed line, which is quick to match
+_LAST_WORD = re.compile(r"\w+| [0-9]+\b")  # applied to the reversed line, for speed
 _FIRST_WORD = re.compile(r"\w+")
 _REST_OF_A_FIGURE = re.compile(r"[0-9]+(?:[,.] [A-Za-z]|\)|[,.]? *$| bytes)")
 
@@ -16,8 +16,8 @@ _REST_OF_A_FIGURE = re.compile(r"[0-9]+(?:[,.] [A-Za-z]|\)|[,.]? *$| bytes)")
 def unwrapped(text: str, *, on_trust: bool = False) -> str:
     """Rejoins the lines that a terminal has wrapped, adding blank lines to preserve line numbers.
 
-    It does so only if some line break splits a number or a word of a CUDA error, unless `on_trust`
-    is set.
+    By default it needs evidence of wrapping: a line break in the middle of a number, or of a word
+    from a CUDA error message. With `on_trust`, it joins full-width lines without that evidence.
     """
     lines = text.split("\n")
     # Assume that the longest line is as wide as the terminal.

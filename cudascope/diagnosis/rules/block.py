@@ -28,8 +28,10 @@ from cudascope.model.launches.shape import Dim3
 from cudascope.model.sizes import ceil_div
 
 ANY_BLOCK_SIZE = "but only if the kernel works with any block size"
-BLOCK_OF_ONE = "required-block"  # a driver this old may not support REQUIRED_BLOCK
-_BLOCK_OF_ONE_FROM_CUDA = (12, 9)  # the first whose cuda.h declares it
+# The `Unchecked` cause for a launch with REQUIRED_BLOCK, (1, 1, 1), on a driver that may be too old
+# to support it.
+BLOCK_OF_ONE = "required-block"
+_BLOCK_OF_ONE_FROM_CUDA = (12, 9)  # the first release whose cuda.h declares that feature
 
 
 def block_size(case: Case) -> Results:
@@ -87,10 +89,10 @@ def launch_bounds(case: Case) -> Results:
 def registers(case: Case) -> Results:
     """Checks that the registers of all the block's threads fit the GPU's limit per block."""
     arch, used = case.gpu.arch, case.kernel.registers
-    # block_size reports a block over the GPU's own limit, so don't blame the registers for it.
+    # Cap the threads at the GPU's limit. Exceeding that is the `block_size` rule's to report.
     threads = min(case.shape.block_threads, arch.threads_per_block)
     if used is None or case.is_compiled_again or threads <= max_threads(arch, used):
-        # The linker and the driver's compiler both keep to the kernel's launch bounds.
+        # Linking or JIT-compiling may change the registers, but never beyond the launch bounds.
         may_change = case.figures_may_change and case.bounds.max_threads is None
         if (used is None or may_change) and max_threads(arch, arch.registers_per_thread) < threads:
             yield Unchecked("registers")
@@ -148,7 +150,7 @@ def _fitting_block(case: Case) -> Iterator[Fix]:
     """Yields a fix that changes the block to a size that the kernel can launch with, if any."""
     arch, required = case.gpu.arch, case.bounds.required_block
     most = max_threads(arch, case.kernel.registers or 0, case.bounds.max_threads)
-    if case.kernel.is_tile:  # its grid counts tiles, whatever the block
+    if case.kernel.is_tile:  # a Tile kernel's grid counts tiles, so don't resize the grid
         if case.shape.block != REQUIRED_BLOCK:
             yield reshape_fix(case, "Use a block of 1", replace(case.shape, block=REQUIRED_BLOCK))
     elif required is not None:

@@ -14,7 +14,8 @@ from cudascope.model.launches.conditions import USUAL, Conditions
 from cudascope.model.launches.shape import Dim3, Shape
 
 _NO_BOUNDS = LaunchBounds()
-# CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM: the driver runs the block that the kernel requires instead.
+# CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM. Given this block, the driver uses the block size that the
+# kernel was compiled to require.
 REQUIRED_BLOCK: Dim3 = (1, 1, 1)
 
 
@@ -24,7 +25,7 @@ class Case(Struct, frozen=True):
     kernel: Kernel
     gpu: Gpu
     shape: Shape
-    name: str  # what a sentence that starts with the kernel calls it
+    name: str  # the kernel's name, as written at the start of a sentence
     conditions: Conditions = USUAL
     grid_is_known: bool = True  # if False, `shape.grid` is a placeholder that no fix may build on
 

@@ -19,7 +19,9 @@ from cudascope.model.launches.shape import Dim3
 
 _PORTABLE_BLOCKS = 8
 _NON_PORTABLE_BLOCKS = 16
-_FEWEST_SMS_FOR_NON_PORTABLE = 114  # an H100 PCIe; a cluster must fit one group of SMs
+# A cluster must fit in one group of SMs (a GPC). The smallest GPU known to fit a cluster of 16
+# blocks is the H100 PCIe, with this many SMs.
+_FEWEST_SMS_FOR_NON_PORTABLE = 114
 
 
 def cluster_size(case: Case) -> Results:

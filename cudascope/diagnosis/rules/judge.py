@@ -36,8 +36,8 @@ _RULES = (*_BEFORE_LAUNCH, *_AT_LAUNCH)
 # An opt-in that is too large fails at cudaFuncSetAttribute, before the launch.
 _RULES_WITH_OPT_IN = tuple(dict.fromkeys((*_BEFORE_LAUNCH, shared_memory, *_AT_LAUNCH)))
 
-# A build log doesn't show launch bounds, and a card's name doesn't tell its driver. Both are
-# listed as unchecked but assumed fine, or no launch from a log or for a named card gets a verdict.
+# A build log doesn't show launch bounds, and a card's name doesn't give its driver. These checks
+# are listed as unchecked, but assumed to pass. Otherwise such launches would never get a verdict.
 ASSUMED_FINE = {"launch-bounds", "driver-version"}
 # Shapes that no kernel can launch with. Before CUDA 13 they gave cudaErrorInvalidConfiguration.
 BAD_SHAPES = {"block-size", "grid-size"}
@@ -46,14 +46,15 @@ BAD_SHAPES = {"block-size", "grid-size"}
 class Verdict(Struct, frozen=True):
     """What the driver would do with a launch, worked out without launching."""
 
-    launchable: bool | None  # None when no rule is broken but a figure that one needs is unknown
+    launchable: bool | None  # None if no rule is broken, but some rule lacks a figure that it needs
     code: int | None  # the error that the driver would give first
     max_threads: int | None
     occupancy: Occupancy | None
     findings: tuple[Finding, ...] = ()
     unchecked: tuple[str, ...] = ()  # the causes that could not be judged
     stack_memory: int | None = None  # the GPU memory that the threads' stacks reserve
-    code_before_cuda_13: int | None = None  # where it differs, and the runtime's version is unknown
+    # Set only if older runtimes give a different code, and the runtime's version is unknown.
+    code_before_cuda_13: int | None = None
 
 
 def judge(
@@ -119,14 +120,16 @@ def error_of(code: int | None) -> CudaError | None:
 
 
 def _codes(breaches: list[Breach], case: Case) -> tuple[int | None, int | None]:
-    """Returns the error code of a refused launch, and the code before CUDA 13 if that may apply.
+    """Returns a refused launch's error code, and the code that an older runtime might give instead.
 
     A bad block or grid gives cudaErrorInvalidValue in CUDA 13, but cudaErrorInvalidConfiguration in
-    older versions. The second code is None unless the runtime's version is unknown.
+    older versions. If the runtime's version is unknown, both are returned. In every other case the
+    second code is None.
     """
-    first = min(breaches, key=lambda each: each.code is not None)  # the compiler refuses earlier
+    # A breach with no code is a compile error, so it comes before any error from the driver.
+    first = min(breaches, key=lambda each: each.code is not None)
     cause, shape = first.finding.cause, case.shape
-    # For a cooperative launch the driver first counts how many blocks fit, and gets 0.
+    # In these cases no block fits on an SM, so a cooperative launch fails as too large instead.
     no_room = cause == "registers" or (cause == "shared-memory" and not shape.opt_in)
     if shape.cooperative and no_room:
         return COOPERATIVE_TOO_LARGE, None

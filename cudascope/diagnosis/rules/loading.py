@@ -24,7 +24,8 @@ from cudascope.model.hardware.gpu import Architecture
 from cudascope.model.hardware.versions import AtLeast, Version, format_version
 from cudascope.model.launches.conditions import Binary, Code
 
-UNLISTED_RELEASE = "driver-release"  # the code needs more than the driver is known to support
+# The `Unchecked` cause for PTX that is newer than the CUDA version the driver is known to support.
+UNLISTED_RELEASE = "driver-release"
 PORTABLE_BYTES = 4096  # of kernel parameters
 _LARGE_BYTES = 32764
 _LARGE_FROM_CUDA = (12, 1)
@@ -66,7 +67,8 @@ def device_code(case: Case) -> Results:
     """Checks that the binary has the kernel as a cubin or PTX that this GPU and driver can load."""
     binary, driver = case.conditions.binary, case.conditions.driver
     if binary is None:
-        # The figures may be for code that can't run here, yet the binary may have code that can.
+        # Only the target of the kernel's figures is known. Even if that target can't run on this
+        # GPU, the binary may have another that can.
         kernel, arch = case.kernel, case.gpu.arch
         if fit(kernel.arch, arch) is Fit.NEVER and not stands_in(kernel, arch):
             yield Unchecked("architecture")

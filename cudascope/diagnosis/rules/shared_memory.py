@@ -59,7 +59,8 @@ def _over_the_maximum(case: Case, static: int) -> Breach:
             f"and the driver reserves {exact_size(arch.shared_reserved)} of it per block."
         )
     has_opt_in = arch.shared_opt_in > arch.shared_per_block
-    # No Change: a kernel that is given less than it indexes would launch and then fault.
+    # The fix has no `change` to apply: given less shared memory than it indexes, the kernel would
+    # launch and then fault.
     return _breach(
         f"{case.name} needs {exact_size(static + dynamic)} of shared memory; a block on "
         f"{arch.name} gets at most {exact_size(arch.shared_opt_in)}"

@@ -23,9 +23,9 @@ def frameworks_of(host: HostStack, origin: Origin) -> tuple[str, ...]:
     callers = (path for path, _ in host.native if "libcudart" not in path)
     by_binary = frameworks_in(next(callers, ""))
     by_python = frameworks_in("\n".join(each.file for each in (*host.python, *host.backward)))
-    # Python frames are not always enough: PyTorch's are there even when a user's extension makes
-    # the call. So a framework with prebuilt kernels counts only if a framework's library called
-    # CUDA.
+    # Python frames alone can mislead: PyTorch's are on the stack even when a user's extension makes
+    # the call. So a framework with prebuilt kernels counts only if the binary that called CUDA
+    # belongs to some framework.
     return tuple(
         key
         for key, each in frameworks().items()

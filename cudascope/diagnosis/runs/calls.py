@@ -67,7 +67,7 @@ def _fatal_call_findings(call: FailedCall, process: ProcessRecord) -> list[Findi
         check = Fix("Check its pointers and its size against what was allocated.")
         summary = f"{_returned(call)}: it was given a bad pointer, size or flag."
         return [Finding("arguments", "proved", summary, (), (check,))]
-    # With no context yet, none of the run's own limits or buffers can be the cause.
+    # With no context yet, the run's limits and buffers can't be to blame, so give only one cause.
     causes = likely_causes(_facts(call, process))[: 2 if process.gpu else 1]
     return [replace(each, evidence=(f"{_returned(call)}.", *each.evidence)) for each in causes]
 

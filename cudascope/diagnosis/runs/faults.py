@@ -58,7 +58,7 @@ def fault_findings(
     freed = _freed_memory_findings(process)
     if freed and not kernels:
         return freed
-    # A search ends at a refused launch without trying any limit, so it rules nothing out.
+    # If a launch was refused, the search for limits stopped at once, and so ruled nothing out.
     was_searched = not any(each.was_refused for each in run.processes)
     is_settled = was_searched and search is not None and search.status == "not-a-limit"
     # The probes' measurements and the suspects' machine code can also rule out a limit.
@@ -109,7 +109,7 @@ def _bug_findings(
             if each.cause not in LIMIT_CAUSES.values()
         ]
         return [replace(each, evidence=(*each.evidence, *evidence)) for each in others]
-    # Limits don't affect buffers, so a pass at any other limit shows they are long enough.
+    # Buffers are the same in every rerun, so if any rerun passed, they are long enough.
     if background.doubts and not (search and any(trial.passed for trial in search.trials)):
         summary = f"{_BAD_ACCESSES[code]} The kernel or its arguments may be wrong."
         longer = Fix("Give each buffer the length that the kernel expects, as TYPE[LENGTH]:FILL.")
@@ -221,7 +221,8 @@ def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
     seen = process.sole_suspect
     if seen is None or finding.cause != _BAD_ADDRESS:
         return finding
-    # A framework passes NULL for what is optional, and its users can't change its pointers.
+    # Check pointers only if the user wrote the kernel. A framework passes NULL for optional
+    # arguments, and its users can't change its pointers anyway.
     is_own = facts_of(seen, process, 0).hold("author|writer")
     evidence, fixes = doubtful_pointers((seen.arguments or ()) if is_own else ())
     if seen.access:

@@ -119,7 +119,7 @@ def _notes(process: ProcessRecord, run: Run) -> list[str]:
 def _unchecked(run: Run, search: Search | None) -> tuple[str, ...]:
     if run.why_unobserved:
         return (*LIMIT_CAUSES.values(), "registers", "bad-address")
-    # After a fault, the findings name each limit that the kernel's own code could have run into.
+    # Skip the processes that faulted: their findings already name each limit that may be to blame.
     finished = [process for process in run.on_gpu if not process.fault]
     hidden = {key for process in finished for key in unobserved_limits(process, run)}
     keys = search.unchecked if search else hidden

@@ -110,14 +110,16 @@ def _next_limits(process: ProcessRecord, counters: Counters, unbounded: Sequence
     """Returns the next value to try for each limit that ran out."""
     granted, short = process.limits.granted, {}
     if counters.launches_over_limit:
-        # Dropped grids launch no children of their own, so the count may be far too low.
-        # But several launches from the host take turns with the slots, and so need far fewer.
+        # With one launch from the host, use the count of child launches. It may be far too low,
+        # since dropped grids launch no children. With several, the count is far too high, since
+        # each host launch reuses the same pending slots.
         is_one_launch = process.launches == 1
         need = counters.launches if is_one_launch else _likely_needs(process, counters)["pending"]
         guess = min(CLIMB * granted["pending"], math.ceil(need * MARGIN))
         short["pending"] = max(2 * granted["pending"], guess)
     if counters.nulls:
-        # The allocator wastes up to half, malloc_bytes ignores frees, and a fault cuts it short.
+        # Try twice the bytes requested, since the allocator wastes up to half. Cap that, since
+        # `malloc_bytes` ignores frees. After a fault the count is incomplete, so try the cap.
         most = CLIMB * granted["heap"]
         guess = most if process.fault else min(2 * counters.malloc_bytes, most)
         short["heap"] = max(2 * granted["heap"], guess)
@@ -154,7 +156,7 @@ def _likely_needs(process: ProcessRecord, counters: Counters) -> Limits:
     """
     likely = {}
     if counters.launches_over_limit:
-        # Assume that the need is the limit times the launches attempted, over those accepted.
+        # Estimate the need as limit * launches attempted / launches accepted.
         limit, accepted = (
             process.limits.granted["pending"],
             counters.launches - counters.launches_refused,

@@ -41,7 +41,7 @@ def read_passed(path: Path) -> dict[int, Passed]:
     """Reads the arguments that the hook saved for each unfinished launch, by launch number."""
     found = {}
     for line in path.read_text().split("\n")[:-1] if path.exists() else ():
-        with suppress(TypeError, ValueError):  # they were overwritten, or the line was cut
+        with suppress(TypeError, ValueError):  # a line is incomplete if the hook lost the bytes
             number, *fields = line.split("\t")
             found[int(number)] = Passed.parse(*fields)
     return found

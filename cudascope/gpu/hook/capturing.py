@@ -1,4 +1,4 @@
-"""Picks the launch to capture. The hook pauses the program at each candidate, and asks here."""
+"""Picks the launch to capture, from the candidates at which the hook pauses the program."""
 
 import mmap
 import os
@@ -32,11 +32,11 @@ class Wanted(Struct, frozen=True, kw_only=True):
 
     kernel: str  # a name, a part of one, or a symbol
     path: Path
-    nth: int = 1  # counts the kernel's launches in one process, from `from_launch` on
+    nth: int = 1  # which of the kernel's launches to capture, per process, from `from_launch` on
     from_launch: int = 0
     rank: str | None = None
-    retries: int = 0  # how many later launches to try, until one fails
-    timeout: float | None = None  # after it, the launch is saved as unfinished
+    retries: int = 0  # how many more launches to capture in its place, stopping at one that fails
+    timeout: float | None = None  # a launch that runs for longer is saved as unfinished
     stop: bool = False  # end the program once there is nothing more to capture
     sources: tuple[Path, ...] = ()  # files that may give the names of the kernel's parameters
 
@@ -55,9 +55,9 @@ class Capturing:
         self.is_done = False
         self._best_match = _NO_MATCH
         self._tried_match = self._saved_match = _NO_MATCH
-        self._most_launches = 0  # of the best-matching kernels, in any one process
+        self._most_launches = 0  # the most launches of the best-matching kernels in any one process
         self._kernels: dict[str, None] = {}
-        self._is_saving = False  # the processes share one window, so only one saves at a time
+        self._is_saving = False  # one process saves at a time, since all copy through one file
         self._lock = threading.Lock()  # never held while waiting: a rank may be waiting for another
         self._draft = draft_beside(wanted.path)
 

@@ -80,7 +80,7 @@ class ProcessCode:
         return replace(self.as_loaded(loaded, log), **{n: getattr(compiled, n) for n in names})
 
     def has_lines(self, loaded: LoadedKernel, log: Log) -> bool:
-        if self._built:  # the sanitizer gets a build with line information
+        if self._built:  # for a .cu file, cudascope can rebuild with line information
             return True
         return self._read(log).has_lines(self.as_loaded(loaded, log), loaded.cubins_before)
 

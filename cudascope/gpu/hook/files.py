@@ -33,7 +33,8 @@ class Running(Struct, frozen=True):
     node_mark: int  # under --locate, the mark of the graph node that started last
     number: int
     size: int
-    releases: int  # `Totals.releases` when the driver checked a copy's or memset's memory
+    # A copy's or memset's value of `Totals.releases` (a count of frees) when it was queued.
+    releases: int
     kind: int
     kernel_or_graph: int
     stack: int
@@ -145,7 +146,7 @@ class Log:
         self.path = path
         self.pid, self.rank, self.executable = 0, "", ""
         self.broken: str | None = None
-        self.devices: dict[int, Device] = {}  # the one that was started last comes last
+        self.devices: dict[int, Device] = {}  # the most recently initialised device comes last
         self.refused_limits: dict[str, int] = {}
         self.own_limits: Limits = {}
         self.refused_own_limits: dict[str, int] = {}

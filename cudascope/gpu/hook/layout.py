@@ -23,7 +23,8 @@ class WorkKind(IntEnum):
     COPY = 3
     MEMSET = 4
     WAIT = 5
-    # A wait with no event recorded before it, so the hook can't tell if the previous launch ended.
+    # A wait before which the hook failed to record an event. While the stream is blocked in this
+    # wait, the hook can't tell whether the previous launch has ended.
     BLIND_WAIT = 6
 
 
@@ -38,7 +39,7 @@ class RequestKind(IntEnum):
     LAUNCH = 2  # make the launch, wait for it, and answer with its error code
     DESCRIBE = 3
     VARIABLE = 4
-    COPY = 5  # from `address` to the window
+    COPY = 5  # copy `size` bytes from `address` to the window, a file that both processes map
 
 
 class Request(Structure):
@@ -64,7 +65,7 @@ class Work(Structure):
     _fields_ = (
         ("number", c_uint64),  # a launch's number; for other work, the launches so far
         ("bytes", c_uint64),  # of a copy or a memset; 0 if unknown
-        ("releases", c_uint64),  # `Totals.releases` when the driver checked that memory
+        ("releases", c_uint64),  # `Totals.releases` when a copy or memset was queued
         ("kind", c_uint32),
         ("kernel_or_graph", c_uint32),
         ("stack", c_uint32),

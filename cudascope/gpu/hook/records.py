@@ -54,7 +54,7 @@ class Watching(Struct, frozen=True):
 
     kernels: bool = False  # time each kernel, and keep every cubin
     locate: Path | None = None  # a file with the symbols whose launches to wait for
-    built: Build | None = None  # a .cu file's build without probes; the program runs with them
+    built: Build | None = None  # set if the program is a .cu file: its build without probes
 
 
 class Records:

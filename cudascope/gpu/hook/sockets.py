@@ -24,7 +24,8 @@ def listening(
             try:
                 answer(peer)
             finally:
-                with suppress(OSError):  # `makefile` keeps it open, so a close is not enough
+                # A file from `makefile` keeps the socket open, so closing it is not enough.
+                with suppress(OSError):
                     peer.shutdown(socket.SHUT_RDWR)
 
     def accept() -> None:

@@ -11,7 +11,7 @@ from cudascope.model.launches.origin import HostStack, SourceLine
 _ENCODINGS = {"1": "latin-1", "2": "utf-16-le", "4": "utf-32-le"}  # by the bytes per character
 _CUDAS_OWN = ("libcuda.so", "libcupti")
 
-Segment = tuple[range, int, str]  # its addresses, its binary's base address, and that binary
+Segment = tuple[range, int, str]  # a loaded binary's code: (addresses, load address, path)
 
 
 class Stacks:

@@ -93,7 +93,7 @@ class Replayed:
         self._capture = capture = given.capture
         with Path(given.path).open("rb") as file:
             self._file = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self.addresses = {  # of each block that exists here, by its index
+        self.addresses = {  # each restored block's GPU address, by the block's index
             at: int(checked(cu.cuModuleGetGlobal(module, symbol.encode()))[0])
             for at, symbol in given.variables.items()
         }
@@ -109,7 +109,7 @@ class Replayed:
                 _map(_ranges(blocks, _PAGE), device, on_host=kind == "pinned")
             self.addresses |= {at: each.address for at, each in allocations.items()}
         for at, address in self.addresses.items():
-            # A variable that the program never set keeps the value that this code gives it.
+            # If the program never set a variable, keep the initial value from the replayed code.
             if not (block := capture.blocks[at]).is_as_compiled:
                 stored = np.frombuffer(self._file, np.uint8, block.size, block.before.offset)
                 checked(cu.cuMemcpy(address, stored.ctypes.data, block.size))

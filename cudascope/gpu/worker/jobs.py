@@ -187,7 +187,8 @@ class _Run:
         allowed = shape.dynamic_shared if shape.opt_in else max(0, _SHARED_WITHOUT_OPT_IN - static)
         attribute = _FUNCTION.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         checked(cu.cuFuncSetAttribute(function, attribute, min(allowed, 2**31 - 1)))
-        if call.captured and shape.cluster:  # the program had allowed a cluster of this size
+        # Allow a non-portable cluster size only if the shape is the one that the program used.
+        if call.captured and shape.cluster:
             attribute = _FUNCTION.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
             checked(
                 cu.cuFuncSetAttribute(

@@ -11,7 +11,8 @@ static size_t live_count;
 static Allocation freed[FREED_KEPT];
 static uint64_t freed_count;
 static bool has_left_some_out;
-static uint64_t trusted_from;  // memory that was left out may lie where earlier frees were
+// Entries of `freed` before this one are unreliable: unrecorded memory may have reused the address.
+static uint64_t trusted_from;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 // Two allocations that overlap compare as equal.
@@ -34,7 +35,7 @@ static void retire(Allocation* allocation, uint32_t stack) {
     free(allocation);
 }
 
-// Records new memory. Its `owner` is the context whose end frees it, or NULL if it outlives them.
+// Records an allocation. Its `owner` is the context whose destruction will free it, or NULL.
 void memory_allocated(Allocation made) {
     if (!made.size) return;
     made.made_after = launches_so_far(), made.freed_after = UINT64_MAX;
@@ -51,7 +52,7 @@ void memory_allocated(Allocation made) {
     pthread_mutex_unlock(&lock);
 }
 
-// Records that the program has valid memory of which the place or size is unknown.
+// Records that the program has some valid memory whose address or size is unknown.
 void memory_left_out(void) {
     if (is_forked_child) return;
     pthread_mutex_lock(&lock);
@@ -59,8 +60,9 @@ void memory_left_out(void) {
     pthread_mutex_unlock(&lock);
 }
 
-// Records a free of the allocation at `start`, or with a `size`, of all those in that range. Call
-// it before the driver frees it, since another thread may then be given the same address.
+// Records a free of the allocation at `start`. With a `size`, it covers all allocations in that
+// range. Call it before the driver frees the memory, after which another thread may get the
+// address.
 void memory_freed(uint64_t start, uint64_t size) {
     if (is_forked_child) return;
     uint32_t stack = current_stack(0);
@@ -78,13 +80,14 @@ static void add_to_listing(const void* node, VISIT visit, int depth) {
     if (visit == postorder || visit == leaf) listing[listed++] = *(Allocation* const*)node;
 }
 
-// Fills `listing` with the live allocations, by address. The caller holds the lock, and frees it.
+// Fills `listing` with the live allocations, by address. The caller must hold the lock, and must
+// free `listing`.
 static void list_live(void) {
     listed = 0;
     if ((listing = calloc(live_count + 1, sizeof *listing))) twalk(live, add_to_listing);
 }
 
-// Records that a context's end has freed its allocations.
+// Records that a context's allocations were freed when it was destroyed.
 void memory_gone_with(CUcontext owner) {
     uint32_t stack = current_stack(0);
     pthread_mutex_lock(&lock);
@@ -104,7 +107,8 @@ void each_allocation(void (*visit)(const Allocation*, void*), void* data) {
     pthread_mutex_unlock(&lock);
 }
 
-// Finds the last allocation made before launch number `launch` that holds the address.
+// Finds the newest allocation that contains `address` and was made before launch number `launch`.
+// It may have been freed since.
 bool find_allocation(uint64_t address, uint64_t launch, Allocation* found) {
     pthread_mutex_lock(&lock);
     const Allocation* best = overlapping(address, 1);

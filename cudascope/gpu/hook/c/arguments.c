@@ -1,4 +1,4 @@
-// Keeps the bytes of each launch's arguments for a while, and says what their words point to.
+// Keeps recent launches' argument bytes in a ring, and says what the pointers among them point to.
 #include "hook.h"
 
 #include <stdio.h>
@@ -50,8 +50,8 @@ static bool pack(char* to, const Parameters* parameters, const Launch* launch, b
     return true;
 }
 
-// Keeps a launch's arguments, and returns their position, or 0 if it can't. Unless the driver has
-// accepted the launch, its pointers may be bad, so be `careful`.
+// Copies a launch's arguments into the ring, and returns their position, or 0 on failure. Pass
+// `careful` if the driver has not accepted the launch, since its argument pointers may be bad.
 uint64_t keep_arguments(const Parameters* parameters, const Launch* launch, bool careful) {
     if (!parameters || !parameters->count) return 0;
     uint64_t size = (parameters->bytes + 7) & ~7u;
@@ -74,8 +74,8 @@ static void print_pointer(FILE* line, unsigned offset, uint64_t address, uint64_
     }
 }
 
-// Prints where the parameters lie, their bytes, and the words that point to something at launch
-// number `launch`. Returns false, having printed nothing, if later launches have overwritten them.
+// Prints the parameters' offsets and sizes, their bytes, and what each pointer pointed to at launch
+// number `launch`. Returns false and prints nothing if the bytes are no longer in the ring.
 bool print_arguments(FILE* line, const Parameters* parameters, uint64_t position, uint64_t launch) {
     _Alignas(8) unsigned char bytes[MOST_ARGUMENT_BYTES];
     if (!position) return false;

@@ -19,9 +19,9 @@ static void listen_to_calls(CUpti_CallbackDomain domain) {
     }
 }
 
-// Starts listening to the runtime's launch calls. Hearing launches from the runtime too adds half
-// to the hook's cost, and can't be undone. It matters only where the runtime may refuse one by
-// itself: before CUDA 13, or after a failed load.
+// Starts listening to the runtime's launch calls, as well as the driver's. That makes the hook
+// about 50% costlier, and can't be undone. It is needed only if the runtime may refuse a launch
+// without calling the driver: before CUDA 13, or after a failed load.
 static void listen_to_runtime(void) {
     static _Atomic bool listening;
     if (!atomic_exchange(&listening, true)) listen_to_calls(CUPTI_CB_DOMAIN_RUNTIME_API);
@@ -44,8 +44,9 @@ static void* kernel_of(Api api, const CUpti_CallbackData* call) {
     return api.kind <= LAUNCH_EX ? launch_of(api, call).function : NULL;
 }
 
-// Looks for an unnoticed fault, which would be lost with the context that is about to end. It waits
-// for the current context's work only if that is the one, since the reset would wait too.
+// Checks for a fault that nobody has noticed, before destroying a context erases the evidence.
+// If the current context is the one being destroyed, this waits for its work, as the reset itself
+// would. Otherwise it only queries the streams.
 static void before_reset(const CUpti_CallbackData* call) {
     Context* context = context_of(call->context);
     bool ends_current_context =
@@ -100,7 +101,8 @@ static void call_succeeded(Api api, const CUpti_CallbackData* call) {
         graph_node_replaced(handles[0], &(Launch){0}, 0);
     } else if (kind == FREE) {
         memory_released();
-        if (strstr(call->functionName, "Unregister")) memory_left_out();  // it is still the host's
+        // Unregistered memory is still valid host memory, though it was recorded as freed.
+        if (strstr(call->functionName, "Unregister")) memory_left_out();
     } else if (kind == IMPORT) {
         memory_left_out();
     } else if (kind == TEXTURE) {
@@ -122,7 +124,7 @@ static void call_refused(Api api, const CUpti_CallbackData* call, int code) {
         launch = launch_of(api, call);
         launch_refused(&launch, call->symbolName ?: "", code, device);
     } else if (sets_a_node(kind) && read_kernel_node(api, call, &launch)) {
-        // The graph then runs without this launch, and succeeds.
+        // The node was refused. A program that ignores the error runs the graph without it.
         launch_refused(&launch, symbol_of(launch.function), code, device);
     } else if (kind == LOAD || kind == NEEDED || kind == ALLOCATE) {
         listen_to_runtime();
@@ -130,13 +132,13 @@ static void call_refused(Api api, const CUpti_CallbackData* call, int code) {
     } else if (kind == COPY || kind == MEMSET || kind == INSTANTIATE) {
         call_failed(api, call, code);
     } else if (kind == FREE || kind == RELEASE_AT_ONCE) {
-        memory_left_out();  // it was recorded as freed when the call began
+        memory_left_out();  // the free failed, but was recorded when the call began
     }
 }
 
-// Whether a call that has returned either ended its stream's capture, or failed to begin one.
+// Whether this call ended its stream's graph capture, or tried to begin one and failed.
 static bool leaves_no_capture(Api api, const CUpti_CallbackData* call, int code) {
-    // A capture that was spoilt ends too, with an error.
+    // Ask the driver, since an invalidated capture also ends, though the call returns an error.
     if (api.kind == END_CAPTURE) return !is_captured(stream_of(api, call));
     return api.kind == BEGIN_CAPTURE && code != CUDA_SUCCESS;
 }

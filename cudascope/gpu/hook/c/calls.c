@@ -7,7 +7,8 @@
 
 #define NODE_IN(call) .node_at = offsetof(call##_params, nodeParams) / 8 + 1
 
-// The first pattern that a call's name matches gives its kind. Any of them can bring a fault.
+// The first pattern that matches a call's name gives its kind. Any call that is not IGNORED is also
+// checked for a fault's error code.
 // clang-format off
 static const struct { const char* pattern; Api api; } APIS[] = {
     {"*MultiDevice*", {.kind = IGNORED}},
@@ -149,7 +150,7 @@ CUstream stream_of(Api api, const CUpti_CallbackData* call) {
     return named_stream((CUstream)word_at(call, api.stream_at), api);
 }
 
-// The size of a copy or a memset, or 0 if no one parameter gives it.
+// The bytes that a call copies, sets, allocates or unmaps, or 0 if no single parameter gives that.
 uint64_t bytes_of(Api api, const CUpti_CallbackData* call) {
     return word_at(call, api.count_at) * api.element_bytes;
 }
@@ -164,7 +165,7 @@ void note_allocation(Api api, const CUpti_CallbackData* call) {
                                   .is_mapping = !strcmp(call->functionName, "cuMemMap")});
 }
 
-// Whether a graph is being instantiated for a kernel to launch. Such a graph can hold no marks.
+// Whether a graph is being instantiated for launch from the device. Such a graph can't have marks.
 bool is_for_device_launch(const CUpti_CallbackData* call) {
     const cuGraphInstantiateWithFlags_params* with_flags = call->functionParams;
     const cuGraphInstantiateWithParams_params* with_params = call->functionParams;
@@ -183,8 +184,8 @@ bool is_for_device_launch(const CUpti_CallbackData* call) {
      .block = {p->blockDim.x, p->blockDim.y, p->blockDim.z}, \
      .shared = p->bytes}
 
-// Reads the parameters of any call that launches a kernel or a graph. The runtime's give only a
-// shape.
+// Reads the parameters of any call that launches a kernel or a graph. For a call to the runtime,
+// only the shape is filled in.
 Launch launch_of(Api api, const CUpti_CallbackData* data) {
     const void* parameters = data->functionParams;
     if (!parameters) return (Launch){0};
@@ -234,8 +235,9 @@ bool read_kernel_node(Api api, const CUpti_CallbackData* call, Launch* launch) {
     const void* given = (const void*)word_at(call, api.node_at);
     const CUgraphNodeParams* any = api.kind == ANY_NODE ? given : NULL;
     if (!given || (any && any->type != CU_GRAPH_NODE_TYPE_KERNEL)) return false;
-    const CUDA_KERNEL_NODE_PARAMS_v2* node = any ? (const void*)&any->kernel : given;  // alike
-    bool has_kern = api.kind != KERNEL_NODE_V1;  // CUDA 11's parameters end before it
+    // The two structs have the same layout.
+    const CUDA_KERNEL_NODE_PARAMS_v2* node = any ? (const void*)&any->kernel : given;
+    bool has_kern = api.kind != KERNEL_NODE_V1;  // CUDA 11's struct has no `kern` field
     *launch =
         (Launch){node->func || !has_kern ? (void*)node->func : node->kern, .shape = GEOMETRY(node)};
     return true;

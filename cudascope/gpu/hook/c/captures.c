@@ -1,4 +1,4 @@
-// Holds a launch still, before and after it runs, while ../capturing.py copies what it needs.
+// Pauses the program before and after a launch, while ../capturing.py copies what it needs.
 //
 // The hook offers a launch, and then answers requests until it is told to go on. Each answer is one
 // line. Memory goes through the "window", a file that both processes map.
@@ -43,7 +43,7 @@ static bool connect_once(void) {
     return true;
 }
 
-// Waits for all of the context's work, and brings the records up to date. Returns its error code.
+// Waits for all of the context's work, and updates the records. Returns the wait's error code.
 static CUresult settle(void) {
     CUresult result = driver.cuCtxSynchronize();
     collect_counters(true);

@@ -10,7 +10,8 @@ enum { LIMITS = 7, ATTRIBUTES = 160, PAGE_BYTES = 65536 };
 Context contexts[MOST_CONTEXTS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-// The hook's record of a context. NULL for a green context, and for one that could not be entered.
+// Finds the hook's record of a context. Returns NULL for a green context, or for any other that
+// `context_created` could not set up.
 Context* context_of(CUcontext handle) {
     for (Context* each = contexts; handle && each < contexts + MOST_CONTEXTS; ++each)
         if (each->handle == handle) return each;
@@ -31,7 +32,7 @@ static bool given(CUlimit limit, size_t* value) {
     return text != NULL;
 }
 
-// Sets the user's value for a limit, if there is one, and records the value that then holds.
+// Sets the user's value for a limit, if there is one, and records the value now in effect.
 static void set_and_read_back(CUlimit limit, CUdevice device) {
     size_t value;
     CUresult result = given(limit, &value) ? driver.cuCtxSetLimit(limit, value) : CUDA_SUCCESS;
@@ -52,9 +53,9 @@ static void describe_device(CUdevice device) {
     record("context\t%d\t%s\t%zu\t%zu\t%s", device, name, memory, free_memory, values);
 }
 
-// Lets the current context's GPU write to a page, which is made on first use. Returns false if it
-// can't be made. The page belongs to the process, so it outlives a fault and a reset. The driver
-// unmaps it with the context that registered it, so no two contexts share one.
+// Lets the current context's GPU write to a page, which is allocated on first use. Returns false if
+// that allocation fails. The page is host memory, so it outlives a fault and a reset. Contexts
+// can't share a page, since the driver unmaps it when the context that registered it is destroyed.
 static bool map_page(Page* page, void* wanted_address) {
     if (!page->on_host) {
         void* made = mmap(wanted_address, PAGE_BYTES, PROT_READ | PROT_WRITE,
@@ -69,9 +70,9 @@ static bool map_page(Page* page, void* wanted_address) {
     return true;
 }
 
-// Records a new context's GPU, sets its limits, and gives it a slot with its pages. A green context
-// can't be entered while it is being made. It needs nothing of its own: it has its primary
-// context's limits, code and memory.
+// Records a new context's GPU, sets its limits, and gives it a slot in `contexts`. A green context
+// is skipped, since it can't be made current during its creation. That does no harm: it shares its
+// primary context's limits, code and memory.
 void context_created(CUcontext handle) {
     if (driver.cuCtxPushCurrent(handle)) return;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;  // another thread may be capturing
@@ -103,6 +104,7 @@ void context_destroyed(CUcontext handle) {
 void program_set_limit(CUlimit limit, size_t value, CUresult result) {
     record("own-limit\t%d\t%zu\t%d\t%lu", limit, value, result, launches_so_far());
     CUdevice device;
-    // After a refusal ours still holds, and may have locked.
+    // If the call was refused, the user's value still holds. Setting it again could fail, since
+    // some limits lock at first use.
     if (!result && !driver.cuCtxGetDevice(&device)) set_and_read_back(limit, device);
 }

@@ -22,7 +22,7 @@ static void CUPTIAPI dispatch(void* unused, CUpti_CallbackDomain domain, CUpti_C
     bool is_a_call = domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API;
     bool nested = inside;
     if (nested && is_a_call) return;  // one of the hook's own
-    // The profiler sees only the program's call: the hook acts before it starts and after it ends.
+    // The hook runs first on entry and last on return, so the profiler sees only the call itself.
     bool is_return = is_a_call && ((const CUpti_CallbackData*)data)->callbackSite == CUPTI_API_EXIT;
     CUpti_CallbackFunc other = profiler_hears[domain][id] ? profiler : NULL;
     inside = true;
@@ -110,7 +110,7 @@ static CUptiResult shared_finalize(void) {
 
 static const Redirection SHARED[] = {
     {"cuptiSubscribe", shared_subscribe},
-    {"cuptiSubscribe_v2", shared_subscribe},  // its further parameter only names the subscriber
+    {"cuptiSubscribe_v2", shared_subscribe},  // its extra parameter only names the subscriber
     {"cuptiUnsubscribe", shared_unsubscribe},
     {"cuptiEnableCallback", shared_enable_callback},
     {"cuptiEnableDomain", shared_enable_domain},
@@ -122,9 +122,9 @@ static const Redirection SHARED[] = {
 
 #define LOOK_UP(name) found &= (cupti.name = dlsym(library, #name)) != NULL;
 
-// Subscribes the hook to CUPTI, and returns why that failed, or NULL. Two copies of CUPTI can't
-// share a process, so it takes the program's if one is loaded. `before_a_profiler` is called before
-// the program first uses CUPTI.
+// Subscribes the hook to CUPTI. Returns an error message, or NULL on success. A process can have
+// only one copy of CUPTI, so the program's copy is used if it is loaded. `before_a_profiler` is
+// called whenever the program's own profiler subscribes, registers buffers or finalizes CUPTI.
 const char* subscribe(Listener* listener, void (*before_a_profiler)(void)) {
     void* library = dlopen(loaded_library("libcupti") ?: CUPTI_PATH, RTLD_LAZY);
     if (!library) return dlerror();

@@ -35,8 +35,8 @@ bool is_sticky(int code) {
     return false;
 }
 
-// Whether the stream's work is going into a graph, and not to the GPU. Streams join a capture
-// through events, and newer drivers have new ways to begin one. So only the driver knows.
+// Whether the stream is being captured into a graph. This asks the driver, since the hook can miss
+// a capture: streams can join one through events, and newer drivers have new calls to begin one.
 bool is_captured(CUstream stream) {
     CUstreamCaptureStatus status;
     if (stream == CU_STREAM_LEGACY) return false;

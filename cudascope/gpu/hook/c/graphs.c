@@ -1,5 +1,5 @@
-// Knows the kernels, copies and memsets of each instantiated graph. It only reads a graph, except
-// under --locate, where it chains the nodes and puts a mark before each.
+// Tracks the kernels, copies and memsets of each instantiated graph. Graphs are changed only under
+// --locate, which makes the nodes run one at a time and puts a mark before each.
 #include "hook.h"
 
 #include <stdlib.h>
@@ -15,21 +15,21 @@ typedef struct {
     CUgraphExec executable;  // NULL once it is destroyed
     CUdevice device;
     bool starts_with_one_kernel;
-    uint64_t releases;  // `Totals.releases` when the driver checked its memory
+    uint64_t releases;  // `Totals.releases` when the graph was instantiated or updated
     uint32_t number, count, described;
     Node* nodes;
 } Graph;
 
 static Graph graphs[GRAPHS];
 static uint32_t graph_count, mark_count;
-// Where the host added a kernel's node, and under --locate the value of the mark before a node.
+// For each node: the host stack that added it, its kernel, and under --locate the mark before it.
 static struct {
     CUgraphNode node;
     uint32_t stack, kernel, mark;
 } origins[STACK_SLOTS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-// Finds or makes a node's slot in `origins`. Where the table is crowded, it takes another node's.
+// Finds or makes a node's slot in `origins`. If the table is crowded, it evicts another node.
 static __typeof__(origins[0])* origin_of(CUgraphNode node) {
     size_t at = hash(node, 0) % STACK_SLOTS;
     for (int probe = 0; probe < 16 && origins[at].node && origins[at].node != node; ++probe)
@@ -62,8 +62,8 @@ static void append(Graph* graph, Node node) {
     graph->nodes[graph->count++] = node;
 }
 
-// Lists a graph's kernels, copies and memsets in `into`. A child graph's nodes all go by the mark
-// before it.
+// Lists a graph's kernels, copies and memsets in `into`. All the nodes of a child graph share the
+// mark before that child graph, which is passed as `parents_mark`.
 static void read_nodes(CUgraph source, Graph* into, uint32_t parents_mark) {
     size_t count;
     CUgraphNode* nodes = nodes_of(source, &count);
@@ -81,7 +81,7 @@ static void read_nodes(CUgraph source, Graph* into, uint32_t parents_mark) {
                            {p.blockDimX, p.blockDimY, p.blockDimZ},
                            p.sharedMemBytes};
             uint32_t kernel = kernel_number(p.func ? (void*)p.func : p.kern, NULL, into->device);
-            // A copy of a node may have the handle of one that is gone.
+            // Check the kernel too, since a cloned node may reuse a destroyed node's handle.
             uint32_t stack = origin.kernel == kernel ? origin.stack : 0;
             append(into, (Node){KERNEL_WORK, kernel, mark, stack, shape});
         } else if (type == CU_GRAPH_NODE_TYPE_GRAPH &&
@@ -143,8 +143,8 @@ void graph_destroyed(CUgraphExec executable) {
     pthread_mutex_unlock(&lock);
 }
 
-// Lists the new kernel of a node that was changed. Which node is not followed, so the old kernel
-// stays listed.
+// Adds a changed node's new kernel to the graph's list. The hook doesn't track which node changed,
+// so the old kernel stays listed too.
 void graph_node_replaced(CUgraphExec executable, const Launch* launch, CUdevice device) {
     uint32_t kernel = launch->function ? kernel_number(launch->function, NULL, device) : 0, at = 0;
     pthread_mutex_lock(&lock);
@@ -183,7 +183,7 @@ uint32_t graph_launched(CUgraphExec executable) {
 void describe_graph(uint32_t number, bool faulted) {
     pthread_mutex_lock(&lock);
     Graph* graph = &graphs[number % GRAPHS];
-    // The rest of the log is kept for a fault.
+    // Without a fault, use only half of the log, to leave room for a fault later.
     bool is_known = number && graph->number == number && (faulted || !log_is_half_full());
     for (uint32_t at = 0; is_known && faulted && at < graph->count; ++at)
         want_module_with(graph->nodes[at].kernel);
@@ -203,7 +203,7 @@ void node_added(CUgraphNode node, void* function, CUdevice device) {
     pthread_mutex_unlock(&lock);
 }
 
-// Does the same for the node that a captured launch has just become.
+// Remembers where the host made a launch that stream capture has just turned into a graph node.
 void launch_captured(const Launch* launch, CUdevice device) {
     CUstreamCaptureStatus status;
     const CUgraphNode* last;
@@ -235,8 +235,8 @@ static int by_address(const void* one, const void* other) {
     return memcmp(one, other, sizeof(CUgraphNode));
 }
 
-// Puts a mark before a node, and makes that wait for the node linked last. A node's dependencies
-// come first, so that the chain adds no cycle.
+// Puts a mark before a node, and makes the mark wait for the previous node in the chain. The node's
+// dependencies are chained first, so that no cycle is added.
 static void link_node(Chain* chain, CUgraphNode node) {
     CUgraphNode* found = bsearch(&node, chain->sorted, chain->count, sizeof node, by_address);
     if (!found || chain->visited[found - chain->sorted]) return;

@@ -1,7 +1,7 @@
 // The hook: a library that CUDA loads into the user's program, where it follows the GPU's work.
 //
-// This header has a section for each file, and the sections are the files' order: a file uses only
-// those above its own. The last one, callbacks.c, is the place to start reading.
+// This header has a section for each .c file. A file may use only the files listed before it.
+// Start reading at the last one, callbacks.c.
 #pragma once
 #define _GNU_SOURCE
 #include <cuda.h>
@@ -16,8 +16,8 @@
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define DECLARE(name) __typeof__(name)* name;
 
-// Shape, Work, Running, Totals and Request, with their constants, which ../layout.py defines. This
-// and the other macros that no file here defines come from ../library.py.
+// Declares Shape, Work, Running, Totals, Request and their constants, from ../layout.py.
+// ../library.py passes this macro with -D, as it does every macro that no C file defines.
 RECORD_LAYOUT
 
 #define SHAPE_FORMAT "%u,%u,%u\t%u,%u,%u\t%u\t%u\t%u,%u,%u"
@@ -27,10 +27,10 @@ RECORD_LAYOUT
 
 typedef struct {
     void* function;   // a CUfunction, a CUkernel or a CUgraphExec
-    CUstream stream;  // never NULL: a default stream goes by its special handle
+    CUstream stream;  // never NULL: a default stream is given by its special handle
     Shape shape;
     bool starts_early;  // a programmatic dependent launch, which overlaps the one before it
-    CUevent events[2];  // that the launch itself records
+    CUevent events[2];  // the events that the launch's attributes ask it to record
     void **arguments, **extra;
 } Launch;
 
@@ -47,7 +47,8 @@ static inline uint64_t mixed(uint64_t sum, uint64_t word) {
 // records.c. Rare events are lines of a log; running totals are slots of a mapped file, which
 // ../files.py reads. Kernels, graphs, nodes and stacks are numbered from 1, so 0 means none.
 extern Totals* totals;
-extern bool is_forked_child;  // it has its parent's numbering and locks, and must not use them
+// A forked child inherits its parent's ids and locks, and must not use them.
+extern bool is_forked_child;
 bool open_records(void);
 const char* record_stem(void);
 uint64_t launches_so_far(void);
@@ -56,7 +57,7 @@ void announce_fault(void);
 int create_record_file(const char* suffix, int number);
 void record(const char* format, ...) __attribute__((format(printf, 1, 2)));
 uint64_t nanoseconds(void);
-typedef struct {  // lines that are gathered in memory, and then written at once
+typedef struct {  // text that is gathered in memory, and then written in one call
     FILE* file;
     char* bytes;
     size_t size;
@@ -67,7 +68,7 @@ void record_frames(Text* text);
 void replace_arguments(Text* text);
 enum { MOST_NUMBERED = 65535, NUMBERING_SLOTS = 1 << 17 };
 typedef struct {
-    pthread_mutex_t lock;  // all zeros is an unlocked one
+    pthread_mutex_t lock;  // starts as all zeros, which means unlocked
     uint32_t count;
     uint64_t keys[NUMBERING_SLOTS];
     uint16_t numbers[NUMBERING_SLOTS];
@@ -146,7 +147,8 @@ extern struct Cupti { CUPTI_FUNCTIONS(DECLARE) } cupti;
 // clang-format on
 enum { MOST_CALLBACKS = 2048 };
 typedef void Listener(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
-const char* subscribe(Listener* listener, void (*before_a_profiler)(void));  // why not, or NULL
+// Returns an error message, or NULL on success.
+const char* subscribe(Listener* listener, void (*before_a_profiler)(void));
 void listen_to(CUpti_CallbackDomain domain, CUpti_CallbackId id);
 
 // python.c
@@ -162,9 +164,9 @@ typedef struct {
     uint64_t start, size;
     const char* kind;  // device, pinned or managed
     CUcontext owner;
-    uint64_t made_after, freed_after;  // how many launches there had been
-    uint32_t freed_by;                 // a stack
-    bool is_mapping;  // from cuMemMap, so one buffer may run on into the next mapping
+    uint64_t made_after, freed_after;  // the launch count when it was allocated, and when freed
+    uint32_t freed_by;                 // the id of the host stack that freed it
+    bool is_mapping;  // from cuMemMap, so a buffer may continue into the next mapping
 } Allocation;
 void memory_allocated(Allocation made);
 void each_allocation(void (*visit)(const Allocation*, void*), void* data);
@@ -175,9 +177,9 @@ bool find_allocation(uint64_t address, uint64_t launch, Allocation* found);
 bool knows_every_allocation(uint64_t launch);
 
 // arguments.c
-enum { MOST_ARGUMENT_BYTES = 4096 };  // a parameter that ends beyond them is left out
+enum { MOST_ARGUMENT_BYTES = 4096 };  // a parameter that ends beyond this offset is left out
 typedef struct {
-    uint64_t key;  // the same for kernels whose parameters lie alike
+    uint64_t key;  // a hash of the parameters' offsets and sizes
     unsigned count, bytes;
     struct {
         uint16_t offset, size;
@@ -189,15 +191,15 @@ bool print_arguments(FILE* line, const Parameters* parameters, uint64_t position
 
 // contexts.c
 enum { MOST_STREAMS = 1024, NODE_WORD = MOST_STREAMS };
-typedef struct {  // a page of the process that one context's GPU writes to
+typedef struct {  // a page of host memory that one context's GPU writes to
     void* _Atomic on_host;
     CUdeviceptr on_device;  // 0 if the GPU can't write to it
 } Page;
 typedef struct {
     _Atomic(CUcontext) handle;  // NULL once it is destroyed
     _Atomic CUdevice device;
-    Page marks;     // a word for each stream, then the graph node that started last
-    Page counters;  // the probes'; the next context in this slot counts on from there
+    Page marks;     // a word for each stream's marks, then one for the graph node that started last
+    Page counters;  // the probes' counters, which carry over to the next context in this slot
 } Context;
 extern Context contexts[MOST_CONTEXTS];
 Context* context_of(CUcontext handle);
@@ -236,7 +238,7 @@ void collect_counters(bool synchronised);
 void note_grown_stack(uint32_t kernel);
 
 // swaps.c
-extern __thread bool trying_a_swap;  // the modules that it loads are not the program's
+extern __thread bool trying_a_swap;  // set during a trial load, whose modules are not the program's
 void swap_module(cuLibraryLoadData_params* load);
 
 // graphs.c
@@ -287,13 +289,14 @@ void fault_seen(int code, const char* call);
 
 // calls.c
 // What a call does. Code compares these by range, so their order matters.
-// NEEDED is a call that is heard only for its failure; OLD_LOOKUP gives away a runtime before 13.
+// NEEDED is a call that the program can't do without, so its failure is recorded. OLD_LOOKUP is a
+// call which shows that the runtime is older than CUDA 13.
 // clang-format off
 typedef enum {
     IGNORED,
-    // Those that go in a stream, the launches first
+    // Calls that put work in a stream, the launches first
     LAUNCH, COOPERATIVE, LAUNCH_EX, GRAPH, COPY, MEMSET, EVENT_WAIT, OTHER_WAIT, RECORD,
-    // Those that find work finished
+    // Calls that wait for work, or ask whether it has finished
     AWAIT_STREAM, AWAIT_EVENT, AWAIT_CONTEXT,
     RUNTIME_LAUNCH, RUNTIME_LAUNCH_EX,
     KERNEL_NODE_V1, KERNEL_NODE, ANY_NODE, INSTANTIATE, UPDATE_GRAPH, REPLACE_CHILD_GRAPH,
@@ -304,11 +307,11 @@ typedef enum {
 // clang-format on
 typedef struct {
     unsigned char kind;
-    // Where these parameters are, counted in 8-byte words from 1. 0 means that it has none.
+    // These parameters' positions, counted in 8-byte words from 1. 0 means that the call has none.
     unsigned char stream_at, count_at, node_at;
     unsigned char element_bytes;  // of a memset
     bool per_thread;
-    const char* memory;  // the kind that it allocates or maps
+    const char* memory;  // the kind of memory that the call allocates or maps
 } Api;
 Api api_named(const char* name);
 CUstream stream_of(Api api, const CUpti_CallbackData* call);

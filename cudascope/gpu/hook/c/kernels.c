@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Past GRIDS_KEPT shapes, a kernel's further ones are counted by their block alone.
+// Once a kernel has GRIDS_KEPT shapes, its new shapes are counted without regard to their grid.
 enum { HANDLES = 16384, GRIDS_KEPT = 16, SHAPES_KEPT = 32 };
 
 typedef struct {
     char* symbol;
     size_t hash;
-    int figures[3];  // tell namesakes apart, such as Triton's variants of one kernel
+    int figures[3];  // to tell apart kernels with one symbol, such as Triton's variants
     CUdevice device;
     bool located;
     Parameters* parameters;  // NULL if they are unknown
@@ -34,7 +34,7 @@ static struct {
     CUdevice device;
 } refusals[MOST_REFUSALS];
 static int refusal_count;
-static uint64_t generation;  // after an unload, a handle can come back for another kernel
+static uint64_t generation;  // counts unloads, after which handles may be reused
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static int attribute(CUfunction function, CUfunction_attribute which) {
@@ -90,8 +90,8 @@ static size_t hash_of(const char* symbol) {
     return sum;
 }
 
-// The number of the kernel with this symbol on a device, or 0. Of several, the one with the nearest
-// register count.
+// Finds the number of the kernel with this symbol on a device, or returns 0. If several match, it
+// picks the one with the nearest register count.
 uint32_t kernel_named(const char* symbol, int registers, CUdevice device) {
     size_t sum = symbol ? hash_of(symbol) : 0;
     uint32_t best = 0;
@@ -167,7 +167,8 @@ const Parameters* kernel_parameters(uint32_t kernel) { return kernels[kernel].pa
 
 bool is_located(uint32_t kernel) { return kernels[kernel].located; }
 
-// Finds or adds the count of one shape of a kernel. NULL if it is new and the kernel has `most`.
+// Finds or adds the launch count for one shape of a kernel. Returns NULL if the shape is new and
+// there is no room, as when the kernel already has `most` shapes.
 static ShapeTotals* totals_for(uint32_t number, const Shape* shape, uint32_t most) {
     Kernel* kernel = &kernels[number];
     for (uint32_t at = 0; at < kernel->shape_count; ++at) {
@@ -205,7 +206,7 @@ static void record_refused_arguments(int index, CUfunction function, const Launc
     free(parameters);
 }
 
-// Counts a launch that was refused. Only the first of those that are alike is logged.
+// Counts a refused launch. Repeats with the same kernel, shape, device and code are logged once.
 void launch_refused(const Launch* launch, const char* symbol, int code, CUdevice device) {
     pthread_mutex_lock(&lock);
     int index = 0;

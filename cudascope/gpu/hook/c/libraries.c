@@ -21,7 +21,8 @@ typedef struct {
     bool holds_text;
 } Query;
 
-// Answers a Query if this is the library that it names. For dl_iterate_phdr, which stops at 1.
+// A dl_iterate_phdr callback. If this is the library that the Query names, it fills in the Query
+// and returns 1, which stops the iteration.
 static int answer(Library* library, size_t size, void* given) {
     (void)size;
     Query* query = given;
@@ -67,7 +68,7 @@ static int note_runtime(Library* library, size_t size, void* found) {
 }
 
 // Whether the process's CUDA runtime is known to be 13 or later. A static runtime exports nothing,
-// but holds the name of each driver call that it can make.
+// so it is recognised by a string: the name of a driver function that is new in CUDA 13.
 bool has_only_a_new_runtime(void) {
     int found = 0;
     dl_iterate_phdr(note_runtime, &found);
@@ -75,8 +76,8 @@ bool has_only_a_new_runtime(void) {
     return found == NEW_RUNTIME;
 }
 
-// Redirecting. A preloaded library could do it too, but would reach every process of a job, and
-// would miss a profiler that uses dlsym.
+// Redirecting calls, by patching the loaded libraries. LD_PRELOAD would affect every process of a
+// job, and would miss a profiler that uses dlsym.
 
 typedef struct {
     const Redirection* redirections;
@@ -123,8 +124,8 @@ static uintptr_t dynamic_value(const Library* library, ElfW(Sxword) tag) {
     return 0;
 }
 
-// The address of a table that the dynamic section names. The loader has made these addresses
-// absolute, except where it can't write to them.
+// The address of a table that the dynamic section names. The loader makes these addresses absolute,
+// unless the section is read-only.
 static void* dynamic_table(const Library* library, ElfW(Sxword) tag) {
     uintptr_t address = dynamic_value(library, tag);
     return (void*)(address && address < library->dlpi_addr ? address + library->dlpi_addr

@@ -1,8 +1,8 @@
 // The two things that the hook puts in a program's streams to learn how far they have got.
 //
-// A mark makes the stream write its position to host memory, which outlives a fault. It holds up
-// a hardware queue that streams share, so it goes only where the next operation would wait anyway.
-// A checkpoint is an event. It holds up nothing, but can be read only until a fault.
+// A mark makes the stream write its position to host memory, which outlives a fault. But a mark
+// blocks a hardware queue that streams share, so it goes only where the next operation would wait
+// anyway. A checkpoint is an event. It blocks nothing, but can't be read after a fault.
 #include "hook.h"
 
 #include <stdlib.h>
@@ -19,7 +19,7 @@ static const char* own_scale;  // the program's value of QUEUE_SCALE, or NULL
 typedef struct {
     CUevent event;
     CUcontext owner;
-    Place place;  // with no queue when the slot is free
+    Place place;  // its `queue` is NULL if the slot is free
     bool is_being_recorded;
 } Checkpoint;
 static Checkpoint checkpoints[CHECKPOINTS];
@@ -41,8 +41,9 @@ static bool can_scale_queues(void) {
     return version >= 13000 || library_holds("libcuda.so", QUEUE_SCALE);
 }
 
-// Doubles the driver's launch queue, since a mark takes as much of it as a launch does. If it
-// can't, there are no marks. The driver reads the variable once, just after it has loaded the hook.
+// Doubles the driver's launch queue, since a mark takes as much room in it as a launch does. If
+// that isn't possible, marks are turned off. The driver reads QUEUE_SCALE once, just after it has
+// loaded the hook.
 void make_room_for_marks(void) {
     const char* scale = getenv(QUEUE_SCALE);
     own_scale = scale ? strdup(scale) : NULL;
@@ -69,7 +70,7 @@ void mark(Queue* queue) {
     else accept_work((Place){queue, position});
 }
 
-// Whether a checkpoint has nothing left to tell, so that its event can be used again.
+// Whether a checkpoint is unused or its work is known to have finished, so its event can be reused.
 static bool is_spent(const Checkpoint* checkpoint) {
     Place place = checkpoint->place;
     return !place.queue || place.position <= finished_in(place.queue);
@@ -106,7 +107,8 @@ bool add_checkpoint(Queue* queue) {
     return recorded;
 }
 
-// Confirms the work before each checkpoint that has been reached. Returns a fault's code, or 0.
+// Notes as finished the work before each checkpoint that has been reached. Returns a fault's code,
+// or 0.
 CUresult query_checkpoints(void) {
     for (Checkpoint* each = checkpoints; each < checkpoints + CHECKPOINTS; ++each) {
         pthread_mutex_lock(&lock);

@@ -7,7 +7,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-// A framework loads hundreds of MiB. Past SMALL_BYTES a cubin is written only once it is needed.
+// A framework loads hundreds of MiB of cubins. So by default, only those up to SMALL_MODULE are
+// written as they load, up to SMALL_BYTES in all. The others are written if a fault needs them.
 enum {
     SMALL_MODULE = 4 << 20,
     SMALL_BYTES = 32 << 20,
@@ -33,7 +34,8 @@ static bool names(const char* cubin, size_t size, const char* symbol, size_t len
     return memmem(cubin, size, symbol, length) != NULL;
 }
 
-// The part that holds its symbols' names, which is far less to search. All of it, if unreadable.
+// Finds a cubin's table of symbol names, which is much faster to search than the whole cubin.
+// Returns the whole cubin if the table can't be found.
 static struct iovec symbol_names(const char* cubin, size_t size) {
     const Elf64_Ehdr* header = (const void*)cubin;
     bool readable = size >= sizeof *header && !memcmp(cubin, ELFMAG, SELFMAG) &&
@@ -57,8 +59,8 @@ static void write_cubin(const char* cubin, size_t size, int number) {
     close(file);
 }
 
-// Records whether a cubin has probes, or makes calls that need them. Then writes it, or notes where
-// it is.
+// Logs whether a cubin has probes, or makes calls that need them. Then writes the cubin to a file,
+// or remembers its address so that it can be written later.
 void module_loaded(const CUpti_ModuleResourceData* module) {
     static int seen;
     const char* cubin = module->pCubin;
@@ -105,8 +107,8 @@ static bool has_a_wanted_kernel(const char* cubin, size_t size) {
     return false;
 }
 
-// Writes the cubins that hold a wanted kernel. The driver doesn't promise to keep a cubin where it
-// was. So it is copied by a call that fails on freed memory, and is used only if its ends are
+// Writes the cubins that hold a wanted kernel. The driver may have freed or reused a cubin's
+// memory. So each is copied with `read_safely`, and written only if its first and last bytes are
 // unchanged.
 void keep_wanted_modules(void) {
     pthread_mutex_lock(&lock);

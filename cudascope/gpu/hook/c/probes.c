@@ -30,7 +30,7 @@ void collect_counters(bool synchronised) {
 
 static void give_up(void) {
     record("broken\tthe probes' counters could not be mapped");
-    _exit(EXIT_FAILURE);  // its first probe would fault, and the program would be blamed
+    _exit(EXIT_FAILURE);  // the first probe would fault, and the program would be blamed
 }
 
 // Ends the program if it has probes and a new context's counters could not be mapped. Every context
@@ -58,13 +58,14 @@ static CUresult write_address(CUdeviceptr variable, CUdeviceptr on_device) {
     return result;
 }
 
-// Tells the probes of a kernel's module where this context's counters are. The probes are compiled
-// with one address. A second context's page is elsewhere, and so is any page where the device can't
-// use the host's addresses, as on WSL2.
+// Tells the probes in a kernel's module where this context's counters are. That is needed only if
+// they are not at the compiled-in COUNTERS_ADDRESS. A second context's counters are elsewhere, and
+// so are all counters on systems where host and device addresses differ, such as WSL2.
 void point_probes_at_counters(void* kernel, CUcontext current) {
     Context* context = kernel ? context_of(current) : NULL;
     if (!context || context->counters.on_device == COUNTERS_ADDRESS) return;
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;  // or these calls could spoil one
+    // Relaxed mode keeps these calls from invalidating a graph capture.
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     driver.cuThreadExchangeStreamCaptureMode(&mode);
     CUfunction function = function_of(kernel);
     CUmodule module;
@@ -78,13 +79,13 @@ void point_probes_at_counters(void* kernel, CUcontext current) {
                                              : write_address(variable, context->counters.on_device);
         if (!result) *known = variable;
         pthread_mutex_unlock(&writing);
-        if (result && !is_sticky(result)) give_up();  // a fault refuses the launch too
+        if (result && !is_sticky(result)) give_up();  // after a fault, the launch will fail anyway
     }
     driver.cuThreadExchangeStreamCaptureMode(&mode);
 }
 
-// Records the stack limit after a kernel's first launch, which raises it to fit a fixed frame. The
-// stack use that the probes measure is compared with it.
+// Records the stack limit after a kernel's first launch, since the driver raises the limit to fit
+// the kernel's frame. The stack use that the probes measure is compared with this raised limit.
 void note_grown_stack(uint32_t kernel) {
     static _Atomic bool launched_before[MOST_KERNELS];
     static _Atomic size_t largest;

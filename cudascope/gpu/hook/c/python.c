@@ -34,7 +34,7 @@ static const Layout LAYOUTS[] = {
 
 typedef struct {
     const char* code;
-    uint64_t key;  // tells it from a later code object at the same address
+    uint64_t key;  // tells this code object from a later one at the same address
     long offset;   // of the current instruction, in bytes
 } Frame;
 
@@ -72,7 +72,8 @@ static int text_offset(unsigned state) {
     return state >> 6 & 1 ? layout->ascii_text : layout->other_text;
 }
 
-// Mixes the length and the last bytes of a file's name. Its own hash is often not worked out.
+// Makes a key from a file name's length and last 16 bytes. Python's own hash of the string can't be
+// used, since it often hasn't been computed.
 static inline bool read_file_key(const char* string, uint64_t* key, bool careful) {
     uint64_t length, end[2] = {0};
     unsigned state;
@@ -86,7 +87,7 @@ static inline bool read_file_key(const char* string, uint64_t* key, bool careful
     return true;
 }
 
-// Works out a code object's key. Returns false if that is no code object.
+// Computes the key of the code object at `address`. Returns false if no code object is there.
 static inline bool read_key(const char* address, uint64_t* key, bool careful) {
     _Alignas(8) char code[CODE_BYTES];
     uint64_t lines_length;
@@ -194,9 +195,9 @@ static bool is_autograds_thread(void) {
     return answer == YES;
 }
 
-// The stack of the thread that is waiting in backward(), which stands still until that returns. It
-// is read again once Python has used CUDA, and now and then, since a second call may follow at
-// once.
+// Numbers the stack of the thread that is waiting in backward(). That stack can't change during the
+// call, so the result is cached. It is read again if Python has used CUDA since, and also after 20
+// ms, since another backward() may have started with no CUDA call in between.
 static uint32_t stack_of_backward(void) {
     static __thread uint64_t calls_then, read_at;
     static __thread uint32_t number;
@@ -204,7 +205,7 @@ static uint32_t stack_of_backward(void) {
     if (calls == calls_then && now - read_at < LONGEST_BACKWARD_LOOK_NS) return number;
     Frame frames[MOST_FRAMES];
     calls_then = calls, read_at = now;
-    // The other thread's stack goes with it, to show whether both are in backward().
+    // Record the previous Python thread's stack too, since either thread may be in backward().
     uint32_t other = other_caller ? numbered(frames, walk(other_caller, frames, true), 0) : 0;
     return number = last_caller ? numbered(frames, walk(last_caller, frames, true), other) : 0;
 }
@@ -214,7 +215,7 @@ uint32_t python_stack(void) {
     if (!layout || !is_initialized()) return 0;
     const char* thread = own_thread();
     Frame frames[MOST_FRAMES];
-    // Until one careful walk has worked, the layout may be another interpreter's.
+    // Read carefully until one walk has succeeded, since `layout` may be wrong for this build.
     int count = thread ? walk(thread, frames, !is_layout_proved) : 0;
     if (count > 0 && !is_layout_proved) is_layout_proved = true;
     if (is_autograds_thread()) return numbered(frames, count, stack_of_backward());
@@ -225,8 +226,8 @@ uint32_t python_stack(void) {
     return numbered(frames, count, 0);
 }
 
-// Numbers the stack of the last Python thread that used CUDA, if it has not moved since the last
-// call. Otherwise it returns 0. One thread at a time may call it.
+// Numbers the stack of the last Python thread that used CUDA. Returns 0 if that stack has changed
+// since this function's previous call. Only one thread at a time may call it.
 uint32_t resting_python_stack(void) {
     static uint64_t before;
     Frame frames[MOST_FRAMES];

@@ -1,13 +1,13 @@
-// Asks the driver which streams have finished. A stream's last launch has no mark behind it, so
-// without this an idle stream would stay a suspect.
+// Asks the driver which streams have finished. A stream's last launch has no mark after it, so
+// without these queries it would seem to be running for ever.
 #include "hook.h"
 
 static pthread_mutex_t querying = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int pauses;
 
-// Starts a pause with 1, or ends one with -1. A query would spoil a graph capture, and must not
-// meet a stream or context that is going away. Call it before the driver takes its own locks: it
-// waits for the query that is under way.
+// Pauses the queries if `by` is 1, or ends a pause if it is -1. A query would invalidate a graph
+// capture, and must not use a stream or context that is being destroyed. This waits for any query
+// in progress, so call it before the driver takes its own locks.
 void pause_queries(int by) {
     pthread_mutex_lock(&querying);
     pauses += by;
@@ -33,7 +33,7 @@ static CUresult query(Queue* queue, CUstream stream) {
     if (stream == CU_STREAM_LEGACY && queue->kind != NON_BLOCKING)
         return query_legacy_stream(queue->context);
     Place end = end_of(queue);
-    // The slot may have gone to another stream, or a capture begun by a call that CUPTI lacks.
+    // The queue may now belong to another stream, or a capture may have begun unknown to CUPTI.
     if ((stream != CU_STREAM_LEGACY && stream != queue->stream) || is_captured(stream))
         return CUDA_ERROR_NOT_READY;
     CUresult result = driver.cuStreamQuery(stream);

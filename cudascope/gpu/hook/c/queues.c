@@ -1,5 +1,5 @@
-// Follows each stream's work. What has finished is learnt from marks, from waits and queries that
-// succeed, and from other streams that have got past a wait for it.
+// Tracks each stream's work. Work is known to have finished if a mark after it was written, if a
+// host wait or query for it succeeded, or if another stream's wait for it has completed.
 #include "hook.h"
 
 #include <stdlib.h>
@@ -10,7 +10,8 @@ Queue queues[MOST_STREAMS];
 _Atomic unsigned queue_count;
 static pthread_mutex_t slots = PTHREAD_MUTEX_INITIALIZER;  // no driver call is made under it
 
-// The program's events. One that loses its slot is forgotten, which only leaves more suspects.
+// Where each of the program's events was recorded. A hash collision makes the hook forget an event,
+// which is safe: more work then seems unfinished.
 static struct {
     CUevent event;
     Place place;
@@ -56,7 +57,8 @@ void confirm(Place place) {
     if (place.queue) raise_to(&place.queue->confirmed, place.position);
 }
 
-// Confirms what this queue's finished waits were waiting for. Returns whether it read any entry.
+// For each wait that this queue has completed, notes the awaited work as finished. Returns whether
+// the queue had any newly finished entries.
 static bool settle(Queue* queue) {
     uint64_t finished = finished_in(queue), pushed = queue->pushed, position = queue->settled;
     if (position >= finished) return false;
@@ -67,8 +69,8 @@ static bool settle(Queue* queue) {
     return true;
 }
 
-// Spreads what has finished from queue to queue, through their waits. One thread at a time may call
-// it.
+// Notes work as finished if another queue's wait for it has completed, following chains of waits.
+// Only one thread at a time may call it.
 void settle_queues(void) {
     bool moved = true;
     for (unsigned round = 0; moved && round < queue_count; ++round) {
@@ -79,8 +81,9 @@ void settle_queues(void) {
 
 // Slots
 
-// A number that tells a stream from all others, or 0 with no context. One handle means another
-// default stream in each context, and perhaps in each thread.
+// Returns a number that identifies a stream. A default stream's handle is not enough: it means a
+// different stream in each context, and for CU_STREAM_PER_THREAD in each thread too. Returns 0 for
+// a default stream if no context is current.
 uintptr_t key_of(CUstream stream) {
     static _Atomic uintptr_t threads;
     static __thread uintptr_t thread;
@@ -100,7 +103,7 @@ static Queue* queue_with(uintptr_t key) {
 
 Queue* find_queue(CUstream stream) { return queue_with(key_of(stream)); }
 
-// Locks a free slot, or else that of a stream with nothing left to do.
+// Locks and returns a free slot, or else the slot of a stream whose work has all finished.
 static Queue* lock_spare_slot(void) {
     for (int pass = 0; pass < 2; ++pass) {
         for (Queue* each = queues; each < queues + MOST_STREAMS; ++each) {
@@ -205,7 +208,7 @@ void follow_default_stream(Queue* queue) {
 
 // Events
 
-// Remembers the place that an event stands for. With no place, it forgets the event.
+// Remembers where an event was recorded. If `place.queue` is NULL, it forgets the event instead.
 void event_recorded(CUevent event, Place place) {
     size_t at = hash(event, 0) % EVENTS;
     pthread_mutex_lock(&events_lock);
@@ -216,7 +219,7 @@ void event_recorded(CUevent event, Place place) {
     pthread_mutex_unlock(&events_lock);
 }
 
-// Where an event was last recorded. It has no queue if that is unknown.
+// Returns where an event was last recorded. The result's `queue` is NULL if that is unknown.
 Place place_of(CUevent event) {
     size_t at = hash(event, 0) % EVENTS;
     pthread_mutex_lock(&events_lock);

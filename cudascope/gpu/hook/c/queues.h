@@ -1,12 +1,13 @@
 // A stream's work in order, and how much of it is known to have finished.
 #pragma once
 
-// The driver blocks a launch long before a stream holds RING of them.
+// The entries kept per stream. The driver blocks a launch long before a stream holds this many.
 enum { RING = 8192 };
 typedef enum { NON_BLOCKING, BLOCKING, LEGACY } StreamKind;
 typedef struct Queue Queue;
 
-// Positions count a queue's entries from 1. They go on rising when another stream takes the slot.
+// One entry of a queue. Positions count from 1, and don't restart when the queue is reused for
+// another stream.
 typedef struct {
     Queue* queue;  // NULL for no place
     uint64_t position;
@@ -14,8 +15,8 @@ typedef struct {
 
 typedef struct {
     Work work;
-    bool is_marked;      // a mark comes just before it, so it has not started until that is written
-    uint64_t arguments;  // their position in arguments.c, or 0
+    bool is_marked;      // a mark precedes it, so it can't start until that mark is written
+    uint64_t arguments;  // the position of its arguments in arguments.c's ring, or 0
     Place awaited;       // for a wait, what must finish first, if that is known
 } Entry;
 
@@ -27,15 +28,15 @@ struct Queue {
     _Atomic(CUstream) stream;
     _Atomic StreamKind kind;
     Entry* ring;
-    _Atomic uint64_t pushed;     // the last entry
-    _Atomic uint64_t accepted;   // the last that the driver has taken
-    _Atomic uint64_t marked;     // the last that a mark follows
-    _Atomic uint64_t confirmed;  // the last that a wait or a query found finished
-    uint64_t awaited_in_legacy;  // how much of the legacy stream this blocking one has waited for
+    _Atomic uint64_t pushed;     // the position of the last entry
+    _Atomic uint64_t accepted;   // the last entry that the driver has accepted
+    _Atomic uint64_t marked;     // the last entry with a mark after it
+    _Atomic uint64_t confirmed;  // the last entry that a wait or a query found finished
+    uint64_t awaited_in_legacy;  // the legacy-stream position that this stream last waited for
     _Atomic uint64_t awaited_by_legacy;
-    bool ends_in_a_copy;  // waits aside
+    bool ends_in_a_copy;  // the last entry, not counting waits, is a copy
     uint64_t last_launch;
-    uint64_t checkpointed;  // the last that a checkpoint follows
+    uint64_t checkpointed;  // the last entry with a checkpoint after it
     uint64_t settled;       // how far `settle_queues` has read
 };
 

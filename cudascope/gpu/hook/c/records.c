@@ -36,7 +36,7 @@ bool open_records(void) {
     pthread_atfork(NULL, NULL, note_fork);
     const char* folder = getenv("CUDASCOPE_RECORDS");
     if (!folder) return false;
-    // A process id can come round again, and survives exec.
+    // Number the attempts, since a process id can be reused, and stays the same across exec.
     for (int attempt = 0; attempt < 100 && log_file < 0; ++attempt) {
         snprintf(stem, sizeof stem, "%s/%d-%d", folder, getpid(), attempt);
         log_file = create_record_file("log", 0);
@@ -102,7 +102,7 @@ void record_frames(Text* text) {
     free(text->bytes);
 }
 
-// Makes a text the whole of the file of arguments, and frees it.
+// Replaces the contents of the arguments file with `text`, and frees `text`.
 void replace_arguments(Text* text) {
     if (!fclose(text->file) && !ftruncate(arguments_file, 0))
         (void)!write(arguments_file, text->bytes, text->size);

@@ -1,4 +1,4 @@
-// Keeps the list of work that may be running up to date in the records, until a fault freezes it.
+// Keeps `totals->running`, the list of work that may be running, up to date until the first fault.
 #include "hook.h"
 
 #include <signal.h>
@@ -11,14 +11,15 @@ enum { MOST_DESCRIBED = 16, PUBLISHES_PER_LOOK = 20 };
 static const uint64_t SLOW_NS = 50ull * MILLISECOND, LONGEST_WAIT_NS = 2000ull * MILLISECOND;
 
 static pthread_mutex_t publishing = PTHREAD_MUTEX_INITIALIZER;  // no driver call is made under it
-static _Atomic bool frozen;  // a reset would wipe out what was running at the fault
+// Set at the first fault, so that a later reset can't erase the list of what was running.
+static _Atomic bool frozen;
 static pid_t owner;
 
 // The launches whose arguments are worth writing: those running at a fault, or for a long time.
 static Entry described[MOST_DESCRIBED];
 static unsigned described_count;
 
-// How long a queue has been in the launches from `first` to `last`.
+// Returns how long the queue's running work has stayed at the positions `first` to `last`.
 static uint64_t time_in(Queue* queue, uint64_t first, uint64_t last) {
     static struct {
         uint64_t first, last, since;
@@ -33,8 +34,8 @@ static bool is_launch(const Work* work) {
     return work->kind == KERNEL_WORK || work->kind == GRAPH_WORK;
 }
 
-// Lists a queue's work at `*next`, from the first that is not known to have finished up to the next
-// mark. Returns how many entries were left out for lack of room.
+// Appends the queue's work that may be running to the list at `*next`. That is everything from the
+// first entry not known to have finished, up to the next mark. Returns how many entries didn't fit.
 static uint64_t publish(Queue* queue, Running** next, const Running* end, bool faulted) {
     Context* context = queue->context;
     uint64_t first = finished_in(queue) + 1, pushed = queue->pushed, left_out = 0;
@@ -104,7 +105,8 @@ static void publish_all(bool faulted) {
 
 void publish_running(void) { publish_all(false); }
 
-// Counts a call that takes memory away. What a program frees after its fault did not cause it.
+// Counts a call that frees or unmaps memory. Calls after a fault can't have caused it, and are not
+// counted.
 void memory_released(void) {
     if (!frozen) __atomic_add_fetch(&totals->releases, 1, __ATOMIC_RELAXED);
 }
@@ -119,10 +121,11 @@ void amend_entry(Entry* entry, Entry amended) {
 // Records the first fault, with what was running. `call` is the program's call that returned the
 // fault, or NULL if the hook's own query did.
 void fault_seen(int code, const char* call) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;  // or another thread could exit early
+    // The lock stops another thread from exiting the process before the fault is recorded.
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static bool program_knows;
     pthread_mutex_lock(&lock);
-    if (!frozen) {  // every later call echoes it
+    if (!frozen) {  // only the first, since every later call returns the same error
         collect_counters(true);
         publish_all(true);
         record("fault\t%d\t%lu", code, nanoseconds());
@@ -149,7 +152,8 @@ void look_for_finished_work(void) {
     fault_seen(fault, NULL);
 }
 
-// Logs where Python is while it stands still and launches nothing, and logs 0 once it moves on.
+// Logs Python's stack when it has stopped changing and no launches are being made. Logs a stack of
+// 0 when that ends.
 static void look_at_python(void) {
     static uint64_t launches_then;
     static uint32_t logged;
@@ -171,10 +175,11 @@ static void* keep_publishing(void* unused) {
     return unused;
 }
 
-// These calls can block behind the program's own, so they have threads to themselves.
+// Queries and CUPTI flushes can block behind the program's own calls, so each has its own thread.
 static void* keep_querying(void* unused) {
     inside = true;
-    // A CUPTI that is older than the driver may not report the call that begins a capture.
+    // Relaxed mode, since the hook may miss the start of a graph capture if CUPTI is older than the
+    // driver.
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     driver.cuThreadExchangeStreamCaptureMode(&mode);
     for (;; usleep(QUERY_EVERY_US)) look_for_finished_work();
@@ -186,9 +191,9 @@ static void* keep_collecting_times(void* unused) {
     return unused;
 }
 
-// At exit, waits for unfinished work and writes the last records. A fault in a stream that nobody
-// waits for would go unseen. The wait is bounded, since a program may leave a kernel running on
-// purpose.
+// At exit, waits for unfinished work and writes the last records. Otherwise a fault in a stream
+// that the program never waits for would go unseen. The wait is at most 2 s, since a program may
+// leave a kernel running on purpose.
 static void finish(void) {
     // A forked child has no CUDA, and a signal handler may exit while the hook holds a lock.
     if (getpid() != owner || inside) return;

@@ -18,7 +18,8 @@ int open_records_folder(void) {
 int connect_to(const char* name) {
     int folder = open_records_folder();
     if (folder < 0) return -1;
-    struct sockaddr_un address = {AF_UNIX};  // too short for the folder's own path
+    // Connect through the folder's descriptor, since its full path may not fit in `sun_path`.
+    struct sockaddr_un address = {AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder, name);
     int peer = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (peer >= 0 && connect(peer, (struct sockaddr*)&address, sizeof address)) {

@@ -1,7 +1,7 @@
 // Numbers the host's stack at each call, and writes each distinct one for ../stacks.py to read.
 //
-// Unwinding takes microseconds. So it notes where each return address lies, and a later call that
-// finds the same words in those places has the same stack.
+// Unwinding takes microseconds, so stacks are cached. The cache notes where on the stack each
+// return address was stored. If a later call finds the same addresses there, it has the same stack.
 #include "hook.h"
 
 #include <link.h>
@@ -39,8 +39,9 @@ __attribute__((no_sanitize_address)) static _Unwind_Reason_Code note_frame(
     uintptr_t address = _Unwind_GetIP(frame);
     const uintptr_t *top = (void*)_Unwind_GetCFA(frame), *place = top - 1;
     if (!address || unwinding->count == MOST_FRAMES) return _URC_END_OF_STACK;
-    if (top <= unwinding->below) return _URC_NO_REASON;  // one of this file's own
-    // On x86-64 it is the frame's top word. A signal's handler may be on another stack.
+    if (top <= unwinding->below) return _URC_NO_REASON;  // skip this file's own frames
+    // Find where the return address is stored, searching down from the frame's top (on x86-64 it is
+    // the top word). Don't search a huge frame: it may span a switch to a signal handler's stack.
     const uintptr_t* lowest = top - unwinding->below < 1 << 14 ? unwinding->below : place;
     while (place >= lowest && *place != address) --place;
     unwinding->returns[unwinding->count++] = (Return){place >= lowest ? place : NULL, address};
@@ -48,7 +49,8 @@ __attribute__((no_sanitize_address)) static _Unwind_Reason_Code note_frame(
     return _URC_NO_REASON;
 }
 
-// The innermost word is compared first, so it never reads past a stack that has another shape.
+// Whether a cached stack is the current one. It compares from the innermost frame outwards, so it
+// stops at a mismatch before it can read past the end of a shallower stack.
 __attribute__((no_sanitize_address)) static bool is_current(const Known* known) {
     for (uint32_t at = 0; at < known->count; ++at)
         if (*known->returns[at].place != known->returns[at].address) return false;
@@ -151,8 +153,9 @@ static uint32_t native_stack(const void* bottom, uint32_t kernel) {
     return number;
 }
 
-// The calling thread's stack: its native number in the high half, and its Python number in the low.
-// `kernel` is the one that it launches, if any, and only makes the search shorter.
+// Returns an id for the calling thread's stack: the native stack's number in the high 16 bits, and
+// the Python stack's in the low. `kernel` is the kernel being launched, or 0. It only speeds up the
+// cache lookup.
 __attribute__((noinline)) uint32_t current_stack(uint32_t kernel) {
     if (is_forked_child) return 0;
     return native_stack(__builtin_frame_address(0), kernel) << 16 | python_stack();

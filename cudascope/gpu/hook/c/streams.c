@@ -11,7 +11,7 @@ static __thread struct {
     bool is_captured;
     Queue* held;   // locked until the call returns
     Entry* entry;  // if the work was pushed on entry
-    Place place;   // that entry's, or else what the call records or waits for
+    Place place;   // that entry's place, or else the place that the call records or waits for
 } current;
 static __thread uint64_t ends_in_context[MOST_STREAMS];
 
@@ -33,8 +33,8 @@ static Entry* push_work(Queue* queue, Work work, uint64_t arguments) {
     return current.entry;
 }
 
-// Adds a checkpoint if nothing else would show that the queue's launches have finished. It is for
-// use before work that no mark may precede. Returns false if one was needed and could not be added.
+// Adds a checkpoint if nothing else would show that the queue's launches have finished. Use it
+// where a mark would delay other work. Returns false if one was needed but could not be added.
 static bool checkpoint_launches(Queue* queue) {
     uint64_t last = queue->last_launch;
     if (last <= queue->marked || last <= queue->checkpointed || last <= finished_in(queue))
@@ -42,8 +42,9 @@ static bool checkpoint_launches(Queue* queue) {
     return add_checkpoint(queue);
 }
 
-// Before a kernel or a memset, which waits for the work ahead of it. Just after a copy, a mark
-// delays other streams' copies by tens of microseconds, so it makes do with a checkpoint.
+// Adds a mark before a kernel or a memset, which would wait for earlier work anyway. Just after a
+// copy it uses a checkpoint instead, since a mark there delays other streams' copies by tens of
+// microseconds.
 static void mark_unless_after_a_copy(Queue* queue) {
     if (queue->ends_in_a_copy) checkpoint_launches(queue);
     else mark(queue);
@@ -55,21 +56,22 @@ static void mark_unless_after_a_copy(Queue* queue) {
 static void launch_entered(Queue* queue, Api api, const CUpti_CallbackData* call) {
     Launch launch = launch_of(api, call);
     if (api.kind == GRAPH && !starts_with_one_kernel(launch.function)) {
-        // Its branches start in other hardware queues than the one that a mark would hold up.
+        // No mark here. The graph's branches start in other hardware queues, so a mark would block
+        // a queue that the graph itself leaves free.
         checkpoint_launches(queue);
     } else if (!launch.starts_early) {
         mark_unless_after_a_copy(queue);
     }
     if (api.kind == GRAPH || !launches_block()) return;
-    // The kernel runs, and perhaps hangs, before its call returns.
+    // Under CUDA_LAUNCH_BLOCKING, add the entry now: the kernel may hang before the call returns.
     uint32_t kernel = kernel_number(launch.function, call->symbolName, queue->context->device);
     Work work = {launches_so_far() + 1, 0,           0, KERNEL_WORK, kernel,
                  current_stack(kernel), launch.shape};
     push_work(queue, work, keep_arguments(kernel_parameters(kernel), &launch, true));
 }
 
-// --locate waits for each launch of a suspect, so that no two run at once. A launch that is slow
-// may be waiting for a later one.
+// Under --locate, waits for a suspect's launch to end, so that no two suspects run at once. The
+// wait has a time limit, since the kernel may itself be waiting for a later launch.
 static void await_located(Queue* queue) {
     static _Atomic bool gave_up;
     uint64_t start = nanoseconds();
@@ -81,7 +83,8 @@ static void await_located(Queue* queue) {
     if (is_sticky(result)) fault_seen(result, NULL);
 }
 
-// Numbers a launch that the driver took, and adds it to its queue. A captured launch doesn't count.
+// Numbers a launch that the driver accepted, and adds it to its queue. A launch that was captured
+// into a graph has not run, so it gets neither.
 static void launch_accepted(Queue* queue, Api api, const CUpti_CallbackData* call) {
     Launch launch = launch_of(api, call);
     CUdevice device = queue ? queue->context->device : device_of(call->context);
@@ -104,7 +107,7 @@ static void launch_accepted(Queue* queue, Api api, const CUpti_CallbackData* cal
         if (has_probes) note_grown_stack(work.kernel_or_graph);
     }
     if (!queue) return;
-    if (current.entry) {  // it blocked, so it is over
+    if (current.entry) {  // under CUDA_LAUNCH_BLOCKING, the kernel has already ended
         confirm(current.place);
         return;
     }
@@ -171,11 +174,11 @@ static void work_accepted(Api api, const CUpti_CallbackData* call) {
     else if (!current.is_captured && api.kind <= MEMSET)
         __atomic_add_fetch(&totals->unfollowed, 1, __ATOMIC_RELAXED);
     if (api.kind == RECORD) event_recorded(parameter(call, 0), current.place);
-    // Whether a copy with no stream waits depends on its memory, so the driver is asked.
+    // A copy with no stream argument may return before it has finished, so ask the driver.
     if (queue && api.kind == COPY && !api.stream_at && !query_own_stream(queue)) host_caught_up();
 }
 
-// Runs after such a call. Work that the driver refused is blanked out of its queue.
+// Runs after a call that puts work in a stream. If the driver refused the work, clears its entry.
 void work_returned(Api api, const CUpti_CallbackData* call, int code) {
     if (!code) work_accepted(api, call);
     else if (current.entry && !is_sticky(code))
@@ -208,8 +211,8 @@ void host_wait_succeeded(Api api) {
     host_caught_up();
 }
 
-// Parts a queue from its stream, which is being destroyed. The next stream may get the same handle
-// while this one's work still runs.
+// Detaches a queue from its stream, which is being destroyed. A new stream may get the same handle
+// while this one's work is still running.
 void stream_ending(CUstream stream) {
     capture_over(stream);
     Queue* queue = find_queue(stream);

@@ -54,8 +54,8 @@ static int largest_block(CUkernel kernel) {
                : threads;
 }
 
-// Whether each probed kernel allows the same largest block as its original. Where the driver
-// compiles the original from PTX, only it knows that code's registers.
+// Whether each probed kernel allows the same largest block as its original. This asks the driver,
+// since only the driver knows the registers of code that it compiles from PTX.
 static bool allow_the_same_blocks(CUlibrary original, CUlibrary probed) {
     unsigned count;
     if (!driver.cuLibraryEnumerateKernels) return true;
@@ -72,8 +72,8 @@ static bool allow_the_same_blocks(CUlibrary original, CUlibrary probed) {
     return same;
 }
 
-// Loads the probed image on trial, and returns whether it can replace the original. The program's
-// own load is lazy, and would fail too late to be undone.
+// Tries loading the probed image, and returns whether it can replace the original. The program's
+// own load is lazy, so it would fail too late to fall back on the original.
 static bool can_stand_in(const void* image, const Wrapper* wrapper) {
     CUlibrary probed = NULL, original = NULL;
     CUmodule module;
