@@ -2,7 +2,7 @@
 
 import re
 
-# Patterns that short commands seldom use are left as text: `re` compiles them on first use.
+# This pattern is left as a string, so that only the commands that use it pay to compile it.
 _ESCAPE = r"\x1b(?:\[[0-9;:?]{0,64}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|\([A-Z])"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 

@@ -9,7 +9,7 @@ MIB = 1 << 20
 GIB = 1 << 30
 
 _UNITS = {"": 1, "k": KIB, "m": MIB, "g": GIB, "t": 1 << 40}
-# Patterns that short commands seldom use are left as text: `re` compiles them on first use.
+# This pattern is left as a string, so that only the commands that use it pay to compile it.
 _SIZE = (
     r"(?ai)0x(?P<hex>[0-9a-f]{1,32})"
     r"|(?P<number>(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,32})(?:\.\d{1,32})?)"
@@ -18,7 +18,7 @@ _SIZE = (
 
 
 def parse_size(text: str) -> int:
-    from fractions import Fraction  # over 1 ms to import, which short commands are spared
+    from fractions import Fraction  # imported here, since it takes over 1 ms
 
     match = re.fullmatch(_SIZE, text.strip().replace("_", ""))
     if match is None:

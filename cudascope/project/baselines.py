@@ -95,7 +95,8 @@ def write_baseline(path: Path, kernels: Iterable[Kernel]) -> None:
 
 def _entries(kernels: Iterable[Kernel]) -> Iterator[_Entry]:
     for (symbol, _), namesakes in Baseline(kernels).by_identity.items():
-        # Only same-named kernels get a file, so that a log and a binary give equal entries.
+        # Save a kernel's file name only where it is needed to tell same-named kernels apart. A log
+        # names no files, so this keeps the entries from a log and from a binary alike.
         files = (
             _distinct_suffixes({each.origin for each in namesakes}) if len(namesakes) > 1 else {}
         )

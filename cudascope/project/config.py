@@ -30,7 +30,7 @@ class _Written(Struct, forbid_unknown_fields=True, omit_defaults=True):
     flags: str = ""
     build: str = ""
     program: str = ""
-    # Each entry is read by itself, so that a message can name it.
+    # These entries are parsed one at a time, so that an error message can name the bad one.
     limits: dict[str, Any] = {}
     launches: dict[str, Any] = {}
 

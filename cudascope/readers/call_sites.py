@@ -130,8 +130,8 @@ def _with_true_file(frame: SourceLine, binary: str) -> SourceLine:
     """Returns the frame with the real source file in place of nvcc's generated .cudafe1.cpp."""
     if not frame.file.endswith(".cudafe1.cpp"):
         return frame
-    # With DWARF 5, addr2line wrongly names file 0 of the line table for the first lines of file 1.
-    # The line number is right.
+    # With DWARF 5, addr2line wrongly attributes the first lines of the line table's file 1 (the
+    # source) to file 0 (the generated file). The line number is right.
     return replace(frame, file=_first_source_files(binary).get(Path(frame.file).name, frame.file))
 
 

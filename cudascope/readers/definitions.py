@@ -33,8 +33,8 @@ class Definitions:
     def of(self, symbol: str | None, source: str) -> Place:
         """Finds the file and line where a kernel is defined, by the kernel's name.
 
-        Unless the name has exactly one definition, the result has no line. The file defaults to
-        `source`.
+        The result has a line only if the name has exactly one definition. Its file is `source` if
+        the name is defined in no file, or in several.
         """
         places = self._places.get(bare_name(symbol), [])
         if len(places) == 1:

@@ -13,7 +13,7 @@ from cudascope.model.launches.profile import HotSpot, Profile, Stall
 from cudascope.readers.call_sites import with_text
 
 _STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
-_NOT_STALLS = ("selected",)  # the cycle in which the warp does issue
+_NOT_STALLS = ("selected",)  # "selected" is the cycle in which a warp issues, so it is no stall
 _HOT_SPOTS = 3
 
 
@@ -21,7 +21,8 @@ def read_metrics(output: str) -> dict[str, float]:
     """Parses the output of `ncu --page raw`, and returns the first kernel's metrics or {}."""
     rows = _table(output, '"ID"')
     metrics = {}
-    for name, text in next((row for row in rows if row["ID"]), {}).items():  # units come first
+    # The first row holds the units, and has no ID.
+    for name, text in next((row for row in rows if row["ID"]), {}).items():
         with suppress(ValueError):
             metrics[name] = float(text.replace(",", ""))
     return metrics

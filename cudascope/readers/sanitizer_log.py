@@ -20,13 +20,13 @@ _NOT_ABOUT_CUDA = (
 )
 _OWN_FAILURES = ("Error: ", "Internal Sanitizer ", "Target application", "Unable to find")
 _FAILED_CALL = re.compile(r"Program hit .*?error (\d+).*? on CUDA API call(?: to (\w+))?")
-_DRIVERS_REASON = "CUDA API "  # from 12.9 on, it comes before the failed call
+_DRIVERS_REASON = "CUDA API "  # from CUDA 12.9 on, this message comes before a failed call
 _DOES_WORK = re.compile(r"Launch|Memcpy|Memset")
 
 
 class SanitizerLog(Struct, frozen=True):
-    errors: list[str]  # in device code, or a launch or a copy that failed
-    # NCCL and other libraries make these on purpose, to learn what the GPU supports.
+    errors: list[str]  # errors in device code, and failed calls that affect the results
+    # Harmless: NCCL and other libraries make these calls on purpose, to see what the GPU supports.
     other_failed_calls: list[str]
     failure: str | None  # why the tool may have missed errors
 

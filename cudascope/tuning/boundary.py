@@ -11,7 +11,8 @@ from cudascope.model.launches.limits import Limits
 from cudascope.model.launches.trial import Boundary, Trial
 
 _CONFIRMATIONS = 2
-_LINEAR_TOLERANCE = 1.05  # a need counts as linear if its slope grows by at most this factor
+# Use of a limit counts as linear if its slope grows by at most this factor.
+_LINEAR_TOLERANCE = 1.05
 
 
 def find_boundary(
@@ -64,9 +65,10 @@ def _may_be_luck(trial: Trial, raised: Limits) -> bool:
 
 def _next_value(found: Boundary, low: int, raised: Limits) -> int:
     """Picks the next argument value to try. `low` is the largest value that has passed."""
-    # In a simulation with answers from 10 to 10,000, doubling and bisecting took about 18 trials,
-    # of which 5 failed. Predicting took 5 trials for linear growth and 14 for quadratic, with only
-    # one failure. It saved nothing when the use grew in steps.
+    # Prediction usually beats doubling and bisecting. In a simulation with boundaries from 10 to
+    # 10,000, doubling and bisecting took about 18 trials, of which 5 failed. Prediction took 5
+    # trials if use grew linearly and 14 if quadratically, with only one failure. It saved nothing
+    # when use grew in steps.
     guess, high = _guess_boundary(found, low, raised), found.fails
     if high is None:
         return guess or low * (2 if low < 8 else 4)
@@ -74,7 +76,7 @@ def _next_value(found: Boundary, low: int, raised: Limits) -> int:
         return guess
     if guess and guess <= high + 1 and high + 1 not in found.trials:
         return high - 1  # the guess was only just too high
-    # Bisect. If the failure was a CUDA error, stay low, since another could cost a worker.
+    # Bisect. After a CUDA error, go only a quarter of the way, as each fault restarts the worker.
     return low + max(1, (high - low) // (4 if found.trials[high].code else 2))
 
 
@@ -104,8 +106,8 @@ def _extrapolate(needs: list[tuple[int, int]], limit: int) -> int | None:
     if not 0 < previous_need < need:
         return None
     if need > limit:
-        # It passed with a total over the limit, as when child grids end early and free their
-        # slots. Double the distance from the first value that did so.
+        # The trial passed although its total use was over the limit, as when child grids end early
+        # and free their slots. So double the distance from the first value that went over.
         first_over = next(n for n, each in needs if each > limit)
         return value + max(1, value - first_over)
     last_step = value - previous_value

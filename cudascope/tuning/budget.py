@@ -13,7 +13,8 @@ _SLOWDOWN_ALLOWED, _SECONDS_ALLOWED = 10, 3
 
 class Effort(Struct, frozen=True, kw_only=True):
     max_trials: int
-    confirmations: int = 0  # how often the answer must pass; 0 also skips bisecting
+    # How many times the answer must pass. With 0, the search also skips bisecting.
+    confirmations: int = 0
     memory: int | None = None  # GPU memory that trials may take; by default half of what is free
     on_trial: Callable[[Trial], object] = lambda _: None
 
@@ -55,8 +56,8 @@ class Budget(Struct, frozen=True):
 class Patience:
     """Picks each trial's timeout, so that little time is spent on a trial that will fail.
 
-    Device malloc is very slow when the heap is nearly full. So a trial may take about ten times as
-    long as an earlier clean run whose limits were at least as high.
+    Device malloc is very slow when the heap is nearly full. So a trial is stopped after about ten
+    times the duration of an earlier clean run, if that run's limits were at least as high.
     """
 
     def __init__(self) -> None:

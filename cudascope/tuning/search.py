@@ -22,10 +22,13 @@ P = ParamSpec("P")
 T = TypeVar("T")
 RunTrial = Callable[[Limits], Trial]
 
-_CLOSE_ENOUGH = 1.15  # with MARGIN and rounding, this keeps an answer within 1.5x of the need
+# Bisecting stops when the passing value is within this factor of the failing one. With MARGIN and
+# rounding, that keeps the answer within 1.5x of the need.
+_CLOSE_ENOUGH = 1.15
 _MOST_BLIND_STEPS = 3
 _ROUNDING = {"stack": KIB, "pending": 64, "heap": MIB, "printf_fifo": MIB}
-# The smallest stack that passes is below the sum of the frames that ptxas reports.
+# The smallest stack that passes is below the sum of the frames that ptxas reports. So if no probe
+# measured the stack, the advice is at least this much above the value that passed.
 _UNMEASURED_STACK_SLACK = KIB
 
 
@@ -94,7 +97,8 @@ class _Searcher:
     def _try(self, raised: Limits) -> Trial:
         trial = self._run(self._first.asked | raised)
         if trial.probes_some_stacks and any("stack" in each.unobserved for each in self.trials):
-            # A kernel without probes has failed, so the depth of the others says nothing.
+            # An earlier trial may have overflowed the stack in a kernel with no probe. So ignore
+            # the depth that was measured in the other kernels.
             trial = replace(trial, enough={k: n for k, n in trial.enough.items() if k != "stack"})
         self.trials.append(trial)
         self._on_trial(trial)
@@ -132,7 +136,7 @@ class _Searcher:
 
     def _lacked_memory(self, trial: Trial) -> bool:
         """Whether the search ran out of GPU memory before it could test a suspected limit."""
-        # Far enough is CLIMB times the starting value, or the driver's maximum.
+        # A limit counts as tested at CLIMB times its first value, or at the driver's maximum.
         return any(
             trial.granted[key] < self._first.granted[key] * CLIMB
             and not _at_driver_maximum(key, trial)
@@ -147,7 +151,7 @@ class _Searcher:
         """
         passes = dict(raised)
         answer: Limits = {}
-        # The most expensive first, so that later trials take less memory.
+        # Lower the limits that cost the most memory first, so that later trials take less.
         for key in sorted(raised, key=list(LIMITS).index):
             start, measured = self._first.granted[key], passing.enough.get(key)
             if key not in self._too_low:

@@ -80,14 +80,16 @@ class Trials:
         if not roomy_trial.passed:
             return trial
         if not _printed_less(run, roomy):
-            # Equal output rules out the FIFO only if we saw all of it: it may go to a file.
+            # Equal output rules out the FIFO only if we saw all of it. Some may have gone to a
+            # file.
             is_whole = "printf_fifo" not in roomy_trial.unobserved
             is_whole &= roomy.output.size >= (_printf_calls(roomy) or 0)
             # The FIFO is also ruled out if output was lost in an earlier trial, and this trial
             # prints it all with a smaller FIFO than the reference's.
             has_returned = self._reliable_units and fifo < roomy.granted["printf_fifo"]
             return _without(trial, "printf_fifo") if is_whole or has_returned else trial
-        # Repeat both runs once, since output may vary anyway, or be short in a first run.
+        # Repeat both runs once before blaming the FIFO. Output may vary from run to run, or be
+        # shorter in a first run.
         if self._reliable_units is None:
             again = self._rerun(roomy.asked)
             steady = (
@@ -122,14 +124,15 @@ class Trials:
 
 
 def _worth_raising(trial: Trial, run: Run) -> tuple[str, ...]:
-    """Returns the limits that are worth raising, because they may have run out unseen."""
+    """Returns the limits that may have run out unseen in a failed trial, and are worth raising."""
     keys = set(trial.unobserved)
     if trial.short:
         return trial.unobserved
     if run.wrong_results or trial.code not in (0, OUT_OF_MEMORY):
         keys.discard("printf_fifo")  # a larger FIFO can't cure wrong results or a CUDA error
     elif not (trial.code or run.kernels):
-        keys.add("stack")  # unknown code may overflow a little and spoil results with no fault
+        # Unknown code may overflow its stack a little, and spoil results with no fault.
+        keys.add("stack")
     return tuple(key for key in TUNABLE if key in keys)
 
 

@@ -12,7 +12,7 @@ class Card(Struct, frozen=True):
     arch: str
     sm_count: int | None
     memory_gib: int | None
-    aliases: tuple[str, ...] = ()  # a bare model name means its commonest variant
+    aliases: tuple[str, ...] = ()  # other names; a model's plain name goes to its commonest variant
     integrated: bool = False  # its memory is the system's
     variants: tuple[str, ...] = ()  # all the cards that this name covers, the largest last
 

@@ -12,10 +12,10 @@ from cudascope.model.sizes import GIB
 
 _BARE_ARCHITECTURES = {name: Gpu(name, arch) for name, arch in ARCHITECTURES.items()}
 _VARIANTS = {card.name: card.variants for card in CARDS if card.variants}
-# Patterns that short commands seldom use are left as text: `re` compiles them on first use.
+# These patterns are left as strings, so that only the commands that use them pay to compile them.
 _CAPABILITY = r"(?:(?:sm|compute|cc)[_ -]?)?([0-9]{1,2})\.?([0-9])([af]?)"
 _OLDEST_WITH_SUFFIX = {"": 0, "a": 90, "f": 100}
-# Words of a driver's or a shop's name that never tell two of our cards apart.
+# Words to ignore in a card's name, since they never tell two cards in the catalogue apart.
 _FILLER = (
     r"nvidia|geforce|tesla|quadro|jetson|blackwell|generation|workstation|server|edition|gpu"
     r"|with max.q design|max.q|sxm[0-9]?|hbm[0-9]e?"
@@ -120,7 +120,7 @@ def _nearest_cards(text: str) -> list[str]:
 
     cards = _cards_by_key()
     wanted = _search_key(text)
-    # "RTX A5000 Laptop GPU" is another chip than the RTX A5000, but that is the name to offer.
+    # Suggest prefixes first: the RTX A5000 for "RTX A5000 Laptop GPU", though its chip differs.
     prefixes = [key for key in cards if wanted.startswith(key)]
     keys = [*prefixes, *get_close_matches(wanted, cards, n=5, cutoff=0.5)]
     return list(dict.fromkeys(cards[key].name for key in keys))[:3]

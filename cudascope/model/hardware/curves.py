@@ -56,7 +56,8 @@ def by_block_size(kernel: Kernel, arch: Architecture, shape: Shape) -> Curve | N
     shared = kernel.shared + shape.dynamic_shared
     xs = list(range(WARP_SIZE, arch.threads_per_block + 1, WARP_SIZE))
     here = _place(xs, shape.block_threads)
-    # A block of 130 is drawn at 160, which its launch bounds may not allow.
+    # Use the real size for the current block. A block of 130 is drawn at 160, but the launch bounds
+    # may allow 130 and not 160.
     blocks = [shape.block_threads if index == here else x for index, x in enumerate(xs)]
     fractions = [
         occupancy(arch, x, kernel.registers, shared, kernel.barriers).fraction if x <= most else 0

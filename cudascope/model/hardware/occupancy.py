@@ -14,12 +14,12 @@ from cudascope.model.sizes import ceil_div, round_up
 Limiter = Literal["registers", "shared memory", "warps", "blocks", "barriers"]
 
 REGISTER_UNIT = 256  # a warp gets its registers in multiples of this
-WARP_GROUP = 4  # the register file is split in four, so a block's warps count in fours
+WARP_GROUP = 4  # a block takes registers for a multiple of this many warps
 
 
 class Occupancy(Struct, frozen=True):
     blocks_per_sm: int
-    fraction: float  # of the warps that an SM can hold
+    fraction: float  # the resident warps, as a share of the most that an SM can hold
     limiters: tuple[Limiter, ...]  # every resource that has no room for one more block
 
 
@@ -117,7 +117,8 @@ def _blocks_by_registers(arch: Architecture, threads: int, registers: int) -> in
         or per_warp * charged_warps(threads) > arch.registers_per_block
     ):
         return 0
-    # sm_60 splits its register file in two, yet refuses any block that sm_61 would.
+    # sm_60's register file has two partitions, not four. But sm_60 refuses the same blocks as
+    # sm_61, so the check above assumes four.
     partitions = 2 if arch.number == 60 else WARP_GROUP
     warps = arch.registers_per_sm // partitions // per_warp * partitions
     return warps // ceil_div(threads, WARP_SIZE)

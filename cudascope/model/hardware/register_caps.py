@@ -22,12 +22,14 @@ def bounds_to_try(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
     blocks follow.
     """
     used, most = kernel.registers or arch.registers_per_thread, largest_block(kernel, arch) or 0
-    # More registers only help a kernel that spills, or may.
+    # A cap that doesn't lower the register count is worth trying only if the kernel may spill, or
+    # can't launch with this block.
     any_cap = spilled(kernel) != (0, 0) or most < shape.block_threads
     chosen = [each for each in _by_occupancy(kernel, arch, shape) if any_cap or each.cap < used]
     if not (kernel.bounds and kernel.bounds.required_block):
         chosen += [e for e in _by_block(arch) if e.threads > max(most, shape.block_threads)]
-    # Caps above the kernel's own use all compile to the same code, so one of each kind is enough.
+    # If the kernel doesn't spill, all caps that don't lower its register count give the same code.
+    # So keep only one of them for the current block size, and one for the larger blocks.
     loose = [each for each in chosen if each.cap >= used and spilled(kernel) == (0, 0)]
     last = {each.threads == shape.block_threads: each for each in loose}.values()
     return [each for each in chosen if each not in loose or each in last]

@@ -10,7 +10,8 @@ FIGURES = ("registers", "stack_frame", "spill_stores", "spill_loads", "shared")
 CALLEE_SPILLS = "callee_spill_stores"
 
 Identity = tuple[str, str | None]
-Trait = Callable[[Kernel], Hashable]  # None where a kernel doesn't have it
+# Returns a key to match kernels by, or None if the kernel has no such key.
+Trait = Callable[[Kernel], Hashable]
 
 
 def identity(kernel: Kernel) -> Identity:
@@ -68,7 +69,8 @@ class Baseline:
         kept: set[int] = set()
         for kernel in kernels:
             found = self.candidates(kernel)
-            # A log has one row for the files whose kernels have equal figures.
+            # A log merges same-named kernels with equal figures into one row, even if they are from
+            # different files. So one new row can stand for several old kernels.
             twins = (old for old in found[1:] if _figures(old) == _figures(kernel))
             kept.update(map(id, (*found[:1], *twins)))
         return [old for found in self.by_identity.values() for old in found if id(old) not in kept]
@@ -77,12 +79,12 @@ class Baseline:
 def _pair_off(
     olds: list[Kernel], news: list[Kernel], traits: Iterable[Trait]
 ) -> list[list[Kernel]]:
-    """Matches old kernels with new ones when they all have the same name.
+    """Matches old kernels with new ones, within a group that all have the same name.
 
-    For each kernel in `news`, it returns a list of possible old versions, the likeliest first.
+    Returns one list for each kernel in `news`: its possible old versions, the likeliest first.
     """
     file = _file_matcher(olds)
-    # Spills that only one side knows would make an unchanged kernel look different.
+    # Compare spills only if all are known, or an unchanged kernel could look different.
     figures = _figures if all(map(spilled, (*olds, *news))) else _resources
     matched: dict[int, list[Kernel]] = {}
     free = olds
@@ -103,7 +105,8 @@ def _pair_off(
         group = matched.get(i) or free or olds
         found = sorted(group, key=lambda old: (id(old) in claimed, _distance(old, new)))
         claimed.add(id(found[0]))
-        # A kernel that seems gone may now have the same figures as another, and share its row.
+        # An unmatched old kernel may not be gone. If its figures now equal another kernel's, a log
+        # gives the two one row. So offer the unmatched kernels as candidates too.
         may_be_twin = some_seem_gone and sharers[id(group)] > len(group)
         candidates.append(found + free if may_be_twin else found)
     return candidates

@@ -51,8 +51,8 @@ class Diagnostic(Struct, frozen=True):
     file: str | None = None
     line: int | None = None
     hides_kernels: bool = False  # some kernels may be missing from the report because of it
-    kind: DiagnosticKind | None = None  # for those that cudascope itself acts on
-    # The user's lines that instantiated, expanded or included its place, innermost first.
+    kind: DiagnosticKind | None = None  # set only for the diagnostics that cudascope acts on
+    # The user's lines that led here through a template, a macro or an #include, innermost first.
     reached_from: tuple[Place, ...] = ()
 
 
@@ -84,27 +84,32 @@ class Behaviour(Struct, frozen=True):
     stack_hazards: tuple[StackHazard, ...] = ()
     device_calls: tuple[DeviceCall, ...] = ()
     parameter_sizes: tuple[int, ...] = ()
-    extern_shared: bool = False  # it uses dynamic shared memory; what its children do is left out
+    extern_shared: bool = False  # the kernel uses dynamic shared memory; child grids don't count
 
 
 class Use(Struct, frozen=True, kw_only=True):
     """How one run of a program used a kernel: its launch counts, shapes and GPU time."""
 
     gpu: Gpu
-    shape: Shape | None  # to judge: the first refused, else one with the commonest block
+    # The launch shape to judge the kernel by: the first refused one, or else one with the commonest
+    # block size.
+    shape: Shape | None
     conditions: Conditions
-    code: int | None  # the driver's answer to that shape; None if these figures were not launched
+    # The driver's error code for `shape`, or 0 if it launched. None if the run was of another build
+    # of the kernel.
+    code: int | None
     launches: int  # that the driver accepted
     refused: int
-    # (shape, accepted launches), the commonest first. A grid of 0 stands for any unlisted grid.
+    # (shape, accepted launches), the commonest first. Only a limited number of shapes are recorded
+    # in full; the rest have a grid of 0.
     shapes: tuple[tuple[Shape, int], ...]
     gpu_ms: float | None  # of the timed launches
     timed_launches: int
     title: str | None = None  # shown in place of a library kernel's name: "for_each at main.cu:48"
-    share: float | None = None  # of the GPU time of all the kernels in that run
+    share: float | None = None  # this kernel's fraction of the GPU time of all the run's kernels
     before: "Kernel | None" = None  # the same kernel, as an earlier run last launched it
     timing: Spread | None = None  # for a single launch that was repeated
-    from_ptx: bool = False  # the driver compiled it, so the row has the driver's figures
+    from_ptx: bool = False  # the driver compiled it from PTX, so the figures are the driver's
 
     @property
     def is_old(self) -> bool:
@@ -130,7 +135,8 @@ class BuildFacts(Struct, frozen=True, cache_hash=True):
 
     source: Source | None = None  # what the kernel was compiled from, and how
     defined_at: Place | None = None  # in that source, or in a header that it includes
-    only_found: bool = False  # its file lies in a build's folder, and may be no part of the build
+    # Its file is in the build's folder, but the build may not have made it.
+    only_found: bool = False
     changed_input: str | None = None  # a file that has changed since the kernel was compiled
     inputs_unknown: bool = False  # some of its code is from a compile that was not recorded
 
@@ -157,7 +163,7 @@ class Kernel(Struct, frozen=True, gc=False):
 
     # What it needs of a launch
     bounds: LaunchBounds | None = None
-    explicit_cluster: bool = False  # it must be launched in clusters, of its own size or any
+    explicit_cluster: bool = False  # it must be launched in clusters, even if it sets no size
     parameter_bytes: int | None = None
     is_tile: bool = False  # its cubin says that it is a CUDA Tile kernel
     binary: Binary | None = None  # the cubins and PTX that its file offers the driver
@@ -165,7 +171,7 @@ class Kernel(Struct, frozen=True, gc=False):
     # What it calls
     behaviour: Behaviour | None = None
     callees: tuple[Callee, ...] = ()
-    callees_apart: bool = False  # they are compiled separately (-rdc, -G), so a log omits them
+    callees_apart: bool = False  # callees are compiled separately (-rdc, -G), so a log omits them
 
     # Where it came from, and what a program did with it
     origin: str | None = None  # the binary or source file that it was read from

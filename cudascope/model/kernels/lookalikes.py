@@ -9,9 +9,9 @@ from msgspec import Struct
 from cudascope.model.kernels.names import bare_name, fit_name, short_name, template_name
 
 _WORD = re.compile(r"(-?\w+(?: (?:char|short|int|long|double)\b)*\**)(?=(::)?)")
-# A word of a name in snake case or camel case, or what stands between words.
+# Splits a snake_case or camelCase name into its words and the separators between them.
 _PART = re.compile(r"[A-Z]*[a-z0-9]+|[A-Z]+|[^A-Za-z0-9]+")
-# Numbers, and the language's own words.
+# Matches numbers and C++'s own words, such as `int`, `true` and `const`.
 _BUILT_IN = re.compile(
     r"-?\d|(?:(?:un)?signed|char|short|int|long|float|double|bool|void|true|false|const"
     r"|operator|lambda\d*)\b"
@@ -34,7 +34,7 @@ class _Role(Struct, frozen=True):
 
     is_name: bool  # of a type or a function, and not a number, a built-in type or a namespace
     is_namespace: bool
-    depth: int  # of a name, in angle brackets; 0 for other words
+    depth: int  # how deeply a name is nested in angle brackets; 0 unless `is_name`
 
 
 def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str]:
@@ -65,8 +65,8 @@ def _lookalikes(fitted: dict[str | None, str]) -> list[list[str | None]]:
 def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
     """Shortens a name to `width` characters by replacing some of its words with "…".
 
-    `parts` is the name, split into words and separators. It replaces only the words in `shared`,
-    which similar names have too. The last such word goes first.
+    `parts` is the name, split into words and separators. Only the parts in `shared`, which the
+    similar names have too, are replaced, starting from the end of the name.
     """
     kept, name = list(parts), "".join(parts)
     for at in reversed(range(len(parts))):
@@ -84,7 +84,7 @@ def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str
     """
     words = {symbol: dict(_mentions(short_name(symbol))) for symbol in group}
     if len(set(map(frozenset, words.values()))) < len(group):
-        # Some have the same words in another order, so tell the words apart by position.
+        # Some kernels have the same words in another order, so number the words by position.
         words = {
             symbol: {_Mention(m.word, at): role for at, (m, role) in enumerate(own.items())}
             for symbol, own in words.items()
@@ -99,7 +99,7 @@ def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str
         differing = {each: own[each] for each in own if len(holders[each]) < len(group)}
         ranked = _most_telling_first(differing, holders)
         needed, stem = _distinguishing(ranked, holders, set(group)), stems[symbol]
-        # The function's name is the same for all, so it can give up room to the arguments.
+        # If all the kernels have the same function name, shorten it to make room for arguments.
         if is_shared:
             room = max(_SHORTEST_STEM, width - len("<…>") - sum(len(m.word) + 1 for m in needed))
             stem = stem if len(stem) <= room else f"{stem[: room - 1]}…"

@@ -12,11 +12,12 @@ NAME_WIDTH = 60  # of a kernel's name in a sentence or a heading
 _LONGEST_DEMANGLED = 16_384
 
 _STATIC_PREFIX = re.compile(r"__nv_static_([0-9]{1,4})_")
-# Patterns that short commands seldom use are left as text: `re` compiles them on first use.
+# Some patterns are left as strings, so that only the commands that use them pay to compile them.
 _INTERNAL_SCOPE = r"\b_INTERNAL_\w{1,400}::"
 _ANONYMOUS_SCOPES = ("(anonymous namespace)::", "<unnamed>::", "{anonymous}::")
 _CLONE_SUFFIX = r" (?:\(\.|\[clone )[\w.]{1,100}[)\]]$"
-# Text that looks like a bracket, or like the space after a return type, and is neither.
+# Text such as `operator<` or `->`, whose brackets and spaces must not be read as brackets or as the
+# end of a return type.
 _LOOKALIKE = (
     r"operator(?:\(\)|\[\]|<=>|<<=?|>>=?|[<>]=?|->|\"\" | [\w *&]{1,100})|->| <[<=]? | const::"
 )
@@ -45,7 +46,7 @@ def short_name(symbol: str | None) -> str:
         name = name.replace(scope, "")
     if "." in name:
         name = re.sub(_CLONE_SUFFIX, "", name)
-    # Most kernels need no walk through their brackets, of which there may be thousands.
+    # A shortcut that works for most kernels, and avoids parsing what may be thousands of brackets.
     head = _without_parameters(name)
     if head and not head.endswith("operator") and (head.startswith("void ") or " " not in head):
         return head.removeprefix("void ") or name
@@ -229,7 +230,8 @@ def _private_scope_span(symbol: str, scope: re.Match[str]) -> tuple[int, int] | 
     if not digits:  # already demangled
         word = _WORD.match(symbol, start)
         return word.span() if word else None
-    # The name before may end in a digit, so take only as many as the length needs.
+    # Not all of `digits` need be the length prefix, since the previous name may end in a digit. So
+    # take the fewest trailing digits that give a long enough length.
     least = unit.end() + int(unit["length"]) - start
     for count in range(1, len(digits) + 1):
         if (length := int(digits[-count:])) >= least:

@@ -35,9 +35,9 @@ class Parameter(Struct, frozen=True):
     name: str
     size: int
     declared: str | None = None  # its type in C++
-    pointer: bool | None = None  # None where nothing says
+    pointer: bool | None = None  # None if unknown
     type: str | None = None  # of the value or of the elements pointed to, such as f32
-    per_element: int = 1  # how many of `type` one pointed-to element takes
+    per_element: int = 1  # how many values of `type` make one element: 4 for a `float4*`
     read_only: bool = False
     obstacle: str | None = None  # why cudascope can't make an argument for it
     enumerators: tuple[tuple[str, int], ...] = ()
@@ -51,7 +51,7 @@ class Member(Struct, frozen=True):
     offset: int
     size: int
     declared: str | None = None  # its type in C++
-    pointer: bool | None = None  # None where nothing says
+    pointer: bool | None = None  # None if unknown
     type: str | None = None  # for a number, such as f32
     is_struct: bool = False
 

@@ -11,7 +11,8 @@ from msgspec import Struct
 from cudascope.model.kernels.kernel import Place
 from cudascope.model.kernels.names import stable_symbol
 
-# "local" is an array or a call's frame. "either" is for a compiler that doesn't mark its spills.
+# Why an instruction accesses local memory. "local" is an array or a call's frame. "either" means
+# unknown, because the compiler doesn't mark its spills.
 LocalUse = Literal["spill", "local", "either"]
 
 _OPCODE = re.compile(r"(?:@\S+ )?(\w*)")

@@ -24,7 +24,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     output: str = ""  # the end of what a build printed
     continues: bool = False  # it adds to the last snapshot, and is not a new build
     rebuild_follows: bool = False  # a file was saved during this build, so its output is outdated
-    may_be_partial: bool = False  # a kernel with no row may exist, and just not have been compiled
+    may_be_partial: bool = False  # some kernels may be missing only because they weren't compiled
     build: BuildFiles | None = None  # set once the user's own build has ended
 
 

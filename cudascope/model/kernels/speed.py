@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from cudascope.model.kernels.kernel import Kernel, Use
 from cudascope.model.launches.spread import Spread
 
-# A run gives each kernel's total time but no spread, so the noise is assumed: a share for the
-# GPU's clocks and caches, and a jitter for each launch, which many launches average out.
+# A run gives each kernel's total time but no spread, so the noise has to be assumed. It is a share
+# of the time, for the GPU's clocks and caches, plus a jitter that many launches average out.
 _NOISE_SHARE = 0.1
 _JITTER_MS = 0.002
 
@@ -61,7 +61,7 @@ def total_slowdown(later: Sequence[Kernel], earlier: Sequence[Kernel]) -> float 
     Returns None if either time is unknown, or if the difference is within the noise.
     """
     timings = [each.use.timing for each in (*later, *earlier) if each.use and each.use.timing]
-    if len(timings) == 2:  # both runs are one repeated launch
+    if len(timings) == 2:  # each run timed just one launch, repeated, so its spread is known
         return _measured_slowdown(*timings)
     now, then = total_ms(later), total_ms(earlier)
     return None if now is None or then is None else slowdown(now, then, launches=1)

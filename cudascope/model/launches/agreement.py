@@ -5,8 +5,10 @@ from typing import Literal
 
 from cudascope.model.launches.job import Difference
 
-_NOISE_ALLOWED = 4  # times the error between two launches of the reference itself
-_MOST_NOISE = 100  # times a type's rounding error; more than that is no rounding at all
+# A difference may be this many times the noise between two launches of the reference.
+_NOISE_ALLOWED = 4
+# Noise above this many times a type's rounding error is too large to be put down to rounding.
+_MOST_NOISE = 100
 
 Check = Literal["reference", "same", "rounding", "unknown", "wrong", "failed", "refused"]
 CHECK_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "failed", "refused")

@@ -39,7 +39,7 @@ class Spec(Struct, frozen=True):
     """The parts of an argument's text, TYPE[LENGTH]:VALUE. A user may leave any of them out."""
 
     type: str | None = None
-    length: str | None = None  # None for a value
+    length: str | None = None  # None unless the argument is a buffer
     value: str = ""
 
     @classmethod

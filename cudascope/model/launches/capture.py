@@ -38,7 +38,7 @@ class Block(Struct, frozen=True):
     address: int
     before: Blob
     after: Blob | None = None  # None if the launch left it unchanged
-    is_as_compiled: bool = False  # a variable that still had the value that its source gives it
+    is_as_compiled: bool = False  # a variable that still held its initial value at the launch
 
     @property
     def size(self) -> int:
@@ -83,7 +83,7 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
     places: tuple[tuple[int, int], ...]  # each parameter's offset and size in `arguments`
     members: tuple[Member, ...]
     blocks: tuple[Block, ...]  # in the order of their addresses
-    holds_pointers: bool = False  # some block points into an allocation
+    holds_pointers: bool = False  # the captured memory itself contains pointers to allocations
 
     # How it ended in the program
     code: int | None = None  # its CUDA error, or 0; None if it was still running at the end
@@ -94,7 +94,7 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
     launch: int = 0  # its number among the process's launches
     title: str | None = None  # the `Origin.title` of a library's kernel
     call_site: SourceLine | None = None
-    left_out: tuple[str, ...] = ()  # sentences on memory that the program had, and this lacks
+    left_out: tuple[str, ...] = ()  # warnings about memory that the capture can't reproduce
 
     @property
     def name(self) -> str:
@@ -121,7 +121,8 @@ class Capture(Struct, frozen=True, kw_only=True, dict=True, eq=False):
         # stored in the memory, and an argument that points just past an allocation, like the `end`
         # of a (begin, end) pair.
         ends = {block.address + block.size for block in self.blocks}
-        # An end that is also the start of a block that the launch wrote is a pointer to that block.
+        # One block's end may be the next one's start. If the launch wrote to the next block, take
+        # that address to be a pointer to it.
         ends -= {block.address for block in self.blocks if block.after}
         words = map(self.word_at, range(0, len(self.arguments), POINTER_SIZE))
         return not self.holds_pointers and ends.isdisjoint(words)
@@ -197,8 +198,8 @@ class CapturedMemory(Struct, frozen=True):
     capture: Capture
     arguments: bytes  # the capture's, with the user's edits
     parts: tuple[Part, ...]  # the capture's, with any types that the user gave
-    variables: dict[int, str]  # for each variable's block that the code has, its symbol there
-    compare: bool = False  # with the program's result
+    variables: dict[int, str]  # {index in `blocks`: the variable's symbol in the code being run}
+    compare: bool = False  # whether to compare the output with the program's result
     # Make new allocations instead of using the program's addresses, so that compute-sanitizer knows
     # where each one ends. Only the arguments are adjusted, so it needs `Capture.can_move`.
     move: bool = False

@@ -16,7 +16,8 @@ class Code(Struct, frozen=True):
     kind: Literal["cubin", "ptx", "lto", "unknown"]
     arch: str
     has_kernel: bool = True
-    cuda: Version | None = None  # the toolkit that made a cubin, or the first that reads the PTX
+    # For a cubin, the CUDA version that built it. For PTX, the oldest version that can compile it.
+    cuda: Version | None = None
 
     @property
     def label(self) -> str:

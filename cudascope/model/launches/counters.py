@@ -10,8 +10,8 @@ from cudascope.model.codes import PENDING_EXCEEDED
 COUNTERS_SYMBOL = "cudascope_counters"
 # A copy of `stack_top` and `stack_low` in device memory. It must be zeroed before each launch.
 STACK_MARKS_SYMBOL = "cudascope_stack_marks"
-# Where the hook asks to map the counters, far from the heap, libraries and CUDA. If the device sees
-# them elsewhere, the hook writes that address to COUNTERS_SYMBOL before a launch.
+# The address at which the hook tries to map the counters, far from the heap, libraries and CUDA. If
+# their device address turns out to differ, the hook writes it to COUNTERS_SYMBOL before a launch.
 COUNTERS_ADDRESS = 0x3C0D_A5C0_0000
 
 # Device calls that can fail silently, with the strings that reveal each one in a cubin.
@@ -35,9 +35,9 @@ class Counters(Struct, frozen=True, omit_defaults=True):
     nulls: int = 0
     printfs: int = 0
     stack_top: int = 0
-    stack_low: int = 0  # bitwise inverted, so that both stack marks start at 0 and only rise
+    stack_low: int = 0  # stored inverted, so that like `stack_top` it starts at 0 and only rises
     child_threads: int = 0  # the largest block that a child launch asked for
-    child_shared: int = 0  # the most dynamic shared memory that one asked for
+    child_shared: int = 0  # the most dynamic shared memory that a child launch asked for
     empty_children: int = 0  # launches with a 0 in their grid or block
     most_allocated: int = 0  # an upper bound on the bytes allocated at once; see `heap_peak`
 

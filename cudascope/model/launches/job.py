@@ -53,10 +53,9 @@ class Job(Struct, frozen=True):
 
     @property
     def addresses(self) -> object:
-        """Returns a key for the GPU addresses that this job needs.
+        """Returns a key for the GPU addresses that this job needs, to compare with other jobs'.
 
-        Jobs with equal keys need the same. Returns None unless the job replays a capture at the
-        program's original addresses.
+        Returns None unless the job replays a capture at the program's original addresses.
         """
         captured = self.call and self.call.captured
         if not captured or captured.move:
@@ -66,7 +65,8 @@ class Job(Struct, frozen=True):
 
 
 class Output(Struct, frozen=True, omit_defaults=True):
-    text: str = ""  # if long, only the start and end for a kernel, or the end for a program
+    # Long output is cut: a kernel's to its start and end, and a program's to its end.
+    text: str = ""
     lines: int = 0
     size: int = 0
 
@@ -107,12 +107,13 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     cut_short: bool = False  # a slow trial was abandoned because a limit had run out
     kernel_ms: float | None = None  # of the first launch, which is cold
     limits: dict[str, LimitReading] = {}
-    free_memory: int | None = None  # with the limits set, before any buffer
+    free_memory: int | None = None  # measured after setting the limits, before allocating buffers
     output: Output = Output()
     buffers: tuple[BufferView, ...] = ()
     counters: Counters | None = None
     timing: Timing | None = None
-    differences: tuple[Difference, ...] = ()  # from the call's reference, or the program's result
+    # How the output differs from the saved `Reference`, or in a replay from the program's result.
+    differences: tuple[Difference, ...] = ()
 
     @property
     def granted(self) -> Limits:

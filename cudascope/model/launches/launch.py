@@ -31,8 +31,8 @@ class Launch(Struct, frozen=True):
     kernel: str | None = None  # may be left out where the file has only one
     about: str = ""
     shape: Shape = Shape()
-    # Specs as in arguments.py. A bundled launch lists all of them in order, so that no -G build
-    # is needed to learn the parameters' names.
+    # Each argument's spec by name, such as {"out": "f32[n]:zeros"}. A bundled launch lists every
+    # argument in order, so that no -G build is needed to learn the parameters' names.
     arguments: dict[str, str] = {}
     expect: dict[str, str] = {}
     limits: Limits = {}

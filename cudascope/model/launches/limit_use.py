@@ -6,11 +6,11 @@ from msgspec import Struct
 
 
 class LimitUse(Struct, frozen=True, kw_only=True):
-    granted: int | None  # in that run, where the program may have set its own value
+    granted: int | None  # the limit's value in that run, which the program may have set itself
     ran_out: bool = False
     need: int | None = None  # in the limit's own unit
     bound: Literal["exactly", "at most", "over"] = "at most"
-    calls: int = 0  # of the device function that takes from this limit
+    calls: int = 0  # calls that draw on this limit, such as malloc for the heap
     refused: int = 0  # child grids that were refused for another reason than this limit
     lost: int = 0  # child grids dropped, NULLs returned or lines lost; 0 if they weren't counted
 

@@ -20,7 +20,7 @@ class Limit(Struct, frozen=True, kw_only=True):
     step: int
     usual_default: int | None = None  # only the driver knows the real one
     usual_maximum: int | None = None
-    steps_from: int = 0  # the value to step from while the GPU's default is unknown
+    steps_from: int = 0  # where the TUI starts stepping from, if the GPU's default is unknown
     is_size: bool = True
     locks: bool = False  # can't be set once a kernel has used it
 
@@ -128,7 +128,7 @@ class LimitReading(Struct, frozen=True, omit_defaults=True):
 
     default: int | None = None
     granted: int | None = None
-    error: int = 0  # from setting it, or from reading one that the device lacks
+    error: int = 0  # the error code from setting the limit, or from reading an unsupported one
 
 
 def memory_cost(key: str, value: int, gpu: Gpu) -> int | None:

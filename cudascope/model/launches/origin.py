@@ -31,8 +31,11 @@ class Origin(Struct, frozen=True, kw_only=True):
     """
 
     frames: tuple[SourceLine, ...] = ()  # every frame with a known line, the innermost first
-    users_lines: tuple[SourceLine, ...] = ()  # the user's innermost C++ line, then Python line
-    library_line: SourceLine | None = None  # in a package between the user and the framework
+    # The user's innermost C++ line, then their innermost Python line. Either may be missing.
+    users_lines: tuple[SourceLine, ...] = ()
+    # The innermost Python line in a library between the user's code and the framework, such as
+    # transformers.
+    library_line: SourceLine | None = None
     backward_line: SourceLine | None = None  # the user's backward() call, if autograd launched it
     operation: str | None = None  # the function of Thrust or CUB that the user's line calls
 

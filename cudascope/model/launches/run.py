@@ -34,11 +34,11 @@ class SeenLaunch(Struct, frozen=True):
 
     kernel: Kernel  # with as many figures as could be learnt
     shape: Shape
-    count: int = 1  # of launches, refusals or graph nodes that are alike
-    code: int = 0  # why it was refused
+    count: int = 1  # how many similar launches, refusals or graph nodes this record stands for
+    code: int = 0  # the error code, if it was refused
     conditions: Conditions = USUAL
     number: int | None = None  # among the process's launches, from 1; a graph counts as one
-    last_number: int | None = None  # set if the launches span `number` to this
+    last_number: int | None = None  # for a range of launches, the number of the last one
     seconds: float = 0  # how long it had been running
     in_graph: bool = False
     has_lines: bool = False  # its code has line information
@@ -70,7 +70,8 @@ class FailedCall(Struct, frozen=True):
     launches_before: int = 0
     asked_bytes: int = 0  # by an allocation, a copy or a memset
     free_bytes: int = 0
-    # Bytes from a copy's address to the end of its allocation; 0 if it is in no GPU allocation.
+    # How many bytes lie between a copy's destination (or source) address and the end of that
+    # allocation. 0 if the address is in no GPU allocation.
     room_at_destination: int = 0
     room_at_source: int = 0
     host: HostStack = HostStack()
@@ -106,7 +107,7 @@ class Unobserved(Struct, frozen=True, kw_only=True):
     stack_depth: bool = True  # no probe measured it
     work: bool = False  # something other than the suspects may have been running
     ending: bool = False  # the process ended before its last launches were seen to finish
-    events: int = 0  # how many the hook had no room to record
+    events: int = 0  # how many events the hook had no room to record
     why_all: str | None = None  # why the hook could not do its work at all
 
     @property
@@ -128,7 +129,9 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
     fault: FailedCall | None = None  # its `call` is empty if the program never saw the error
     failed_at: int | None = None  # time of its fault or first refusal; comparable across processes
     stopped: bool = False  # by the timeout or by the user
-    suspects: tuple[SeenLaunch, ...] = ()  # running at the fault or stop, or when last read
+    # The launches that may have been running at the fault or stop, or else when the hook's records
+    # were last read.
+    suspects: tuple[SeenLaunch, ...] = ()
     located: bool = False  # a rerun has tried to find which suspect failed, and on which line
     passed_one_at_a_time: bool = False  # that rerun waited for each suspect, and had no fault
     has_several_streams: bool = False

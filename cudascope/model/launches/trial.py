@@ -32,7 +32,9 @@ class Trial(Struct, frozen=True, kw_only=True):
     unobserved: tuple[str, ...] = ()  # the limits that could have run out unseen
     enough: Limits = {}  # upper bounds on the need, as measured by the probes
     likely: Limits = {}  # estimates of the need, which may be too high or too low
-    probes_some_stacks: bool = False  # a built program's other modules may go deeper than `enough`
+    # The stack's depth was measured in a built program. Modules with no probe may need more stack
+    # than `enough` says.
+    probes_some_stacks: bool = False
     counters: Counters | None = None
     lines: tuple[int, int] | None = None  # if output was lost: (lines arrived, lines expected)
 

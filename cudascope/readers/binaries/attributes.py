@@ -4,7 +4,7 @@ import struct
 from collections.abc import Container, Iterator
 from itertools import compress
 
-# In .nv.info: a symbol's index, then the figure.
+# Attribute codes in .nv.info. Each record holds a function's symbol index, then the figure.
 FRAME_SIZE = 0x11
 STACK_SIZE = 0x12
 REGISTER_COUNT = 0x2F
@@ -24,7 +24,8 @@ LANGUAGE = 0x66
 # In .nv.compat.
 ARCHITECTURE_SPECIFIC = 0x09
 
-_SIZED = 4  # a record of this form holds a length, then the value; the others, a 2-byte value
+# The first byte of a record that holds a length and then the value. Others hold a 2-byte value.
+_SIZED = 4
 _FIGURES = (FRAME_SIZE, STACK_SIZE, REGISTER_COUNT)
 _FIGURE = struct.Struct("<II")
 _FIGURE_RECORD = struct.Struct("<xB2xII")
@@ -40,7 +41,7 @@ def figures(data: bytes) -> Iterator[tuple[int, int, int]]:
     count = len(data) // size
     headers = data[::size] + data[2::size] + data[3::size]
     if headers == bytes([_SIZED]) * count + bytes([_FIGURE.size]) * count + bytes(count):
-        # Usually it has no other records, and one call unpacks them all.
+        # Usually all the records have the same size, so they can be unpacked in one call.
         return compress(_FIGURE_RECORD.iter_unpack(data), map(_FIGURES.__contains__, data[1::size]))
     found = ((code, _FIGURE.unpack(value)) for code, value in records(data, _FIGURES))
     return ((code, symbol, figure) for code, (symbol, figure) in found)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cudascope.model.kernels.kernel import Callee, Kernel, Report, reachable
 
 _PAIR = struct.Struct("<ii")
-# The section is four lists of pairs, each under a heading whose first number is 0.
+# A .nv.callgraph section is four lists of pairs. Each starts with a heading pair, (0, list's id).
 _CALLS, _ADDRESS_TAKEN, _CALLS_THROUGH_POINTER = -1, -2, -3
 _FROM_DRIVER = r"vprintf|malloc|free|__assertfail|cuda[A-Z]\w+"
 
@@ -59,7 +59,8 @@ class CubinFunction(Struct, frozen=True):
     is_missing: bool = False
     inside: tuple[Callee, ...] = ()  # the functions that share its code section
     calls: tuple[int, ...] = ()
-    may_call: tuple[int, ...] | None = None  # through a pointer, if it makes such a call
+    # Its possible callees through function pointers. None if it makes no call through a pointer.
+    may_call: tuple[int, ...] | None = None
 
 
 class Unit(Struct, frozen=True):
@@ -136,8 +137,8 @@ class CallGraph:
         """Returns the device functions that may spill, but that no kernel is known to call."""
         starts = list(filter(None, map(self._node_of, rows)))
         reached = set(starts).union(*(reachable(start, self._may_call) for start in starts))
-        # Only a function pointer could reach such a function. So skip any architecture whose
-        # kernels never call through a pointer.
+        # Only a function pointer could reach a function with no known caller. So skip any
+        # architecture whose kernels never call through a pointer.
         pointing = (node for node in reached if self._function(node).may_call is not None)
         archs = {self._units[position].arch for position, _ in pointing}
         tied = {(self._function(node).own, self._units[node[0]].arch) for node in reached}
@@ -182,9 +183,9 @@ class CallGraph:
             yield from elsewhere or [(position, index)]
 
     def _rivals(self, node: _Node, caller: int) -> list[_Node]:
-        """Returns every definition of the function `node` that the linker could pick for a call.
+        """Returns every definition that the linker could pick for a call to the function `node`.
 
-        `caller` is the index of the calling cubin in this graph.
+        `caller` is the calling cubin's position in this graph.
         """
         function = self._function(node)
         if node[0] == caller or not function.is_visible:

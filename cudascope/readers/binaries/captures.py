@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 MAGIC = b"\x89cudascope capture\n"
 FORMAT = 1
-HEADER = Layout(f"<{len(MAGIC)}sxIQQQ")  # then the format, and the index's offset, size and digest
+# The magic, the format's version, and then the index's offset, size and checksum.
+HEADER = Layout(f"<{len(MAGIC)}sxIQQQ")
 _PIECE = 8 << 20
 
 

@@ -132,7 +132,7 @@ def _images_in(span: Span) -> Iterator[Image]:
         header = elf.Header.read(span)
         if header.is_cubin:
             yield Image("cubin", cubin_arch(span), span, unit=object())
-        elif header.magic == elf.SUPPORTED_MAGIC:  # CUDA has no other hosts
+        elif header.magic == elf.SUPPORTED_MAGIC:  # CUDA hosts are all 64-bit little-endian
             host = elf.Elf(span)
             for name in _DEVICE_SECTIONS:
                 for section in host.named(name):

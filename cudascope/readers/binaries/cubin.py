@@ -53,9 +53,9 @@ _OWN_FACTS = {
     attributes.ANNOTATIONS,
     attributes.LANGUAGE,
 }
-_TILE_IR = 7  # among the languages
+_TILE_IR = 7  # the value of the LANGUAGE attribute for a CUDA Tile kernel
 
-_NEW_ABI = 8  # CUDA 13 throughout, and 12.8 from sm_100 on
+_NEW_ABI = 8  # the ELF ABI version of all CUDA 13 cubins, and of 12.8's from sm_100 on
 _OLD_ABI_SPECIFIC_FLAG = 0x800
 _NEW_ABI_SPECIFIC_FLAG = 0x8
 
@@ -108,7 +108,8 @@ class Cubin:
         with _expecting_damage():
             # Take the more specific name: the fatbin may say sm_90a where the cubin says sm_90.
             self.arch = max(_arch_of(elf), listed_arch, key=len)
-        # A function's other sections give the index of its code section.
+        # These are keyed by the index of a function's code section, which its other sections give
+        # in their `info` field.
         self._code: dict[int, Section] = {}
         self._info: dict[int, Section] = {}
         self._shared: dict[int, int] = {}
@@ -246,7 +247,8 @@ class Cubin:
         symbols, names = self._symbol_table
         inner: dict[int, dict[int, int]] = defaultdict(dict)
         if b"\0$" in names:  # they are named $KERNEL$FUNCTION
-            offsets = array("Q", symbols)[1::3]  # most are 0, and those need no unpacking
+            # Only a symbol with a nonzero offset can be inside another function, and few have one.
+            offsets = array("Q", symbols)[1::3]
             for index in compress(count(), offsets):
                 _, kind, _, section, offset = _SYMBOL.unpack_from(symbols, index * _SYMBOL.size)
                 if kind & _TYPE_BITS == _FUNCTION_TYPE:
@@ -301,7 +303,8 @@ class Cubin:
         own = range(parts[0].code.start if parts else section.size)
         callees = sorted(found.of_parts(parts, frame), key=lambda each: each.symbol)
         if frame and any(each.stack_frame for each in callees):
-            frame = found.frame(own)  # the record also counts functions behind a pointer
+            # The frame size in .nv.info also counts functions called through a pointer.
+            frame = found.frame(own)
         return frame, found.of(own, frame, is_kernel=is_kernel), tuple(callees)
 
     def _functions(self, rows: dict[int, Kernel]) -> dict[int, CubinFunction]:
@@ -375,7 +378,8 @@ class Cubin:
         code = self._code[index]
         stack = figures.get(attributes.STACK_SIZE)
         linked = _were_linked(figures)
-        # As in ptxas's log, a stack of 0 counts as unknown: it may hide optimised recursion.
+        # Before the link, a stack of 0 counts as unknown, as it does in ptxas's log: it may hide
+        # optimised recursion.
         stack_known = stack != _UNDETERMINED and (stack or linked)
         uncovered = stack is not None and stack < self._unwinding.stack_of_one_call(index)
         frame = figures.get(attributes.FRAME_SIZE)
@@ -416,7 +420,7 @@ def _arch_of(elf: Elf) -> str:
     marks = attributes.records(elf.read_named(b".nv.compat"), [attributes.ARCHITECTURE_SPECIFIC])
     if flags & _NEW_ABI_SPECIFIC_FLAG or any(value[0] for _, value in marks):
         return f"{arch}a"
-    # Only the recorded command line tells a family target from a plain one.
+    # Only the recorded command line distinguishes a family target, such as sm_100f, from sm_100.
     family = f"-arch {arch}f".encode() in elf.read_named(b".note.nv.tkinfo")
     return f"{arch}f" if family else arch
 
@@ -440,7 +444,7 @@ class _OwnFacts(Struct, frozen=True):
     is_tile: bool
 
 
-@lru_cache(maxsize=256)  # a library's kernels share a few of these
+@lru_cache(maxsize=256)  # a library's many kernels have only a few distinct sets of records
 def _own_facts(records: tuple[tuple[int, bytes], ...]) -> _OwnFacts:
     facts = dict(records)
     most, exact, cluster = (

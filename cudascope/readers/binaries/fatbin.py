@@ -31,7 +31,8 @@ _KINDS: dict[int, ImageKind] = {1: "ptx", 2: "cubin", 8: "lto", 0x80: "tile"}
 _PACKINGS: dict[int, Packing] = {0x2000: "lz4", 0x8000: "zstd"}
 _ARCH_LETTERS = {0x100000: "a", 0x200000: "f"}
 _PADDING_STEP = 4096
-# Any other option in an untrusted binary might make ptxas read or write a file.
+# The only ptxas options that are passed on from a binary. The binary is untrusted, and other
+# options might make ptxas read or write a file.
 _OPTION_FOR_CODE = (
     r"(?<!\S)(?:(--?(?:O|opt-level|maxrregcount|maxntid|minnctapersm|register-usage-level|fmad"
     r"|dlcm|def-load-cache|dscm|def-store-cache))[= ]*(\w+)"
@@ -47,7 +48,7 @@ class Image(Struct, frozen=True):
     stored: Span
     packing: Packing | None = None
     unpacked_size: int = 0
-    unit: object = None  # shared by one fatbin's images, of which the driver picks one
+    unit: object = None  # identifies its fatbin; the driver picks one image from each fatbin
     ptx_version: tuple[int, int] | None = None
     ptxas_options: str = ""  # stored with PTX, so that the driver compiles it as the build would
     part: tuple[int, int] | None = None  # its offset and size, if it is packed with other images
@@ -79,7 +80,9 @@ class Image(Struct, frozen=True):
 
 class _Entry(Struct, frozen=True):
     code: int
-    offset: int  # of its data: from its header's start, or for a member in the unpacked whole
+    # Where its data starts, counted from the start of its header. For an image inside an
+    # `nvcc --concat` entry, it is counted from the start of that entry's unpacked data.
+    offset: int
     size: int
     packed_size: int
     options_at: int
@@ -93,7 +96,7 @@ class _Entry(Struct, frozen=True):
 
 
 def _from_zstd(packed: bytes, size: int) -> bytes | None:
-    import zstandard  # 3 ms, which a plain cubin need not pay
+    import zstandard  # imported here, so that an uncompressed cubin saves the 3 ms
 
     try:
         if zstandard.frame_content_size(packed) not in (size, -1):
@@ -104,7 +107,7 @@ def _from_zstd(packed: bytes, size: int) -> bytes | None:
 
 
 def _from_lz4(packed: bytes, size: int) -> bytes | None:
-    # Only compressed images need it, as with zstandard.
+    # Imported here, since only compressed images need it.
     import lz4.block  # type: ignore[import-untyped]
 
     if size > _BEST_LZ4_RATIO * len(packed):

@@ -90,7 +90,8 @@ class UnwindTable:
                         at = symbol * _SECTION_OF_SYMBOL.size
                         (section,) = _SECTION_OF_SYMBOL.unpack_from(self._symbols, at)
                         address, frame = self._records[offset]
-                        # From sm_100 on, the record's own address may be from before the last pass.
+                        # Prefer the relocation's addend. From sm_100 on, the address in the record
+                        # may date from before ptxas's last pass.
                         frames.setdefault(section, {})[addend[0] if addend else address] = frame
         return frames
 

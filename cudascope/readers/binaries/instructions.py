@@ -59,7 +59,7 @@ class Instructions:
         step, at, operations = (8, 7, b"\xef") if self._old else (16, 0, b"\x87\x83")
         if len(self._code) - start < count * step:
             return False
-        # One byte of each operation code rules out nearly all sections quickly.
+        # A quick check on one byte of each opcode, which rules out nearly all sections.
         if sum(map(self._code[start + at :: step].count, operations)) < count:
             return False
         offsets = range(start, len(self._code), step)

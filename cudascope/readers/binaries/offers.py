@@ -36,7 +36,8 @@ class Contents(Struct, frozen=True):
 
 def toolkit_of(cubin: bytes) -> Version | None:
     """Returns the CUDA version that built a cubin, or None if the cubin doesn't record it."""
-    number = int.from_bytes(cubin[_ELF_VERSION], "little")  # 129 for 12.9; later cubins have 1
+    # The ELF version is 129 for CUDA 12.9. In later cubins it is 1, so search for the release text.
+    number = int.from_bytes(cubin[_ELF_VERSION], "little")
     if number >= 10:
         return divmod(number, 10)
     at = cubin.find(_BEFORE_RELEASE)  # much faster than a search with the pattern
@@ -60,13 +61,13 @@ def offers(
 ) -> dict[str | None, Binary]:
     """Maps each kernel's symbol to the cubins and PTX that the binary has for that kernel.
 
-    `units` are the binary's images, grouped by fatbin. `cubins` caches the cubins already read, by
-    `id(image)`.
+    `units` are the binary's images, grouped by fatbin. `cubins` has the contents of the cubins that
+    were already read, keyed by `id(image)`.
     """
     with naming(path):
         uses_runtime = not is_bare(path)
 
-    @cache  # a library's kernels share a few of these
+    @cache  # a library's many kernels have only a few distinct values of `code`
     def binary(code: tuple[Code, ...]) -> Binary:
         return Binary(path.name, tuple(dict.fromkeys(code)), uses_runtime)
 
@@ -79,7 +80,7 @@ def offers(
         for symbol in set().union(*known):
             own = usual if usual and symbol in everywhere else binary(_code_of(unit, held, symbol))
             other = by_symbol.setdefault(symbol, own)
-            if other is not own:  # several units have a copy of it
+            if other is not own:  # several fatbins have a copy of this kernel
                 by_symbol[symbol] = binary(other.code + own.code)
     return by_symbol
 

@@ -100,7 +100,8 @@ def _read(path: Path, progress: Progress | None) -> BinaryReport:
     offered = offers(path, units, contents)
     listed = tuple(replace(each, binary=offered[each.symbol]) for each in rows.settled())
     report = Report(listed, tuple(_notes(path, found, damage, rows.kernels)))
-    # A program keeps the cubins that it was linked from, but no other file will call into those.
+    # A linked program still holds its unlinked cubins. Leave out their call graphs, since no other
+    # file can call into them.
     is_linked = bool(listed) and all(each.linked for each in listed)
     return BinaryReport(report, () if is_linked else tuple(rows.unlinked))
 
@@ -109,7 +110,7 @@ def _size_of(path: Path) -> int:
     try:
         return path.stat().st_size
     except OSError:
-        return 0  # reading it will say why
+        return 0  # the error is reported when the file is read
 
 
 def no_device_code(path: Path) -> Diagnostic:
@@ -170,7 +171,8 @@ def _readings(cubins: list[Image], path: Path) -> Generator[_Reading, None, None
                 cubin = Cubin(data := image.read(), image.arch)
                 return *cubin.contents(str(path)), cubin.relocatable, toolkit_of(data)
         except BadInputError as error:
-            return BadInputError(str(error))  # without the frames, which hold the image's bytes
+            # A new error has no traceback, which would keep the image's bytes in memory.
+            return BadInputError(str(error))
 
     if sum(image.unpacked_size for image in cubins) < MIN_BYTES_FOR_THREADS:
         yield from map(read, cubins)

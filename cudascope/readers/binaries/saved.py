@@ -19,7 +19,8 @@ from cudascope.readers.binaries.calls import BinaryReport, Unit
 from cudascope.system import watch
 from cudascope.system.cache import Cache
 
-# A field's distinct values, and each kernel's index among them unless there is only one.
+# A field's distinct values, and each kernel's index into them. The indices are left out if there is
+# only one value.
 _Column = tuple[msgspec.Raw, bytes]
 _Saved = tuple[int, list[_Column], tuple[Diagnostic, ...], tuple[Unit, ...]]
 

@@ -21,13 +21,15 @@ UNKNOWN = (None, None)
 _MARKED_FROM = 126
 _ANNOTATION = struct.Struct("<II")
 _SPILL = 1
-_MARKS_LOST_AT_ONCE = 8192  # a record's length has 16 bits, and ptxas lets it wrap around
+# The record that lists spill marks has a 16-bit length, which ptxas lets wrap around. Each wrap
+# loses this many marks.
+_MARKS_LOST_AT_ONCE = 8192
 
 
 class Part(Struct, frozen=True):
     """A device function that an optimised build has placed in its caller's code section."""
 
-    symbol: str | None  # None for one of ptxas's own routines, which it leaves out of its figures
+    symbol: str | None  # None for ptxas's own helper routines, which its figures leave out
     code: range
 
 
@@ -73,7 +75,7 @@ class SectionSpills:
         `callers_frame` is the frame size of their caller, the section's first function.
         """
         frames = {part: self.frame(part.code) for part in parts if part.symbol}
-        # A function with no frame spills into its caller's.
+        # A function with no frame spills into its caller's frame. If none has a frame, none spills.
         has_room = callers_frame != 0 or any(frames.values())
         # Only a function with a frame of its own can be recursive.
         calls = {part.code.start: self._code.calls(part.code) for part in frames if frames[part]}

@@ -21,7 +21,8 @@ class Variable(Struct, frozen=True):
     symbol: str
     size: int
     initial: bytes | None  # None for all zeros
-    starts_with_address: bool  # the loader fills it in, so its bytes differ in each process
+    # Its initial value holds an address. The loader fills that in, so it differs in each process.
+    starts_with_address: bool
 
 
 def variables_of(cubin: bytes) -> list[Variable]:

@@ -25,9 +25,11 @@ Progress = Callable[[Report, float], None]
 # Showing progress costs time for every row, so the pause between updates grows with the rows.
 SHORTEST_PAUSE = 0.1
 _PAUSE_PER_ROW = 2e-5
-_REST_PER_SCAN = 600  # times the scan's CPU time, so scans use under 0.2% of a core
+# Rest for this many times a scan's CPU time, so that scans use under 0.2% of a core.
+_REST_PER_SCAN = 600
 SHORTEST_REST = 1.0
-SCANS_BEFORE_REST = 3  # a stray file may take two: one as it is made, and one when it is written
+# One unrelated file can cause two scans: one when it is created, and one when it is written.
+SCANS_BEFORE_REST = 3
 _SECOND_NS = 10**9
 
 
@@ -87,8 +89,8 @@ class BinarySet:
                     scanner.scan(only_changed=True)
                 if self._outdated() or self._files.keys() != scanner.binaries.keys():
                     return
-                # A job may write other files all the time, so rest after a few scans in a row that
-                # find nothing. A change to a known binary ends the rest at once.
+                # Something may keep writing unrelated files, so rest after a few scans in a row
+                # that find no change. A change to a known binary ends the rest at once.
                 owed = max(SHORTEST_REST, _REST_PER_SCAN * (time.thread_time() - started))
                 now = time.monotonic()
                 rested_at = max(rested_at, now - SCANS_BEFORE_REST * owed) + owed
@@ -120,7 +122,7 @@ class BinarySet:
             why = "Its kernels are shown as they were when it could last be read."
             notes = tuple(replace(each, explanation=why) for each in damage)
             return replace(last, stamp=stamp, diagnostics=notes)
-        # Most of a build's objects are host code, which needs no note.
+        # Most of a build's objects are host code, so only a root gets the "no device code" note.
         host_only = no_device_code(path) in report.diagnostics
         expected = () if path in self._finder.roots else (no_device_code(path),)
         notes = tuple(each for each in report.diagnostics if each not in expected)
@@ -134,7 +136,7 @@ class BinarySet:
         if time.monotonic() < self._next_progress and not first_rows:
             return
         report = self._report()
-        if path not in self._files:  # else its old rows stay until the new ones are whole
+        if path not in self._files:  # a file being reread keeps its old kernels until it is done
             # A second copy of a listed kernel is held back until its whole file is read.
             listed = {(kernel.symbol, kernel.arch) for kernel in report.kernels}
             fresh = [k for k in rows if (k.symbol, k.arch) not in listed] if listed else rows

@@ -87,7 +87,7 @@ def _current(copies: list[_Copy]) -> list[_Copy]:
             if is_up_to_date and product.kernel.linked and not part.kernel.linked:
                 continue  # the figures differ only because the link changed them
             if not is_up_to_date and product.figures not in in_objects:
-                kept.remove(product)  # it still has the code from before the last compile
+                kept.remove(product)  # `product` still has the code from an earlier compile
         kept.append(part)
     return kept
 
@@ -100,8 +100,8 @@ def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Cop
     """
     return max(
         (copy for copy in kept if copy.step > part.step),
-        # A copy with the same figures as some object file probably came from that file, so it is
-        # the last choice.
+        # A copy with the same figures as another object file probably came from that file and not
+        # from `part`, so it is the last choice.
         key=lambda copy: (copy.figures not in in_objects, _closeness(part.binary, copy.binary)),
         default=None,
     )
@@ -113,6 +113,6 @@ def _closeness(part: BinaryFile, whole: BinaryFile) -> tuple[bool, int, int]:
     # How many leading folders the two paths have in common.
     shared = sum(takewhile(bool, map(eq, part.path.parts, whole.path.parent.parts)))
     names = {name.partition(".")[0] for name in part.path.parts[shared:]}
-    # For example, the program "app" is named in CMakeFiles/app.dir/a.o.
+    # Whether the path of `part` names the target, as CMakeFiles/app.dir/a.o names the program app.
     named = not names.isdisjoint((target, target.removeprefix("lib")))
     return named, shared, whole.modified_ns

@@ -33,7 +33,7 @@ class _Folder(Struct):
     stamp: watch.Stamp
     subfolders: list[Path] = []
     links: list[Path] = []  # to folders
-    files: list[Path] = []  # that are binaries, or may yet be
+    files: list[Path] = []  # binaries, and files that a linker may still be writing
     data: dict[str, tuple[int, int, int]] = {}  # other files: their ctime, size and inode
 
 
@@ -161,10 +161,11 @@ def _is_entered(folder: Path) -> bool:
         return False
     if not os.path.islink(folder):  # noqa: PTH114
         return True
-    # A link could lead to something huge, such as a toolkit or a data set. So follow it only if it
-    # looks like a build folder.
+    # Don't follow a link back to a folder that contains the link.
     if Path(os.path.realpath(folder.parent)).is_relative_to(os.path.realpath(folder)):
         return False
+    # A link could lead to something huge, such as a toolkit or a data set. So follow it only if it
+    # looks like a build folder.
     if re.fullmatch(_BUILD_FOLDER, folder.name):
         return True
     with suppress(OSError), os.scandir(folder) as entries:

@@ -31,7 +31,7 @@ class CuobjdumpReader:
 
     def _add(self, symbol: str, line: str) -> None:
         figures = {name: int(amount) for name, amount in _FIGURE.findall(line)}
-        # Bank 0 holds a launch's parameters, so a device function has none.
+        # Constant bank 0 holds a launch's parameters, so an entry without it is a device function.
         bank_0, shared = figures.get("CONSTANT[0]"), figures.get("SHARED")
         if bank_0 is None or is_device_runtime_kernel(symbol):
             return

@@ -10,7 +10,7 @@ from cudascope.model.kernels.kernel import Diagnostic, Severity
 from cudascope.readers.log.headers import Message
 from cudascope.readers.log.trails import MOST_PLACES, Trails
 
-# For each severity, so that a flood of warnings can't crowd an error out.
+# These limits apply to each severity, so that a flood of warnings can't crowd out an error.
 MAX_DIAGNOSTICS = 5000
 MAX_DIAGNOSTIC_TEXT = 8 << 20
 MAX_MESSAGE_LENGTH = 1 << 16

@@ -54,7 +54,7 @@ def read_usage(text: str) -> UsageLine | None:
         if name.startswith("cmem"):
             constant = (constant or 0) + items[name]
         end = item.end()
-    # ptxas leaves out smem when there is none, which only a whole line can show.
+    # ptxas omits smem when there is none. So a missing smem means 0, unless the line is cut short.
     cut_short = text.startswith((",", "...", "…", " ..."), end)
     return UsageLine(
         registers=int(match[1]),

@@ -11,7 +11,8 @@ _TOOL_HEADER = re.compile(
     r"(?: (?P<file>[^;]{1,300}?), line (?P<line>[0-9]{1,9});)?"
     r"[ \t]{1,12}(?:(?P<level>info|warning|warn|error|fatal)[ \t]{0,12}:|\.(?=[ \t]))[ \t]*"
 )
-# nvJitLink and the driver's linker don't give their name. The space tells them from other tools.
+# nvJitLink and the driver's linker print no tool name, as in "error   : ...". The spaces before the
+# colon distinguish their messages from other tools'.
 _BARE_HEADER = re.compile(r"(?<!\S)(?P<level>info|warning|error|fatal)(?P<padding> {1,4}): *")
 _CUT_HEADER = re.compile(r"(?:^| )((?:ptxas|nvlink)(?: info)?)$")
 

@@ -13,7 +13,9 @@ class LinkerReader:
     def __init__(self, table: LoggedKernels, arch: str | None) -> None:
         self._table = table
         self._assumed_arch = arch
-        # Lines for different targets can't be confused. None stands for a dropped kernel.
+        # One `Claims` for each target, since lines that name different targets can't be confused.
+        # An owner is (row, its "properties" line), or None for a device runtime kernel, which is
+        # left out.
         self._usages: dict[str | None, Claims[tuple[int, str] | None]] = {}
 
     def properties(self, symbol: str, target: str | None, line: str) -> None:
@@ -28,9 +30,10 @@ class LinkerReader:
         rows = self._table.rows_of(symbol)
         arch = target or self._linked_arch(rows)
         kernel = self._table.kernels[rows[arch]] if arch in rows else Kernel(symbol, arch)
-        if kernel.linked and kernel.registers is not None:  # into another program
+        # The kernel was already linked into another program, so drop what that link recorded.
+        if kernel.linked and kernel.registers is not None:
             kernel = replace(kernel, shared=None, log="\n".join(kernel.log.split("\n")[:-2]))
-        # ptxas's register count omits linked callees, so drop it even if the linker gives none.
+        # ptxas's register count omits linked callees. Clear it, even if the linker gives no count.
         row = self._table.put(replace(kernel, linked=True, registers=None))
         claims.expect((row, quote(line, symbol)))
 
@@ -56,7 +59,7 @@ class LinkerReader:
         kernel = self._table.kernels[row]
         shared = usage.shared
         if shared is not None and shared != kernel.shared:
-            # If it equals ptxas's figure, it doesn't include the driver's reserved bytes.
+            # A size equal to ptxas's has no reserved bytes in it. This one differs, so it may.
             shared = own_shared(shared, kernel.arch, "linker", usage.bank_0)
         self._table.update(
             row,

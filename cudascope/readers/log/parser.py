@@ -24,7 +24,8 @@ from cudascope.readers.log.trails import TRAIL_KEYWORDS
 from cudascope.readers.log.wrapping import Unwrapper
 from cudascope.readers.untied_spills import untied_spills
 
-# Every line that starts something has one of these. Plain searches for them skip other text fast.
+# A line matters only if it has one of these words, or continues a line that does. Searching for the
+# words is a fast way to skip other text.
 _KEYWORDS = (
     *("ptxas", "nvlink", "info ", "rror", "warn", "Warning", "fatal", " bytes ", " registers"),
     *("Function ", "Compiling entry", "Compile time", "arch = ", "REG:"),
@@ -55,7 +56,7 @@ class LogParser:
         self._diagnostics = DiagnosticList()
         self._unsized_stacks = SymbolsAhead(self._table)
         self._echoes_rdc = False
-        # What the next line may continue.
+        # Unfinished text that the next line may continue.
         self._cut_header = ""
         self._statement: tuple[str, str] | None = None
         self._wrapped_lines = 0
@@ -189,7 +190,7 @@ class LogParser:
                 self._message.text += f" {text}"
             return
         if self._message and self._message.text[-1:].isdigit() and _REST_OF_A_NUMBER.match(line):
-            self._message.text += "" if start else line  # a terminal wrapped it there
+            self._message.text += "" if start else line  # a terminal wrapped it mid-number
         self._end_message()
         if ("rror" in text or "arning" in text) and (found := find_source_message(text)):
             self._end_statement()

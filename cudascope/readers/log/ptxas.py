@@ -43,7 +43,8 @@ class PtxasReader:
     def __init__(self, table: LoggedKernels, arch: str | None) -> None:
         self._table = table
         self._assumed_arch = arch
-        self._announced: dict[str, list[int]] = {}  # rows whose properties are yet to come
+        # Rows of kernels that have had a "Compiling entry" line, but no "Function properties" yet.
+        self._announced: dict[str, list[int]] = {}
         self._properties_due: dict[str, int] = {}
         self._frames: Claims[int | _Function] = Claims()
         self._usages: Claims[int] = Claims()
@@ -101,7 +102,8 @@ class PtxasReader:
 
     def properties(self, symbol: str, line: str) -> None:
         self._file_latest()
-        # One kernel may be compiling for several architectures at once; then all of them wait.
+        # One kernel may be compiling for several architectures at once. This line names no
+        # architecture, so all of the kernel's rows start waiting for figures.
         rows = self._announced.pop(symbol, [])
         for row in rows:
             self._table.update(row, quote(line, symbol))
@@ -149,7 +151,8 @@ class PtxasReader:
             self._caller = rows[0]
 
     def compile_time(self) -> None:
-        if self._latest is not None:  # only a function compiled by itself has one
+        # A device function gets a "Compile time" line only if it is compiled separately (-rdc, -G).
+        if self._latest is not None:
             self._caller = None
             self._functions_stand_apart = self.has_separate_functions = True
             self._file_latest()

@@ -76,7 +76,7 @@ class ResourceReader:
         if " " in symbol:
             if gap := _REFLOWED_FRAME.search(symbol):
                 symbol, frame = symbol[: gap.start()], symbol[gap.end() :]
-            if symbol.startswith("_Z"):  # the rest is somebody's remark
+            if symbol.startswith("_Z"):  # a mangled name has no spaces, so drop any text after it
                 symbol = symbol.partition(" ")[0]
         self._ptxas.properties(symbol, header + _PROPERTIES + symbol)
         return None if frame is None else self.read("", frame, final)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Kernel
 
-_SHARED_PADDING = 16  # ptxas rounds up to it in a file that uses extern __shared__
+_SHARED_PADDING = 16  # ptxas rounds smem up to this in a file that uses extern __shared__
 
 # Quoted lines repeat the symbol, which would triple the memory that long names take.
 _LONGEST_QUOTED_SYMBOL = 120
@@ -94,14 +94,15 @@ def figures_of(kernel: Kernel) -> tuple[object, ...]:
 def rows_for(reports: list[Kernel]) -> list[Kernel]:
     """Merges a log's repeated reports of one kernel, giving one row per distinct set of figures.
 
-    All are kept, since they may be from different source files. The result doesn't depend on the
-    reports' order, which varies under `make -j`.
+    Reports that differ are kept, since they may be from different source files. The result doesn't
+    depend on the reports' order, which varies under `make -j`.
     """
     if compiles := [each for each in reports if not each.linked and not _lacks_only_spills(each)]:
         # The linker reports no spills, so a linked kernel takes those of the worst compile.
         worst = max(compiles, key=lambda each: (spilled(each) is None, spilled(each)))
         reports = [_with_spills_of(worst, each) if each.linked else each for each in reports]
-        # The linker's figures replace a single compile's. Of several, some may not be linked.
+        # If the compiles all agree, the linker's figures replace theirs. If they differ, keep them,
+        # since some may be from files that were not linked.
         known = _distinct(each for each in compiles if each.registers is not None)
         if len(known) < 2 and any(each.linked for each in reports):
             reports = [each for each in reports if each not in compiles]

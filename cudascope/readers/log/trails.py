@@ -13,8 +13,8 @@ _GNU_PLACE = r"(?P<file>[^:]{1,4096}):(?P<line>[0-9]{1,9})(?::[0-9]{1,9})?"
 # gcc prints these before a message.
 _REQUIRED = re.compile(rf"{_GNU_PLACE}: +(?:recursively )?required from ")
 _INCLUDED = re.compile(rf"(?:In file included )?from {_GNU_PLACE}[,:]$")
-# These come after it: two from nvcc's front end, of which the second is CUDA 11's, then gcc's and
-# clang's.
+# These come after the message. The first two are from nvcc's front end (the second from CUDA 11's),
+# and the third is from gcc and clang.
 _AFTER = (
     re.compile(
         r"(?:detected during )?(?:instantiation|implicit \w+|processing) of .* "
@@ -49,7 +49,7 @@ class Trails:
                 if (place := _users_place(found)) and len(places) < MOST_PLACES:
                     places.append(place)
                 return None
-        if ": note: " in line:  # what came before was about this note
+        if ": note: " in line:  # the saved locations led to this note, and not to an error
             self.take(None)
         found = next(filter(None, (each.match(line) for each in _AFTER)), None)
         return _users_place(found) if found else None

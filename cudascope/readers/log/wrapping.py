@@ -11,11 +11,11 @@ from functools import cache
 _LONGEST_STATEMENT = 1 << 17
 _STARTS = ("ptxas", "nvlink", " Function ")
 _MARGIN = 2000
-# How far a statement can go on: its opening words, a name of any length, and its figures.
+# The most that one of a tool's lines can span: opening words, a name of any length, and figures.
 _REACH = re.compile(rf".{{0,200}}[^ ]*+.{{0,{_MARGIN}}}", re.DOTALL)
 _MAY_CONTINUE_A_LINE = re.compile(r"\n(?!ptxas |nvlink |info   |    [0-9]+ bytes|\n|$)")
 
-_MARKS = r">#|/│"  # of a quotation or a comment that the log was pasted into
+_MARKS = r">#|/│"  # line prefixes from a quotation or a comment that the log was pasted into
 _GAP = rf"[\s{_MARKS}]*+"
 _BREAK = re.compile(rf" *\n(?:[{_MARKS}]+ )?")
 _NUMBER = rf"(?:[0-9]{_GAP}){{1,15}}"
@@ -114,7 +114,7 @@ def _statements() -> re.Pattern[str]:
         rf",{_GAP}{_loose('used')}?{_NUMBER}{_loose('bytes')}?"
         rf"(?:{_loose(*_UNITS.split('|'))}|{_loose('cmem[')}{_NUMBER}\]{_GAP})"
     )
-    # A name goes on over the lines that hold nothing else.
+    # A wrapped name continues on the next line only if that line holds nothing else.
     name = r"[\w$.]++(?: *\n[\w$.]++(?= *$))*+"
     quoted = r"(?:[^'\n]++|\n(?!ptxas|nvlink))++"
     dumped_figure = r"(?:[A-Z\[\]0-9:]| *\n| (?=[A-Z]))"
@@ -125,7 +125,7 @@ def _statements() -> re.Pattern[str]:
         rf"F{_GAP}{_loose('unction')}(?:{_loose('properties for')}"
         rf"(?:'(?P<linked>{quoted})'{_GAP}:(?:{_GAP}(?P<target>{target}))?"
         rf"|(?P<function>{name}))|(?P<dumped>(?:[\w$.]| *\n)++):(?= *$))",
-        # A last comma stays with its line, to show that the line is cut short.
+        # Match a trailing comma too, since it shows that the line is cut short.
         *(
             rf"{u}{_GAP}{_loose('sed')}{_NUMBER}{_loose('registers')}(?:{item})*+(?:{target}|,)?"
             for u in "Uu"
