@@ -57,7 +57,8 @@ def _sample(fraction: float | None, row: int, height: int) -> tuple[str, str]:
     """
     if fraction is None or fraction < 0.005:
         return " " if row or fraction is None else "▁", "dim"
-    shown = fraction * 7 / 8 if height == 1 else fraction  # keeps stacked sparklines apart
+    # Stop short of a full cell, so that a sparkline doesn't touch the one above it.
+    shown = fraction * 7 / 8 if height == 1 else fraction
     return _column(shown, row, height), "yellow" if fraction >= 0.9 else "cyan"
 
 

@@ -41,8 +41,7 @@ def render_explanation(
 ) -> RenderableType:
     """Draws an explanation, cut down to fit one screen unless `in_full` is set.
 
-    The short form ends with a hint on how to see the rest. `for_all` is the action that it
-    suggests, such as "add --all".
+    The short form ends with "For every cause and step, " and then `for_all`, such as "add --all".
     """
     return _everything(explanation) if in_full else _OneScreen(list(_parts(explanation, for_all)))
 
@@ -148,7 +147,8 @@ def _likeliest(cause: Finding, explanation: Explanation) -> Iterator[_Part]:
 def _fixes_to_show(finding: Finding, explanation: Explanation) -> list[Fix]:
     """Returns the finding's fixes that are worth showing, with "try an example" fixes last."""
     last = explanation.decider.code if explanation.decider else ""
-    # Skip a fix that repeats the closing command, or that edits source which the user lacks.
+    # Skip a fix if the closing step gives the same command, or if it needs source code that the
+    # user doesn't have.
     return [
         fix
         for fix in sorted(finding.fixes, key=_is_an_example)

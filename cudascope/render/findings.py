@@ -49,7 +49,7 @@ def render_findings(
 
 
 def _brief_evidence(finding: Finding, *, is_placed: bool) -> tuple[str, ...]:
-    """Returns the first few lines of a finding's evidence. If the fix says enough, returns none."""
+    """Returns the first lines of a finding's evidence, or () if the fix says enough."""
     from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
 
     # A proved cause needs no evidence if the fix is a higher limit, or one key press.

@@ -83,8 +83,8 @@ class LimitsPanel(Struct, frozen=True):
     gpu: Gpu | None
     asked: Limits
     readings: Mapping[str, LimitReading]
-    applied: Limits | None  # what had been asked when the readings were taken
-    uses: LimitUses = {}  # by the last run
+    applied: Limits | None  # the limits that `readings` are the answers to
+    uses: LimitUses = {}  # how much of each limit the last run used
     uses_are_old: bool = False
 
     def rows(self, keys: Sequence[str], chosen: str | None) -> Text:
@@ -124,7 +124,7 @@ class LimitsPanel(Struct, frozen=True):
         if key in self.uses and self.uses[key] is None:
             said.append("Nothing measured its use.")
         if key in self.uses and (cost := describe_cost(key, self._value(key), self.gpu)):
-            said.append(f"It {cost}.")  # the row shows the run's use instead of the cost
+            said.append(f"It {cost}.")  # the limit's row shows its use, so the cost goes here
         return Text(" ".join(said), "dim")
 
     def _beside(self, key: str, value: int | None) -> Text:

@@ -99,7 +99,7 @@ class Cache:
         """Deletes the least recently used entries until `needed` more bytes fit."""
         entries = []
         for file in self.folder.iterdir():
-            with suppress(FileNotFoundError):  # another instance is evicting too
+            with suppress(FileNotFoundError):  # another cudascope may be evicting too
                 status = file.stat()
                 if file.is_file():
                     entries.append((status.st_mtime_ns, status.st_size, file))

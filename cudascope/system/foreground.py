@@ -24,7 +24,7 @@ _PASSED_ON = {
     *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }
 _PR_SET_PDEATHSIG = 1
-_POLL_SECONDS = 0.05  # also how long a signal for a whole job may take to reach each process
+_POLL_SECONDS = 0.05  # also how long to wait for a signal to reach the whole process group
 _GRACE_SECONDS = 3
 
 
@@ -74,7 +74,8 @@ class _Witness:
         """Returns the signals that the idle process has received since the last call."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         pending = sum(int(mask, 16) for mask in re.findall(r"ShdPnd:\s+(\w+)", status))
-        if pending:  # a blocked signal stays pending for good
+        # The idle process blocks these signals, so they stay pending. Start a fresh one.
+        if pending:
             before, self._process = self._process, self._start()
             before.communicate()
         return {number for number in _PASSED_ON if pending >> number - 1 & 1}
@@ -107,16 +108,18 @@ def run_in_foreground(
     """
     prctl, received = ctypes.CDLL(None).prctl, list[int]()
     at_start = inherited()
-    ours = inheritable_descriptors() - at_start.descriptors  # a C library may have opened some
+    # Descriptors opened since start-up, as by a C library. The program must not inherit them.
+    ours = inheritable_descriptors() - at_start.descriptors
 
     def tell(number: int) -> None:
         try:
             on_signal(number)
-        except Exception as error:  # raised later, since our exit would kill the program
+        except Exception as error:  # raise it later, since exiting now would kill the program
             cleanup.callback(_raise, error)
 
     def in_child() -> None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # the one signal that we can't pass on
+        # We can't pass on a SIGKILL, so have Linux kill the program when cudascope dies.
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         for number, handler in before.items():
             signal.signal(number, signal.SIG_IGN if handler == signal.SIG_IGN else signal.SIG_DFL)
         if at_start.ignores_children:
@@ -126,7 +129,7 @@ def run_in_foreground(
                 os.set_inheritable(descriptor, False)
 
     with ExitStack() as cleanup:
-        # A handler that C code has set reads as None, and could not be put back.
+        # Skip signals whose handler was set from C. Python sees it as None, and can't restore it.
         numbers = [each for each in _PASSED_ON if signal.getsignal(each) is not None]
         before = {n: signal.signal(n, lambda n, _: received.append(n)) for n in numbers}
         for number, handler in before.items():

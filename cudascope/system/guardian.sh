@@ -12,7 +12,8 @@
 if read -r sessions; then
     read -r _
 else
-    # cudascope was killed before it could send the id. The command's stderr is our stdout.
+    # cudascope was killed before it could send the id. Find the command by its stderr, which is the
+    # same pipe as our stdout.
     for folder in /proc/[0-9]*; do
         [ "$folder/fd/2" -ef /proc/$$/fd/1 ] && read -r line < "$folder/stat" || continue
         set -- ${line##*) }

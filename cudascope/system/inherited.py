@@ -14,7 +14,7 @@ _LOCALE = b"LC_CTYPE"
 
 
 class Inherited(NamedTuple):
-    descriptors: frozenset[int]  # past the standard three
+    descriptors: frozenset[int]  # other than stdin, stdout and stderr
     ignores_children: bool  # SIGCHLD was ignored
 
 
@@ -29,7 +29,7 @@ def inherited() -> Inherited:
     """
     _undo_locale_coercion()
     _fill_closed_streams()
-    # While it is ignored, Linux discards each child's exit code.
+    # While SIGCHLD is ignored, Linux discards each child's exit code.
     ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
     if ignores_children:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -41,7 +41,7 @@ def inheritable_descriptors() -> frozenset[int]:
     found = set()
     with suppress(OSError):
         for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
-            with suppress(OSError):  # the listing's own is closed by now
+            with suppress(OSError):  # the descriptor that listdir used is closed by now
                 if descriptor > 2 and os.get_inheritable(descriptor):
                     found.add(descriptor)
     return frozenset(found)

@@ -59,7 +59,7 @@ def _compiler(name: str, ignore_cc: bool) -> list[str]:
 
 
 def _build(name: str, compiler: list[str], units: list[Path], libraries: Sequence[str]) -> bytes:
-    # Needed only on first use. Importing it would add 5 ms to every followed build.
+    # Imported here, because it would add 5 ms to every build that finds the library cached.
     from cudascope.system.parallel import in_parallel
 
     def make(output: Path, *arguments: str | Path) -> Path:

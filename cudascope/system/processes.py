@@ -184,7 +184,7 @@ def _guarded(
             yield process, output
         finally:
             if process.poll() is not None and not _has_members(process.pid):
-                guardian.kill()  # nothing is left to end, and its search of /proc is slow
+                guardian.kill()  # no process is left, so skip the guardian's slow search of /proc
             guardian.communicate()
             process.kill()
             process.wait()
@@ -195,7 +195,8 @@ def _start_guardian(output: int) -> subprocess.Popen[bytes]:
         ["/bin/sh", _GUARDIAN],
         bufsize=0,
         stdin=subprocess.PIPE,
-        # Keeps the pipe open after we exit, or make would die of SIGPIPE while it cleans up.
+        # The guardian holds the read end of the command's output pipe. If cudascope dies, make can
+        # then clean up without being killed by SIGPIPE.
         stdout=output,
         stderr=subprocess.DEVNULL,
         cwd="/",

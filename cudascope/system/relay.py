@@ -8,7 +8,7 @@ import select
 import termios
 
 _PIPE_CAPACITY = 1 << 20  # the most that Linux lets a pipe grow to
-_OUTPUT_MODES = 1  # their index in a terminal's attributes
+_OUTPUT_MODES = 1  # the index of the output flags in termios.tcgetattr's result
 
 
 class Relay:
@@ -77,7 +77,7 @@ class Relay:
 def _terminal_like(real: int) -> tuple[int, int]:
     """Opens a pseudo-terminal with the size and modes of `real`, and returns its two ends."""
     modes, size = termios.tcgetattr(real), termios.tcgetwinsize(real)
-    modes[_OUTPUT_MODES] &= ~termios.OPOST  # the real one will turn \n into \r\n
+    modes[_OUTPUT_MODES] &= ~termios.OPOST  # the real terminal will turn \n into \r\n
     reading, writing = os.openpty()
     termios.tcsetattr(writing, termios.TCSANOW, modes)
     termios.tcsetwinsize(writing, size)

@@ -13,17 +13,18 @@ from pathlib import Path
 Stamp = tuple[int, int, int, int] | None
 Stamps = dict[Path, Stamp]
 
-_NEWEST_FILES = 4  # how many of the files that were saved last are polled fastest
-_PAUSE_FOR_NEWEST = 0.05  # the least number of seconds between two scans of those
+_NEWEST_FILES = 4  # this many of the most recently saved files are polled fastest
+_PAUSE_FOR_NEWEST = 0.05  # the shortest pause between two polls of those files, in seconds
 _PAUSE_FOR_OTHERS = 0.5
-_PAUSE_PER_CPU_SECOND = 600  # keeps each kind of scan to a sixth of a percent of a core
+# After a poll, pause for at least these multiples of the CPU time and wall time that it took.
+_PAUSE_PER_CPU_SECOND = 600  # keeps each kind of poll to 1/600 of a core
 _PAUSE_PER_WALL_SECOND = 10  # spares a slow file server
 _SETTLE = 0.02
 _LONGEST_SETTLE = 0.5
 CLOCK_TICK_NS = 10_000_000  # file times lag the clock by up to a tick
 _OUTDATED = (0, 0, 0, 0)
 _WAKE_CHECK = 0.05
-_REST_AFTER_NOISE = 0.1  # after irrelevant events, since a job may write files nonstop
+_REST_AFTER_NOISE = 0.1  # seconds to pause after irrelevant events, which may come nonstop
 
 
 def stamp(path: Path) -> Stamp:
@@ -163,11 +164,11 @@ class Events:
         matters: Callable[[Path, str, bool], bool],
         wake: threading.Event,
     ) -> None:
-        # Importing it would add a tenth to `report --json` on a cubin, which watches nothing.
+        # Imported here, because it would slow `report --json` on a cubin by 10%.
         from inotify_simple import INotify, flags, masks
 
         self._matters, self._wake = matters, wake
-        self._folders: dict[int, set[Path]] = {}  # a folder may go by several names
+        self._folders: dict[int, set[Path]] = {}  # by watch; one folder may have several paths
         self._inotify: INotify | None = None
         self._saves = flags.CLOSE_WRITE | flags.ATTRIB | flags.CREATE | flags.DELETE | masks.MOVE
         self._watch_ended, self._is_folder = flags.IGNORED, flags.ISDIR

@@ -47,7 +47,7 @@ class Cudascope(App[None], inherit_bindings=False):
     AUTO_FOCUS = "Input, VerticalScroll"
     BINDINGS: ClassVar[list[BindingType]] = GLOBAL_BINDINGS
 
-    # Uses the terminal's own colours. Setting it in __init__ would parse the styles twice.
+    # This theme uses the terminal's colours. Setting it in __init__ would parse the styles twice.
     theme = Reactive("ansi-dark", init=False)
 
     def __init__(
@@ -198,7 +198,7 @@ class Cudascope(App[None], inherit_bindings=False):
         self._hints_are_due = False
         if not self.pane_layout.is_attached:  # the app is ending
             return
-        covered = len(self.screen_stack) > 1  # a dialog names its own keys
+        covered = len(self.screen_stack) > 1  # an open dialog shows its own key hints
         self.pane_layout.show_cursor(covered=covered)
         self._hints.show(Text() if covered else bars.hint_bar(self.pane_layout, self.size.width))
 
@@ -245,10 +245,9 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.zoom()
 
     def action_stop(self) -> None:
-        """Stops the current activity.
+        """Stops one activity: a queued run, or else a kernel, the build or the user's program.
 
-        Each call stops the first of these that exists: a queued run, a kernel, the build, the
-        user's program.
+        They are tried in that order. The build is stopped only from the Kernels pane.
         """
         layout = self.pane_layout
         if waiting := [pane for pane in (layout.launch, layout.program) if pane.waiting]:
@@ -312,8 +311,8 @@ class Cudascope(App[None], inherit_bindings=False):
     def _on_real_launch(self, tool: Callable[[Launch | None], object]) -> None:
         """Calls `tool` with a captured launch of the selected kernel.
 
-        The user's program is run to take the capture, if need be. If the kernel can't be captured,
-        `tool` gets None.
+        If there is no capture yet, it runs the user's program to take one. If the kernel can't be
+        captured, `tool` gets None.
         """
         state, kernel = self.state, self.pane_layout.kernels.table.selected
         use = kernel and state.program and kernel.use

@@ -39,10 +39,11 @@ class Captures:
         launch.bring_code_up_to_date = self._with_current_code
 
     def capture(self, selected: Kernel | None, *, table_has_focus: bool) -> None:
-        """Runs the user's program to capture one launch.
+        """Runs the user's program to capture one launch, normally of the `selected` kernel.
 
-        It captures the launch that failed in the last run, or else a launch of the `selected`
-        kernel.
+        Two cases come first. If an edit to a kernel's parameters has outdated the Launch tab's
+        capture, that launch is captured again. Otherwise, a launch that failed in the last run is
+        captured. While `table_has_focus`, the `selected` kernel wins over both.
         """
         state = self._state
         process = state.program_result and state.program_result.run.leader
@@ -55,7 +56,7 @@ class Captures:
             again = self._wanted[state.chosen]
             self._take(replace(again, kernel=short_name(again.kernel)), self._show)
         elif culprit and not (table_has_focus and selected and selected.symbol != culprit.kernel):
-            # A failed launch comes first, unless the user is in the table on another kernel.
+            # Prefer the failed launch, unless the user has selected another kernel in the table.
             self._take(culprit, self._show)
         elif selected and selected.symbol:
             self._ask_which(selected)
@@ -254,7 +255,8 @@ class Captures:
             built = (row for row in state.report.kernels if row.build.source)
             own = [row for row in built if _is_namesake(row, here.symbol)]
             places = filter(None, [here.place, *(row.build.defined_at for row in own)])
-            # The build's watcher reports saves only between builds, and only of its own files.
+            # Poll only if the build's watcher would miss a save: during a build, or if the build
+            # doesn't compile this kernel.
             if state.building or not own:
                 file = next((place.file for place in places), None)
         self._stamps = {file: file_stamp(file)} if file else {}

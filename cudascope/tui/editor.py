@@ -49,7 +49,7 @@ def open_editor(pane: Pane, place: Place) -> None:
         pane.tell(f"{place.file} is not on this machine.")
         return
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    # As git does: the variable may hold flags, while the path stays one argument.
+    # Use a shell, as git does, because $EDITOR may include flags. "$@" keeps the path in one piece.
     command = ["/bin/sh", "-c", f'exec {editor} "$@"', editor, f"+{place.line or 1}", str(path)]
     if not hand_over(pane.app, command, pane.bench.off_the_gpu):
         pane.tell(f"{editor} could not open {place.short}. Check $VISUAL or $EDITOR.")

@@ -53,14 +53,14 @@ class ReportUpdates:
         self._bench, self._closed = bench, False
         self._builds = self._build_started_ns = 0
         self._build_seconds: float | None = None
-        self._runs_builds = False  # or else it only reads logs and binaries
+        self._runs_builds = False  # False if it only reads logs and binaries
         self._last_build: tuple[Kernel, ...] = ()
         self._build_before: Baseline | None = None
         self._compared_with: Baseline | None = None
         self._newest = Update(Snapshot(), KernelListing(), None, set())  # the last one prepared
         self._delivered = self._newest  # the last one put in the state
         self._shown = self._newest  # the last one given to the table
-        self._examples_hidden = False  # as the table was last asked to show it
+        self._examples_hidden = False  # `State.hides_examples` at the last merge
         self._merging, self._merged = LatestTask(owner), KernelListing()
 
     def retarget(self) -> None:

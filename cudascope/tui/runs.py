@@ -29,14 +29,15 @@ class Printed(Struct, frozen=True):
 
     title: str
     text: str
-    code_version: int | None  # None for code that no build changes
+    code_version: int | None  # None for a bundled example, which never goes out of date
 
 
 class KnownCapture(Struct, frozen=True):
-    """A capture that the TUI knows of, because it took the capture or was opened on it."""
+    """A capture that the TUI took in this session, or that was named on the command line."""
 
     symbol: str
-    code_version: int | None = None  # of its launch's code; None for a file from elsewhere
+    # The `State.code_version` that was captured. None if this session didn't take the capture.
+    code_version: int | None = None
     place: Place | None = None  # where its kernel is defined
 
     @property
@@ -66,7 +67,7 @@ class PastRun(Struct, frozen=True, eq=False, kw_only=True):
     limit_uses: LimitUses
     kernels: tuple[Kernel, ...]  # each with its `use`
     launch: Launch | None = None  # None for a program
-    is_cold: bool = False  # its time is that of one cold launch
+    is_cold: bool = False  # it was timed once, with no warm-up
     ended: datetime = field(default_factory=datetime.now)
 
     @property

@@ -58,7 +58,7 @@ def apply_settings(
 def save_settings(state: State, targets: Targets) -> str:
     """Saves the user's limits, flags, commands and edited launch. Returns a notice naming them."""
     launch = state.launch
-    # Limits that were saved with a launch go back to that launch, not to the project.
+    # A saved launch's own limits are written under that launch, not as the project's limits.
     own = state.launches[launch.name].limits if launch and launch.name in state.saved_names else {}
     project = {key: n for key, n in state.settings.limits.items() if key in own}
     shared = {key: n for key, n in state.limits.items() if key not in own}
@@ -119,5 +119,6 @@ def _worth_saving(launch: Launch, state: State) -> bool:
     shape = Shape(block=launch.shape.block) if state.block_is_open else Shape()
     untouched = Launch(launch.name, source, launch.kernel, shape=shape, limits=launch.limits)
     untouched = replace(untouched, defined_in=launch.defined_in)
-    has_own_flags = not source.nvcc and source.flags not in ("", state.flags)  # not a build's
+    # Flags that come from the user's build (`source.nvcc` is set) don't count as an edit.
+    has_own_flags = not source.nvcc and source.flags not in ("", state.flags)
     return launch.name in state.saved_names or launch != untouched or has_own_flags

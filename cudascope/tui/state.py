@@ -42,14 +42,14 @@ class State:
     flags_edited: bool = False
     sources: list[Source] = field(default_factory=list)
     report: Snapshot = field(default_factory=Snapshot)
-    finished_reports: int = 0  # goes up whenever a build or a reading ends with a new report
+    finished_reports: int = 0  # counts new reports, whether from a build, a log or a binary
     building: bool = False  # a compiler or the user's build command is running, or about to
     code_version: int = 0  # goes up when a build of the user's code starts, or the code is edited
-    built_version: int = 0  # catches up with `code_version` when that build ends, well or not
+    built_version: int = 0  # catches up with `code_version` when that build passes or fails
     build_seconds: float | None = None  # how long the last build took
     built_at: float | None = None  # when it ended, by time.monotonic()
     reruns: bool = False  # whether to run again after each good build
-    baseline: Baseline | None = None  # what ▲▼ marks compare with; None for the last build
+    baseline: Baseline | None = None  # for the ▲▼ marks; if None, they use the previous build
 
     # The launches
     launches: dict[str, Launch] = field(default_factory=dict)  # by name, with the user's edits
@@ -57,18 +57,18 @@ class State:
     settings: Settings = field(default_factory=Settings)  # that file, as last read or written
     captures: dict[str, KnownCapture] = field(default_factory=dict)  # by their launches' names
     chosen: str | None = None  # the name of the launch in the Launch tab
-    shape: Shape = field(default_factory=OpenShape)  # an OpenShape follows the kernel's block size
+    shape: Shape = field(default_factory=OpenShape)  # an OpenShape if the user set no block size
 
     # The limits
     limits: Limits = field(default_factory=dict)  # what the next run asks for
     readings: dict[str, LimitReading] = field(default_factory=dict)  # the driver's last answers
-    applied: Limits | None = None  # what was asked when `readings` were taken
+    applied: Limits | None = None  # the limits that `readings` are the answers to
     approved_limits: Limits = field(default_factory=dict)  # the user accepted their memory cost
 
     # The user's program
     program: Program | None = None  # the last one that the user named
     program_started: float | None = None  # by time.monotonic(), while it runs
-    program_purpose: str | None = None  # of a rerun, as in "to locate the failure"
+    program_purpose: str | None = None  # why it is being rerun, such as "to locate the failure"
     processes: Sequence[ProcessRecord] = ()  # the running program's processes, as last read
     launched: tuple[Kernel, ...] = ()  # the kernels that the program's latest run launched
     launched_version: int = 0  # the `code_version` that launched them
@@ -78,17 +78,19 @@ class State:
     tab: Tab = "launch"
     last_ran: RunnerTab | None = None
     history: tuple[PastRun, ...] = ()  # newest first
-    last_run: PastRun | None = None  # the newest of them, or the one that the user brought back
+    last_run: PastRun | None = None  # the newest run, or the one recalled from History
     outputs: dict[RunnerTab, Printed] = field(default_factory=dict)  # newest last
-    predicted_to_fail: str | None = None  # the symbol of the kernel whose refusal Launch explains
+    # The symbol of the Launch tab's kernel, if the driver is predicted to refuse its launch.
+    predicted_to_fail: str | None = None
 
-    all_panes_shown: bool = True  # if so, a pane leaves out what another says
+    all_panes_shown: bool = True  # if so, a pane doesn't repeat what another pane shows
 
     listeners: list[Callable[[Changed], None]] = field(default_factory=list)
     # The limits as they were before the chosen launch's saved limits replaced them. They are
     # restored when another launch is chosen.
     _overridden: dict[str, dict[str, int | None]] = field(default_factory=dict)
-    # The shape that the table's rows share, kept while a saved launch shows its own.
+    # The grid and block that the table's rows share. They are kept here while `shape` holds those
+    # of a saved or captured launch.
     _shape_of_rows: Shape = field(default_factory=OpenShape)
 
     def update(self, **values: Unpack[Values]) -> None:
@@ -106,7 +108,7 @@ class State:
     ) -> None:
         """Stores the latest report.
 
-        `new_builds` is how many builds have started since the last one.
+        `new_builds` is how many builds have started since the previous report.
         """
         version, finished = self.code_version + new_builds, self.finished_reports
         if report.activity is None and report != self.report:
@@ -261,7 +263,8 @@ class State:
         elif moving:
             launches[self.chosen] = replace(launches[self.chosen], shape=shape)
             shape = self._shape_of_rows
-        # Only edited launches are kept, or scrolling through a library would list it all.
+        # Forget the previous row's launch unless it was edited. Otherwise scrolling through a
+        # library would add every kernel to `launches`.
         was = launches.get(left.name) if left and not self._has_own_shape(left) else None
         if left and was and replace(was, shape=left.shape) == left:
             del launches[left.name]
@@ -338,7 +341,8 @@ class State:
         launches[launch.name] = replace(launch, limits=own_limits)
         path, shape = launch.source.path, launch.shape
         if self.block_is_open and (launch.name, shape.block) == (self.chosen, self.shape.block):
-            shape = replace(with_given_block(shape, None), block=shape.block)  # stay on auto
+            # The block size wasn't edited, so keep choosing it for each kernel.
+            shape = replace(with_given_block(shape, None), block=shape.block)
         self.update(
             launches=launches,
             chosen=launch.name,

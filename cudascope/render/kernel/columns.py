@@ -25,7 +25,7 @@ from cudascope.render.times import speed_mark
 from cudascope.render.words import percent
 
 UNKNOWN = "?"
-TIME = "time"  # the `figure` of the time per launch
+TIME = "time"  # the `Column.figure` of the column for time per launch
 _SHARE_BAR = 7
 _LIMITERS = {"registers": "regs", "shared memory": "smem", "barriers": "bars", "blocks": "slots"}
 _SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "info": "dim"}

@@ -34,7 +34,7 @@ _DROPPED_FIRST_OF_LAUNCHED = (
     *("constant", "barriers", "arch", "max_threads", "limiter", "total", "dynamic", "grid"),
     *("stack", "shared", "share_bar", "occupancy", "spills", "block", "launches", "fill"),
 )
-# A column that changed goes only after all of the above, and after these.
+# A column with ▲▼ marks is dropped last: after the unmarked columns above, and then after these.
 _DROPPED_FOR_A_CHANGE = ("arch", "max_threads", "occupancy", "time")
 _LESSER = ("constant", "barriers", "limiter")  # dropped before any name is shortened
 _NARROWEST_NAME = 16
@@ -85,7 +85,7 @@ class Layout:
             self.columns = [column for column in self.columns if column.key != key]
 
     def make_room_for_titles(self, longest_name: int) -> None:
-        """Drops minor columns, such as "barriers", so that titles and kernel names fit in full.
+        """Drops minor columns, such as "barriers", so that column titles and names fit in full.
 
         If dropping them would not be enough, it drops none.
         """
@@ -122,7 +122,7 @@ class Layout:
         line = self._start((" ", ""), Text(*title("name", "kernel")))
         for column in self.columns:
             text, width = column.title, column.width
-            if column.figure in self._changed:  # a full title can run on over the marks
+            if column.figure in self._changed:  # the room for the ▲▼ marks fits the full title
                 text, width = _FULL_TITLES.get(column.key, text), width + _CHANGE_WIDTH
             before = max(0, column.width - len(text))
             line.append(" " * (1 + before)).append(*title(column.key, text))

@@ -163,7 +163,7 @@ def code_note(row: Row) -> str | None:
     binary = row.conditions.binary
     if row.gpu is None:
         return None
-    # The figures are only an estimate, from a compile for another architecture.
+    # The kernel was compiled for sm_75 in place of this older GPU, so its figures are estimates.
     if stands_in(row.kernel, row.gpu.arch) and binary is None:
         return (
             f"For its own figures, compile it for {row.gpu.arch.name}. {how_to_build(row.gpu.arch)}"

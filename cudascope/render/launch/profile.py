@@ -9,7 +9,8 @@ from cudascope.model.paths import short_path
 from cudascope.render.charts import bar
 
 _BAR_WIDTH = 16
-_BUSY = 0.6  # of a peak. Below it for both compute and memory, the GPU is mostly waiting.
+# If compute and memory are both below this fraction of their peaks, the GPU is mostly waiting.
+_BUSY = 0.6
 _FEW_SAMPLES = 200
 _STALLS = {
     "long_scoreboard": "waiting for global or local memory",

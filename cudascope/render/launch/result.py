@@ -72,7 +72,7 @@ class View(Struct, frozen=True):
     """Options for how much of a launch's result to draw. The defaults draw all of it."""
 
     key_for: KeyFor | None = None
-    brief: bool = False  # the verdict and the fix come first, and the evidence is left out
+    brief: bool = False  # start with the verdict, and shorten the evidence
     beside_panes: bool = False  # other panes show the occupancy and the limits' use
 
 

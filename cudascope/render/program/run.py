@@ -241,7 +241,7 @@ def render_stack(seen: SeenLaunch) -> list[RenderableType]:
 
 
 def render_located(first: RunResult, located: RunResult) -> RenderableType:
-    """Draws what the `--locate` rerun found, except for what the first run already showed."""
+    """Draws what the `--locate` rerun found, leaving out what the first run already showed."""
     process, before = located.processes[0], first.processes[0]
     who = _who(located, process.record)
     notes = (indented(Text(note, "yellow")) for note in process.notes if note not in before.notes)

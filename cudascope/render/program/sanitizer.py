@@ -20,7 +20,8 @@ def render_sanitizer(
 ) -> RenderableType:
     """Draws compute-sanitizer's first error, or says that it found none.
 
-    After a clean memcheck, it suggests racecheck. `for_races` is the flag or key that runs that.
+    After a clean memcheck, it suggests racecheck. `for_races` is the flag or key that runs
+    racecheck.
     """
     parts = _error(report) if report.error else [_headline(report, of_a_launch=of_a_launch)]
     if report.caveat:

@@ -37,7 +37,8 @@ from cudascope.render.report.changes import (
 )
 
 STACK_LEGEND = "Stack ×n: bytes per recursive call. 16+?: at least 16 bytes."
-_CAREFULLY_FITTED = 2000  # rows; in a longer table, names are simply cut, which saves seconds
+# With more rows than this, long names are simply truncated, which saves seconds.
+_CAREFULLY_FITTED = 2000
 _LISTED = 50
 _NAME_STARTS = 2  # after the verdict's mark and a space
 

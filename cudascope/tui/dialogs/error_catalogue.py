@@ -25,7 +25,7 @@ class _SearchBox(Input):
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        # More than one word counts as a log. A plain Input would keep only its first line.
+        # Treat a paste of several words as a log. A plain Input would keep only its first line.
         if len(event.text.split()) > 1:
             self._explain(event.text)
         else:

@@ -1,7 +1,7 @@
-"""The dialogs that measure a kernel on the GPU: "what if" and "largest value".
+"""The "what if" and "largest value" dialogs, which measure a kernel on the GPU.
 
-The first times the kernel with other block sizes and launch bounds. The second finds how large an
-integer argument can be before the launch fails.
+"What if" times the kernel with other block sizes and launch bounds. "Largest value" finds how large
+an integer argument can be before the launch fails.
 """
 
 from collections.abc import Callable, Sequence

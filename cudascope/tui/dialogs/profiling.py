@@ -30,7 +30,8 @@ def open_profile(pane: Pane, launch: Launch | None = None) -> None:
         pane.tell(state.why_no_launch if chosen else "Pick a kernel in pane 2 to profile.")
         return
     if code := current_code(chosen, state.report.kernels, state.sources, state.program):
-        chosen = replace(chosen, source=code)  # a capture's source gives it lines
+        # Build a captured kernel from its source, so that the profile can name source lines.
+        chosen = replace(chosen, source=code)
 
     def work(show: Show) -> _Profiled:
         show(Text("… running Nsight Compute; Esc cancels", "yellow"))

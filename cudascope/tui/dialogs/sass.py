@@ -46,7 +46,7 @@ class SassDialog(Dialog):
         self._summary, self._foot = RichView("sass-summary"), RichView("sass-source")
         self._rows, self._loading = Rows(), LatestTask(self)
         self._lines: SassLines | None = None
-        self._cursor = 0  # kept while there are no rows
+        self._cursor = 0  # the cursor's row, remembered while a message replaces the listing
         self._request = object()  # identifies the load whose results may be shown
 
     def compose(self) -> ComposeResult:

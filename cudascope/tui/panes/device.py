@@ -27,7 +27,7 @@ from cudascope.tui.widgets.rich_view import RichView
 from cudascope.tui.widgets.rows import Rows
 
 _LINES_FOR_TALL_CHARTS = 18
-_LINES_FOR_DETAIL = 8  # in fewer, it shows a summary of the target GPU
+_LINES_FOR_DETAIL = 8  # with fewer lines, the pane shows only a summary of the target GPU
 
 
 class DevicePane(FilterablePane):
@@ -111,7 +111,8 @@ class DevicePane(FilterablePane):
         if self._choices:
             first = self.state.gpu is None
             self._target(self._choices[self.query_one(Rows).cursor])
-            if first and self.state.chosen:  # the user picked it to see the launch checked
+            # This is the first GPU picked, so show the launch's verdict on it.
+            if first and self.state.chosen:
                 self.app.call_later(self.app.run_action, "go('launch')")
 
     def on_input_submitted(self) -> None:
@@ -146,7 +147,7 @@ class DevicePane(FilterablePane):
         It runs even while the pane is hidden, so that the charts have no gaps.
         """
         gpus = self.state.machine.gpus if self.state.machine else ()
-        # A reading that outlasts the interval must not be dropped for a newer one.
+        # Let a slow reading finish. Submitting another would discard its result.
         if gpus and not self._reading:
             self._reading, last = True, {each.gpu.ordinal: each for each in self._node}
             self._usage_task.submit(

@@ -20,7 +20,7 @@ from cudascope.tui.widgets.rich_view import RichView
 from cudascope.tui.widgets.rows import Rows
 
 _WIDEST_NAME = 22
-_OTHER_LINES = 4  # the heading, a gap, and two about the selected run
+_OTHER_LINES = 4  # the heading, a gap, and two lines about the selected run
 _COLD = "A cold launch's time includes start-up, and varies. A capture's replay is timed warm."
 
 
@@ -60,7 +60,8 @@ class HistoryPane(Pane):
     def action_recall(self) -> None:
         if run := self._selected:
             run.recall()
-            if run.launch or not self.state.program_running:  # or the Program tab has refused
+            # The Program tab refuses to recall a run while the program is running.
+            if run.launch or not self.state.program_running:
                 self.state.update(last_run=run)
 
     def action_mark(self) -> None:
@@ -137,7 +138,7 @@ class HistoryPane(Pane):
 
 def _kernel_time(run: PastRun, before: PastRun | None) -> Text:
     """Draws a run's total kernel time, with ▲ or ▼ for a change since the run `before`."""
-    # A single launch with no warm-up gets no time.
+    # Leave out the time of a launch with no warm-up, since it includes start-up costs.
     total = None if run.is_cold else total_ms(run.kernels)
     is_comparable = run.ok and total is not None and before is not None and not before.is_cold
     slowdown = total_slowdown(run.kernels, before.kernels) if before and is_comparable else None

@@ -14,7 +14,7 @@ from cudascope.tui.widgets.rich_view import RichView
 from cudascope.tui.widgets.source_view import SourceView
 
 _SUMMARY_LINES = 4
-_CHART_LINES = 6  # more than the sparkline takes
+_CHART_LINES = 6  # how many more lines the chart takes than the sparkline
 _FEWEST_SOURCE_LINES = 3
 _ROOMY = 28  # a pane this high shows source even under a long table
 _FAILURES = {
@@ -44,7 +44,8 @@ class KernelPreview(Vertical):
         place = error or (kernel.build.defined_at if kernel else None)
         text, rows = self._summary_text(tall=False), len(self._table.selection.kernels) + 2
         needed = len(text.wrap(self.app.console, self.size.width or 80))
-        # A long table's height must not follow the cursor.
+        # Under a long table, give the summary a fixed height. Otherwise the table would resize as
+        # the cursor moves.
         summary = max(
             min(_SUMMARY_LINES, lines // 4) if is_focused else 1, min(needed, lines - rows)
         )

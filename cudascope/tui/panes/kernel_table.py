@@ -69,8 +69,8 @@ class KernelTable(Vertical):
     def gpu(self) -> Gpu | None:
         """Returns the GPU that the table's verdicts are for, which is normally the selected GPU.
 
-        Returns None if the table may include architectures that the selected GPU would not load.
-        Each row is then judged on its own architecture.
+        If several architectures were built, it returns None unless the table is filtered to one
+        that the GPU would load. With None, each row is judged on its own architecture.
         """
         gpu, shown = self._state.gpu, self.options.arch
         if gpu is None or len(self.listing.architectures) <= 1:

@@ -47,7 +47,8 @@ def try_register_caps(pane: Pane, row: Row, captured: Launch | None = None) -> N
     """
     state = pane.state
     launch, gpu = _launch_of(state, row), state.local_gpu
-    if captured:  # with its source, so that launch bounds can be tried too
+    # Use the kernel's source if it is known, since trying launch bounds needs a recompile.
+    if captured:
         code = current_code(captured, state.report.kernels, state.sources, state.program)
         launch = replace(captured, source=code or captured.source)
     on_gpu = (launch, gpu) if gpu and launch.source.path and not state.program_running else None

@@ -174,7 +174,7 @@ class KernelsPane(FilterablePane):
         if event.key != "enter" or self.app.focused is not self:
             return
         if (kernel := self.table.selected) and self.state.capture_for(kernel):
-            # The app then replays the capture.
+            # Enter then bubbles up to the app, which replays the capture.
             self._pick_row()
         elif kernel and kernel.only_launched:
             self.state.update(tab="program")  # only the program can launch it
@@ -183,11 +183,12 @@ class KernelsPane(FilterablePane):
             event.stop()
             self._pick_row()
             used = kernel.use.shape
-            grid = used.grid if any(used.grid) else self.state.shape.grid  # zeros mean many grids
+            # A grid of zeros means that the real grid was not recorded.
+            grid = used.grid if any(used.grid) else self.state.shape.grid
             self.state.update(shape=replace(used, grid=grid))
             self.app.call_later(self.app.run_action, "go('launch')")
         elif kernel:
-            self._pick_row()  # the app then launches whatever is chosen
+            self._pick_row()  # Enter then bubbles up to the app, which launches the kernel
         elif self.filter_text:
             event.stop()
 
@@ -304,7 +305,7 @@ class KernelsPane(FilterablePane):
     def _keep_choice_on_cursor(self) -> None:
         """Keeps the Launch tab on the kernel that is selected in the table.
 
-        It does nothing if the user opened the tab's launch another way, as with an example.
+        It does nothing if the tab's launch was not chosen from the table, such as an example.
         """
         if self.state.chosen in (None, self._row_launch and self._row_launch.name):
             self._choose_row()

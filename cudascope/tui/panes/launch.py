@@ -55,9 +55,9 @@ _NOT_SHOWN: tuple[FieldName, ...] = (
     "predicted_to_fail",
     "built_at",
 )
-_FORM_LINES = 2  # it gets more in a tall pane that has the focus
+_FORM_LINES = 2  # the form's least height; it grows in a tall pane that has the focus
 _USUAL_LINES, _REPLAY_LINES = 9, 13
-_QUICK_LAUNCH_SECONDS = 0.08  # most launches end sooner than "running" could be drawn
+_QUICK_LAUNCH_SECONDS = 0.08  # wait this long to show "running"; most launches end first
 
 
 class LaunchPane(RunnerPane):
@@ -89,7 +89,8 @@ class LaunchPane(RunnerPane):
         self._unfolded = False
         self._version: int | None = None  # the last launch's code_version; None for an example
         self._launch_task = LatestTask(self)
-        # Calls its argument once a captured launch has the latest code. `Captures` replaces it.
+        # A hook that `Captures` sets. It updates a captured launch to the latest code, and then
+        # calls its argument.
         self.bring_code_up_to_date: Callable[[Callable[[], object]], object] = lambda then: then()
 
     def compose(self) -> ComposeResult:
@@ -196,7 +197,8 @@ class LaunchPane(RunnerPane):
         """Whether this tab's launch must wait for the user's build to finish."""
         launch = self.state.launch
         if launch and launch.capture:
-            # A replay waits only for a built binary, not for captured code or a source file.
+            # A replay must wait only if its code comes from a binary that the build makes. Code
+            # from the capture or from a source file is available at once.
             is_a_capture = launch.source.path == launch.capture
             return not (is_a_capture or launch.source.path.endswith(SOURCE_SUFFIXES))
         return self.uses_build

@@ -71,7 +71,8 @@ class Forecast:
 
     def note_launch_problem(self, problem: ProblemError) -> None:
         """Marks the capture outdated if a replay found that the kernel's parameters changed."""
-        # A replay can notice such an edit first, since predictions are renewed only after a build.
+        # A replay can notice the change before the prediction does, since the prediction waits for
+        # the build.
         if isinstance(problem, ParametersChangedError):
             self._failed(problem)
             self.refresh()  # replaces any prediction of older code that is under way
@@ -115,7 +116,7 @@ class Forecast:
     def _predicted(self, prediction: Prediction) -> None:
         state, block = self._state, own_block(prediction.kernel, prediction.gpu.arch)
         if state.block_is_open and prediction.launch == state.launch and block != state.shape.block:
-            state.update(shape=replace(state.shape, block=block))  # it is then predicted again
+            state.update(shape=replace(state.shape, block=block))  # this triggers a new prediction
             return
         self.prediction, self.problem, self.parameters_changed = prediction, None, False
         self._changed()

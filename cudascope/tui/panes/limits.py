@@ -137,7 +137,7 @@ class LimitsPane(Pane):
         self.confirm_memory_use(apply)
 
     def _move_to(self, value: int) -> None:
-        """Sets the selected limit to `value`, capped at the driver's usual maximum.
+        """Sets the selected limit to `value`, but doesn't raise it past the driver's usual maximum.
 
         To go higher, the user must type a value.
         """

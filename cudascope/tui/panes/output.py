@@ -49,7 +49,7 @@ class OutputPane(Pane):
                 title.append("  old code", "yellow")
             lines.append(title)
             for line in output.text.expandtabs().split("\n") if output.text else ():
-                shown = line.rstrip("\r").rpartition("\r")[2]  # as a progress bar leaves it
+                shown = line.rstrip("\r").rpartition("\r")[2]  # only a progress bar's last update
                 if len(shown) > width:
                     whole = Text.from_ansi(shown)
                     lines += whole.divide(range(width, len(whole), width))

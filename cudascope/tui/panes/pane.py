@@ -47,7 +47,7 @@ class Scroller(VerticalScroll, can_focus=False):
 
 
 class Pane(Vertical, can_focus=True):
-    """A bordered view of the shared state. `state_changed` is called after each change to it."""
+    """A bordered view of the shared state. Its `state_changed` runs whenever the state changes."""
 
     LABEL: ClassVar[str]
     ABOUT: ClassVar[str]
@@ -128,7 +128,8 @@ class Pane(Vertical, can_focus=True):
         user's program is running, it shows a notice instead, and doesn't call `proceed`.
         """
         state = self.state
-        if state.program_running:  # it may need the memory, or in exclusive mode the whole GPU
+        # The program may need the memory. In exclusive compute mode, it needs the whole GPU.
+        if state.program_running:
             self.tell("Your program is still running. Esc stops it.")
             return
 
@@ -136,7 +137,8 @@ class Pane(Vertical, can_focus=True):
             state.approved_limits = state.limits
             proceed()
 
-        # The last run's memory counts as taken only while the worker still has its context.
+        # While the worker keeps its context, the last run's limits already hold their memory, so
+        # only an increase over them counts.
         applied = (self.bench.holds_gpu and state.applied) or {}
         held = {key: max(n, state.approved_limits.get(key, 0)) for key, n in applied.items()}
         if state.local_gpu and (

@@ -49,7 +49,8 @@ _REDRAW_SECONDS = 0.25
 _USUAL_LINES = 5  # the command, a warning, the verdict, the times and the counts
 _OUTPUT_LINES = 5
 
-# A function that runs the program in a thread, and returns a callback for the UI thread.
+# A function that is called in a thread to run the program. It returns a callback that shows the
+# result, to be called on the UI thread.
 Work = Callable[[], Callable[[], object]]
 
 
@@ -71,7 +72,7 @@ class ProgramPane(RunnerPane):
         super().__init__(state, bench)
         self._problem: str | None = None
         self._output = ""
-        self._has_printed = False  # in any run, so that the pane's height stays between runs
+        self._has_printed = False  # never reset, so the pane keeps its height between runs
         self._version = 0  # the code_version when the run began
         self._under_way = False
         self._run_task = LatestTask(self)
@@ -195,9 +196,9 @@ class ProgramPane(RunnerPane):
         self.when_idle(self._sanitize)
 
     def when_idle(self, start: Callable[[Program], None]) -> None:
-        """Calls `start` as soon as no build is running.
+        """Calls `start` with the program, now or once the running build has succeeded.
 
-        If the program can't run, it tells the user why.
+        If the program is already running, or none has been named, it shows a notice instead.
         """
         if self.running:
             self.tell(_STILL_RUNNING)
@@ -266,7 +267,9 @@ class ProgramPane(RunnerPane):
             result = run_program(self.bench, program, limits, streams, kernels=True)
             launched = launched_kernels(result.run.processes, result.run.kernels)
             earlier = last_timed(before.kernels) if before else []
-            if not result.ok:  # it did less work, so only its figures are compared
+            # A failed run does less work, so compare its registers and other figures, but not its
+            # times.
+            if not result.ok:
                 earlier = [replace(each, use=None) for each in earlier]
             return partial(self._note_run, result, compared_with(launched, earlier))
 
@@ -314,7 +317,8 @@ class ProgramPane(RunnerPane):
         """Stores what the running program has launched so far."""
         if program == self.state.program:
             self.state.update(processes=processes)
-            if launched:  # keep the last run's columns until a launch, so the table doesn't jump
+            # Keep the previous run's kernels until the first launch, so the table doesn't jump.
+            if launched:
                 self.state.update(launched=launched, launched_version=self._version)
 
     def _ended(self, program: Program | None, ending: Callable[[], object] | ProblemError) -> None:
@@ -328,7 +332,7 @@ class ProgramPane(RunnerPane):
         if not isinstance(ending, ProblemError):
             if program == self.state.program:
                 ending()
-        elif purpose:  # the last run's result stands
+        elif purpose:  # an extra run failed, so keep showing the ordinary run's result
             self.tell(ending)
         else:
             self._problem = str(ending)

@@ -115,7 +115,7 @@ class RunnerPane(Pane):
         state = self.state
         built_well = changed.any_of("built_version") and not state.report.failed
         if built_well and state.reruns and self.can_rerun:
-            if not self.waiting:  # what the user asked for goes before a rerun
+            if not self.waiting:  # don't replace a run that the user queued
                 self.waiting, self._waiting_to = True, self.start
             self.stop()
         if changed.any_of("building", "built_version"):

@@ -19,8 +19,8 @@ from textual.widgets import Input
 
 ending = threading.Event()  # a signal has asked the app to end
 
-# Showing a result can take two frames, which at Textual's 60 per second is longer than a launch.
-# A frame is still drawn only after a change.
+# Raise Textual's limit of 60 frames a second. Showing a result can take two frames, which at that
+# rate is longer than the launch itself. A frame is still drawn only after a change.
 screen.UPDATE_PERIOD = 1 / 250  # type: ignore[misc]
 
 _KEY_PAUSE = 0.1  # seconds; after this, an Esc is a key and not the start of a sequence
@@ -45,7 +45,7 @@ class _Screen:
     def flush(self) -> None:
         with suppress(OSError):
             while self._unsent:
-                select.select([], [2], [])  # another program may have left it non-blocking
+                select.select([], [2], [])  # another program may have made stderr non-blocking
                 del self._unsent[: os.write(2, self._unsent)]
         self._unsent.clear()
 
@@ -54,7 +54,8 @@ class Driver(LinuxDriver):
     def __init__(self, app: App[Any], **options: Any) -> None:
         handlers = {each: signal.getsignal(each) for each in (signal.SIGTSTP, signal.SIGCONT)}
         super().__init__(app, **options)
-        # Restore the handlers: Textual's treat any SIGCONT as a resume, and lose the tty settings.
+        # Put our handlers back. Textual's handlers treat any SIGCONT as a resume, and lose the tty
+        # settings.
         for number, handler in handlers.items():
             signal.signal(number, handler)
         self._file = _Screen()  # type: ignore[assignment]

@@ -23,7 +23,7 @@ from cudascope.render.glyphs import printable
 from cudascope.tui.terminal.driver import Driver, ending
 
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
-_EXIT_SECONDS = 5  # after this long, it exits without waiting for the terminal
+_EXIT_SECONDS = 5  # after a signal, exit within this time even if the terminal is stalled
 _POLL_SECONDS = 0.05
 
 
@@ -49,7 +49,7 @@ def take_keyboard() -> int | None:
     """
     if not (os.isatty(1) and os.isatty(2)) or os.environ.get("TERM") in ("dumb", "unknown"):
         return None
-    for stale in ("COLUMNS", "LINES"):  # exported, they would override every resize
+    for stale in ("COLUMNS", "LINES"):  # if set, these would hide the terminal's real size
         os.environ.pop(stale, None)
     if os.isatty(0):
         return 0
@@ -66,9 +66,10 @@ def take_keyboard() -> int | None:
 def run_in_terminal(app: App[None]) -> int:
     """Runs the app, and returns its exit code.
 
-    Textual does not clean up after a signal, so each ending signal is turned into an ordinary exit.
+    SIGTERM, SIGHUP, SIGINT and SIGQUIT are turned into an ordinary exit, because Textual does not
+    clean up after a signal.
     """
-    gc.freeze()  # keeps the collector from scanning all that was imported, which delays frames
+    gc.freeze()  # scanning the imported modules for garbage would delay frames
     loop = asyncio.new_event_loop()
 
     def end(number: int, _: object) -> None:
@@ -171,7 +172,8 @@ def _stop_with(program: subprocess.Popen[bytes]) -> None:
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         os.killpg(0, signal.SIGTSTP)
         signal.signal(signal.SIGTSTP, signal.SIG_IGN)
-    # Where no shell can resume the job, we never stopped. Otherwise the shell has resumed the
-    # program, and a second SIGCONT would interrupt vim's redraw and leave its screen blank.
+    # Normally the shell has resumed the program along with us, and a second SIGCONT would blank
+    # vim's screen. But with no shell to resume the job, Linux ignored our stop, and the program is
+    # still stopped.
     if _is_stopped(program):
         program.send_signal(signal.SIGCONT)

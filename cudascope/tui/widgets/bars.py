@@ -15,7 +15,7 @@ from cudascope.tui.widgets.pane_layout import PaneLayout
 
 _ALWAYS = ("help", "quit")
 _URGENT = ("stop", "fix", "locate", "launch")
-# These are shown only while a pane says that they would do something.
+# These hints are shown only when a pane asks for them, in `next_steps` or `first_hints`.
 _STEPS = (*_URGENT, "copy", "tune", "capture", "keep", "profile", "sanitizer", "SASS", "spills")
 _NAME = (" cudascope ", "bold reverse cyan")
 _WIDEST_COMMAND = 28

@@ -8,9 +8,9 @@ Focus = Literal["device", "limits", "kernels", "console"]
 
 _BORDERS = 2
 _FOCUSED_LIMITS = 13  # every limit, and four lines about the chosen one
-_UNFOCUSED_SHARE = 0.28  # the most that pane 4 takes with neither the focus nor a failure
-_FEWEST = 6  # for the kernels or for pane 4
-# The most that pane 4 takes of the height below the top row, by which pane has the focus.
+_UNFOCUSED_SHARE = 0.28  # pane 4's largest share, unless it has the focus or shows a failure
+_FEWEST = 6  # the least height of the Kernels pane, and of pane 4
+# Pane 4's largest share of the height below the top row. The key is the pane that has the focus.
 _CONSOLE_SHARES: dict[Focus, float] = {
     "device": 0.5,
     "limits": 0.5,
@@ -24,8 +24,8 @@ class Wants(Struct, frozen=True):
 
     limits: int  # while the Limits pane lacks the focus
     kernels: int  # for the whole table and its preview
-    console: int | None  # for pane 4; None if it can use any number
-    failure: int = 0  # for pane 4 to explain a failure, which it may do without the focus too
+    console: int | None  # for pane 4; None if it has no maximum
+    failure: int = 0  # for pane 4 to show a failure in full, with or without the focus
 
 
 def share_height(height: int, focus: Focus, wants: Wants) -> tuple[int, int]:

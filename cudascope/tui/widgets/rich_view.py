@@ -24,5 +24,5 @@ class RichView(Static):
         drawn = list(console.render(renderable, console.options.update_width(_COMPARED_AT_WIDTH)))
         if drawn != self._drawn:
             self._drawn = drawn
-            # In a Group, Rich draws it: a bare Text would have its ANSI colours converted.
+            # The Group makes Rich draw it. Textual would convert a bare Text's ANSI colours.
             self.update(Group(renderable))

@@ -66,7 +66,7 @@ class Rows(ScrollView, can_focus=False):
 
     def on_resize(self) -> None:
         self._strips.clear()
-        self.refresh()  # or Textual keeps the lines that it drew from the old strips
+        self.refresh()  # otherwise Textual keeps showing the lines drawn at the old size
         self._place(self.cursor)
         self.post_message(self.Resized())
 
