@@ -218,4 +218,6 @@ def test_a_name_that_covers_several_cards_has_a_verdict(cli, card):
 def test_it_is_open_where_those_cards_disagree(cli):
     done = cli("check", "--gpu", "RTX 3060", "--stack", "220k")
     assert done.code == 2
-    assert "may be the RTX 3060 8GB or the RTX 3060 12GB" in " ".join(done.out.split())
+    said = " ".join(done.out.split())
+    assert "can't be checked, because the stack may not fit in GPU memory" in said
+    assert "may be the RTX 3060 8GB or the RTX 3060 12GB" in said

@@ -25,7 +25,7 @@ def _gpu(spot: Spot) -> Gpu | None:
 
 PATTERNS = (
     *(
-        Pattern(brand, rf"{brand} (?P<key>(?:[a-z]{{3,8}} ){{0,2}}{model}(?:[ -]\w+){{0,2}})", _gpu)
+        Pattern(brand, rf"{brand} (?P<key>(?:[a-z]{{3,8}} ){{0,2}}{model}(?:[ -]\w+){{0,3}})", _gpu)
         for brand, model in (
             ("nvidia", r"[a-z]{0,2}[0-9]{1,4}[a-z]?\b"),
             ("geforce", r"[0-9]{3,4}\b"),

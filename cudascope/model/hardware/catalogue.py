@@ -15,10 +15,11 @@ _VARIANTS = {card.name: card.variants for card in CARDS if card.variants}
 # These patterns are left as strings, so that only the commands that use them pay to compile them.
 _CAPABILITY = r"(?:(?:sm|compute|cc)[_ -]?)?([0-9]{1,2})\.?([0-9])([af]?)"
 _OLDEST_WITH_SUFFIX = {"": 0, "a": 90, "f": 100}
+_MAX_Q = r"(?:with )?max.q(?: design)?"
 # Words to ignore in a card's name, since they never tell two cards in the catalogue apart.
 _FILLER = (
     r"nvidia|geforce|tesla|quadro|jetson|blackwell|generation|workstation|server|edition|gpu"
-    r"|with max.q design|max.q|sxm[0-9]?|hbm[0-9]e?"
+    rf"|{_MAX_Q}|sxm[0-9]?|hbm[0-9]e?"
 )
 _SERIES = r"^[gr]tx"
 
@@ -36,8 +37,10 @@ def find_gpu(text: str) -> Gpu:
     """The GPU that a user means by `sm_86`, `8.6`, `h200` or `NVIDIA GeForce RTX 4090`."""
     if text in _BARE_ARCHITECTURES:  # avoids building the index of cards
         return _BARE_ARCHITECTURES[text]
-    if card := _cards_by_key().get(_search_key(text)):
-        return _gpu_of_card(card)
+    # Max-Q means a low-power version: of the laptop card if there is one, else of the desktop card.
+    for name in (re.sub(_MAX_Q, "laptop", text.lower()), text):
+        if card := _cards_by_key().get(_search_key(name)):
+            return _gpu_of_card(card)
     if capability := re.fullmatch(_CAPABILITY, text.strip().lower()):
         number = int(capability[1] + capability[2])
         suffix = capability[3]

@@ -68,7 +68,7 @@ def describe_verdict(verdict: Verdict, *, with_occupancy: bool = True) -> str:
     if verdict.launchable is None:
         deciding = (each for each in verdict.unchecked if each not in ASSUMED_FINE)
         reasons = (_UNKNOWN.get(each, f"its {each} is unknown") for each in deciding)
-        return f"can't be checked: {'; '.join(reasons)}"
+        return f"can't be checked, because {' and '.join(reasons)}"
     if not verdict.code:
         return "would not compile"
     return f"would fail with {describe_refusal(verdict)}"

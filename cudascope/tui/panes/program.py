@@ -62,7 +62,7 @@ class ProgramPane(RunnerPane):
         Binding("space,equals_sign", "edit", "command", tooltip="edit the command"),
         Binding("o", "app.go('output')", "output", tooltip="show the program's output"),
         Binding("r", "app.go('history')", "list earlier runs, and recall one", show=False),
-        Binding("w", "app.what_if", "what if", tooltip="try the cures"),
+        Binding("w", "app.what_if", "what if", tooltip="try other block sizes and launch bounds"),
         Binding("i", "detail", "detail", tooltip="show the evidence, and the host's stack"),
         Binding("S,s", "sanitize", "sanitizer", tooltip="rerun it under compute-sanitizer"),
         *moves("scroll_by", "scroll"),

@@ -2,6 +2,7 @@ import pytest
 
 from cudascope.actions.explain import explain
 from cudascope.diagnosis.pasted.context import Given
+from cudascope.diagnosis.pasted.scanner import TextScanner
 from cudascope.model.hardware.catalogue import find_gpu
 
 REFUSED = "CUDA error: too many resources requested for launch"
@@ -268,3 +269,11 @@ def test_a_light_kernel_does_not_clear_the_registers_of_another():
     build = ptxas(registers=10)
     assert "allow this block" in explain(f"{build}sum<<<4, 1024>>>: {REFUSED}").remarks[0]
     assert explain(f"{build}other<<<4, 1024>>>: {REFUSED}").remarks == ()
+
+
+@pytest.mark.parametrize("suffix", ["Laptop GPU", "Max-Q", "with Max-Q Design"])
+def test_a_laptops_card_in_a_log_is_not_taken_for_the_desktop_card(suffix):
+    scanner = TextScanner()
+    scanner.feed(f"GPU 0: NVIDIA GeForce RTX 3070 {suffix} (UUID: GPU-1)\n")
+    scanner.finish()
+    assert list(scanner.gpus) == ["RTX 3070 Laptop"]

@@ -90,3 +90,12 @@ def test_a_memset_among_the_suspects_leaves_no_kernel_proved_guilty(others):
 def test_an_assert_does_not_clear_a_stack_that_could_have_overflowed(behaviour):
     (finding,) = findings(710, suspects=(SeenLaunch(Kernel("k", behaviour=behaviour), Shape()),))
     assert finding.summary == "An assert in device code failed."
+
+
+def test_a_refusal_is_the_first_error_though_the_later_fault_has_the_culprit():
+    refused = SeenLaunch(Kernel("fill"), Shape(), code=701)
+    run = run_of(
+        refusals=(refused,), fault=FailedCall(700, "cuCtxSynchronize"), suspects=(launch(),)
+    )
+    assert run.error_code == 701
+    assert run.leader.culprit.kernel.symbol == "use"

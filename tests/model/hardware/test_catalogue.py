@@ -87,6 +87,8 @@ def test_find_gpu(text, name):
         ("NVIDIA GeForce RTX 5060 Ti", "sm_120", 36, None),
         ("RTX 5060 Ti 16GB", "sm_120", 36, 16),
         ("NVIDIA GeForce RTX 4090 Laptop GPU", "sm_89", 76, 16),
+        ("RTX 4090 Max-Q", "sm_89", 76, 16),
+        ("NVIDIA GeForce RTX 3070 with Max-Q Design", "sm_86", 40, 8),
         ("NVIDIA GeForce RTX 3080", "sm_86", None, None),
         ("NVIDIA GeForce RTX 2070 SUPER", "sm_75", 40, 8),
         ("NVIDIA GeForce RTX 2080 Super with Max-Q Design", "sm_75", 48, 8),
