@@ -12,6 +12,7 @@ from benchmarks.terminal import Terminal
 from benchmarks.timing import CUDASCOPE, Row, medians, timed, tool
 
 SECONDS_TO_THE_KERNEL = 20
+SCALES = (1, 10)  # the usual size of the data, and ten times that
 
 IMAGE = """
 __global__ void low_pass(const float* in, float* out, int width, int height) {
@@ -23,21 +24,22 @@ __global__ void low_pass(const float* in, float* out, int width, int height) {
 }
 int main() {
     float *in, *out;
-    cudaMalloc(&in, 1920 * 1080 * 4), cudaMalloc(&out, 1920 * 1080 * 4);
-    cudaMemset(in, 61, 1920 * 1080 * 4), cudaMemset(out, 0, 1920 * 1080 * 4);
-    low_pass<<<dim3(15, 1080), 128>>>(in, out, 1920, 1080);
+    const int height = 1080 * SCALE, size = 1920 * height * 4;
+    cudaMalloc(&in, size), cudaMalloc(&out, size);
+    cudaMemset(in, 61, size), cudaMemset(out, 0, size);
+    low_pass<<<dim3(15, height), 128>>>(in, out, 1920, height);
     return cudaDeviceSynchronize();
 }
 """
-A_MILLION_BAD_READS = """
+BAD_READS = """
 __global__ void wild(const float* x, float* out, long step) {
     long i = blockIdx.x * blockDim.x + threadIdx.x;
     out[i] = x[i + step];
 }
 int main() {
     float *x, *out;
-    cudaMalloc(&x, 4 << 20), cudaMalloc(&out, 4 << 20);
-    wild<<<4096, 256>>>(x, out, 1L << 28);
+    cudaMalloc(&x, SCALE * 4 << 20), cudaMalloc(&out, SCALE * 4 << 20);
+    wild<<<SCALE * 4096, 256>>>(x, out, 1L << 28);
     return cudaDeviceSynchronize() != 0;
 }
 """
@@ -66,8 +68,13 @@ int main(int count, char**) {
 
 
 def replay():
+    for scale in SCALES:
+        yield from _replay(scale)
+
+
+def _replay(scale):
     edits, source = count(2), Path("program.cu")
-    build = build_program(IMAGE.replace("UNROLL", "1"))
+    build = build_program(IMAGE.replace("UNROLL", "1"), f"-DSCALE={scale}")
     rebuild, rerun = timed(*build), timed("./program")
     rebuild()
     with Terminal(*CUDASCOPE, "--", *build) as terminal:
@@ -91,30 +98,35 @@ def replay():
         (ours,) = medians(save, runs=3)
     whole, kernel = medians(
         lambda: rebuild() + rerun() + SECONDS_TO_THE_KERNEL,
-        timed(tool("nvcc"), "-arch=native", "-cubin", source),
+        timed(tool("nvcc"), "-arch=native", f"-DSCALE={scale}", "-cubin", source),
         runs=3,
     )
-    what = "From a save to the new time and output check"
+    what = f"From a save to the new time and output check, on {16 * scale} MiB"
     yield Row(what, ours, "rebuilding and rerunning a 20 s program", whole, 0.1)
     yield Row(what, ours, "the kernel's compile alone", kernel, (kernel + 0.3) / kernel)
 
 
 def locate():
-    timed(*build_program(A_MILLION_BAD_READS, "-lineinfo"))()
-    timed(*HOOK, "./program", codes=(1,))()
-    (ours,) = medians(timed(*CUDASCOPE, "run", "--locate", "--", "./program", codes=(1,)), runs=3)
-    what = "The line and address of a bad access by a million threads"
-    yield against_the_sanitizer(what, ours, "./program")
+    for scale in SCALES:
+        timed(*build_program(BAD_READS, "-lineinfo", f"-DSCALE={scale}"))()
+        timed(*HOOK, "./program", codes=(1,))()
+        locating = timed(*CUDASCOPE, "run", "--locate", "--", "./program", codes=(1,))
+        (ours,) = medians(locating, runs=3)
+        what = f"The line and address of a bad access by {scale} million threads"
+        yield against_the_sanitizer(what, ours, "./program")
 
 
 def profile():
-    timed(*build_program(IMAGE.replace("UNROLL", "1"), "-lineinfo"))()
-    timed(*CUDASCOPE, "run", "--capture", "low_pass", "--to", "c", "--", "./program")()
     ncu = timed(tool("ncu"), "--clock-control", "none", "--kernel-name", "low_pass", "./program")
-    ours, theirs = medians(
-        timed(*CUDASCOPE, "launch", "c", "--profile"), lambda: ncu() + 10, runs=3
-    )
-    yield Row("`launch --profile` on a capture", ours, "`ncu` on a 10 s program", theirs, 0.5)
+    for scale in SCALES:
+        capture = f"{scale}.capture"
+        timed(*build_program(IMAGE.replace("UNROLL", "1"), "-lineinfo", f"-DSCALE={scale}"))()
+        timed(*CUDASCOPE, "run", "--capture", "low_pass", "--to", capture, "--", "./program")()
+        ours, theirs = medians(
+            timed(*CUDASCOPE, "launch", capture, "--profile"), lambda: ncu() + 10, runs=3
+        )
+        what = f"`launch --profile` on a capture of {16 * scale} MiB"
+        yield Row(what, ours, "`ncu` on a 10 s program", theirs, 0.5)
 
 
 def tune_capture():

@@ -129,6 +129,12 @@ def test_a_refused_launch_has_its_line(cli, with_lines):
     assert (culprit["launch"], text_at(culprit["call_site"])) == (FIRST, "the refused launch")
 
 
+def test_a_fault_after_a_refused_launch_gives_both_errors(cli, plain):
+    said = " ".join(cli("run", "--", plain, "refused-wild").err.split())
+    assert "cudaErrorInvalidValue (1), then cudaErrorIllegalAddress (700)." in said
+    assert "wild faulted" in said and "A launch of fill was refused" in said
+
+
 @pytest.mark.parametrize(
     ("way", "options", "launch", "fault"),
     [

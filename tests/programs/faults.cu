@@ -58,7 +58,8 @@ int main(int, char** words) {
     if (is("assert")) checks<<<1, 1>>>(data);
     if (is("hang")) spins<<<1, 1>>>(data);  // the endless launch
     if (is("deep")) deep<<<1, 1>>>(data, FAR);
-    if (is("refused")) fill<<<1, 2048>>>(data);  // the refused launch
+    if (is("refused") || is("refused-wild")) fill<<<1, 2048>>>(data);  // the refused launch
+    if (is("refused-wild")) wild<<<1, 1>>>(data, FAR);
     if (is("concurrent")) {
         naps<<<1, 1, 0, other>>>(5 * TENTH_OF_A_SECOND);
         trips<<<1, 1, 0, one>>>(TENTH_OF_A_SECOND, data, FAR);  // the concurrent launch

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from cudascope.actions.program.runner import Attached, Captured, Watching, run_once
 from cudascope.actions.workbench import Workbench
-from cudascope.diagnosis.errors.codes import ErrorEntry, error_entry
+from cudascope.diagnosis.errors.codes import ErrorEntry, cuda_error, error_entry
 from cudascope.diagnosis.runs.background import Background
 from cudascope.diagnosis.runs.judge import ProcessReport, judge_run
-from cudascope.model.finding import Finding, Fix
+from cudascope.model.finding import CudaError, Finding, Fix
 from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.launches.limits import Limits
 from cudascope.model.launches.program import Program
@@ -59,6 +59,12 @@ class RunResult(Struct, frozen=True):
         for counters in (each.counters for each in self.run.processes if each.counters):
             code = code or counters.refusal_code
         return error_entry(code) if code else None
+
+    @property
+    def later_fault(self) -> CudaError | None:
+        """The fault's error, if `error` is an earlier one, such as that of a refused launch."""
+        fault = self.processes[0].record.fault if self.processes else None
+        return cuda_error(fault.code) if fault and fault.code != self.run.error_code else None
 
     @property
     def ok(self) -> bool:

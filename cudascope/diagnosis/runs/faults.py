@@ -68,11 +68,11 @@ def fault_findings(
     all_read = all(kernel.behaviour for kernel in kernels) and not process.unobserved.work
     is_a_bug = not (stack or heap or freed) and (is_settled or (bool(kernels) and all_read))
     bugs = [
-        _with_pointers(_with_next_step(each, process, background), process)
+        _with_pointers(_with_next_step(_with_refusal(each, process), process, background), process)
         for each in _bug_findings(process, run, background, search, proved=is_a_bug)
     ]
-    # A dropped child launch or failed malloc in an earlier kernel can leave this one a bad pointer.
-    if is_settled or not (stack or process.may_have_lost_work):
+    # A refused launch, dropped child launch or failed malloc can leave this kernel a bad pointer.
+    if is_settled or not (stack or process.refusals or process.may_have_lost_work):
         bugs = list(map(_with_limits_ruled_out, bugs))
     if process.passed_one_at_a_time and process.has_several_streams:
         bugs.insert(0, _RACE)
@@ -211,6 +211,15 @@ def _freed_memory_findings(process: ProcessRecord) -> list[Finding]:
             wait = Fix("Free the memory on the same stream, or wait for that stream first.")
             return [Finding(_BAD_ADDRESS, "possible", summary, (why,), (wait,))]
     return []
+
+
+def _with_refusal(finding: Finding, process: ProcessRecord) -> Finding:
+    """Adds a note about a refused launch, if there was one, since it may have led to the fault."""
+    if not process.refusals:
+        return finding
+    name = name_of(process.refusals[0])
+    note = f"A launch of {name} was refused, so its output is missing. Fix that first."
+    return replace(finding, evidence=(note, *finding.evidence))
 
 
 def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:

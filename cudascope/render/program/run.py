@@ -264,8 +264,8 @@ def _headline(result: RunResult) -> Text:
         unset = " The limits were not set." if run.asked else ""
         return Text.assemble((f"✗ {run.why_unobserved}", "bold red"), f"{unset} {ended}")
     if result.error:
-        error = result.error.error
-        return Text.assemble((f"✗ {error.label}.", "bold red"), f" {ended}")
+        then = f", then {result.later_fault.label}" if result.later_fault else ""
+        return Text.assemble((f"✗ {result.error.error.label}{then}.", "bold red"), f" {ended}")
     if run.exit_code is None or any(each.stopped for each in run.processes):
         code = "" if run.exit_code is None else f" {ended}"
         return Text.assemble((f"✗ Stopped after {run.seconds:,.1f} s.", "bold red"), code)

@@ -30,11 +30,12 @@ def findings(code, own_calls=(), **facts):
         ({"counters": Counters(launches=9, mallocs=9)}, True),
         ({"unprobed": {"malloc"}}, False),
         ({"unprobed": {"launch"}}, False),
+        ({"refusals": (SeenLaunch(Kernel("fill"), Shape(), code=2),)}, False),
         ({"counters": Counters(launches=9, launches_refused=1)}, False),
     ],
 )
 def test_limits_are_cleared_only_if_no_earlier_kernel_can_have_lost_work(record, is_cleared):
-    (finding,) = findings(700, **record)
+    (finding,) = (each for each in findings(700, **record) if each.cause == "bad-address")
     assert finding.confidence == "proved"
     assert finding.summary.endswith("No limit is to blame.") == is_cleared
 
@@ -90,12 +91,3 @@ def test_a_memset_among_the_suspects_leaves_no_kernel_proved_guilty(others):
 def test_an_assert_does_not_clear_a_stack_that_could_have_overflowed(behaviour):
     (finding,) = findings(710, suspects=(SeenLaunch(Kernel("k", behaviour=behaviour), Shape()),))
     assert finding.summary == "An assert in device code failed."
-
-
-def test_a_refusal_is_the_first_error_though_the_later_fault_has_the_culprit():
-    refused = SeenLaunch(Kernel("fill"), Shape(), code=701)
-    run = run_of(
-        refusals=(refused,), fault=FailedCall(700, "cuCtxSynchronize"), suspects=(launch(),)
-    )
-    assert run.error_code == 701
-    assert run.leader.culprit.kernel.symbol == "use"

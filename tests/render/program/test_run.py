@@ -1,9 +1,12 @@
+from cudascope.actions.program.run import examine
 from cudascope.model.hardware.catalogue import find_gpu
 from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.launches.origin import Origin, SourceLine
-from cudascope.model.launches.run import ProcessRecord, SeenLaunch
+from cudascope.model.launches.program import Program
+from cudascope.model.launches.run import FailedCall, ProcessRecord, SeenLaunch
 from cudascope.model.launches.shape import Shape
-from cudascope.render.program.run import render_progress, render_running
+from cudascope.render.program.run import render_progress, render_run, render_running
+from tests.diagnosis.runs.records import run_of
 from tests.render.drawing import lines_of
 
 
@@ -27,3 +30,13 @@ def test_a_call_site_is_named_from_the_current_folder(tmp_path, monkeypatch):
     site = SourceLine(str(tmp_path / "src/main.cu"), 48, "a<<<1, 256>>>();")
     lines = lines_of(render_running(process(seen("a", origin=Origin(users_lines=(site,))))))
     assert lines[1] == "launched at src/main.cu:48 a<<<1, 256>>>();"
+
+
+def test_a_fault_after_a_refused_launch_gives_both_errors():
+    fault, refused = FailedCall(700, "cuCtxSynchronize"), seen("fill", code=701)
+    run = run_of(exit_code=1, refusals=(refused,), fault=fault, suspects=(seen("use"),))
+    result = examine(Program(("./app",)), run)
+    assert (result.error.error.code, result.culprit.kernel.symbol) == (701, "use")
+    said = " ".join(" ".join(lines_of(render_run(result))).split())
+    assert "cudaErrorLaunchOutOfResources (701), then cudaErrorIllegalAddress (700)." in said
+    assert "A launch of fill was refused, so its output is missing." in said
