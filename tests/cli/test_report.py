@@ -142,3 +142,11 @@ def test_a_report_from_a_log_says_that_launch_bounds_are_unknown(cli, tmp_path, 
     )
     assert "Launch bounds are unknown" in " ".join(cli("report", str(log), *form).out.split())
     assert "Launch bounds are unknown" not in " ".join(cli("report", *form).out.split())
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "compute_80"])
+def test_an_architecture_that_the_flags_name_is_not_blamed_on_the_compiler(cli, tmp_path, arch):
+    (tmp_path / "k.cu").write_text("__global__ void k() {}")
+    done = cli("report", tmp_path / "k.cu", "--gpu", "h100", f"--nvcc-flags=-arch={arch}")
+    assert "Code for sm_80 runs on sm_90 only from its PTX" in " ".join(done.out.split())
+    assert "Name a compiler" not in done.out

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cudascope.actions.report.feeds.feed import STOPPED, Publish
 from cudascope.actions.workbench import Workbench
+from cudascope.compiler.flags import Flags
 from cudascope.model.hardware.gpu import plain_arch
 from cudascope.model.kernels.kernel import Diagnostic, Kernel
 from cudascope.model.kernels.snapshot import Snapshot, merge
@@ -84,7 +85,8 @@ class SourceFeed:
 
     def _other_arch_note(self, source: Source, arch: str) -> tuple[Diagnostic, ...]:
         """Returns a note if the compiler lacks the wanted architecture, and used `arch` instead."""
-        if self.arch is None or plain_arch(arch) == plain_arch(self.arch) or arch in source.flags:
+        is_users_choice = arch in Flags.parse(source.flags).architectures
+        if self.arch is None or plain_arch(arch) == plain_arch(self.arch) or is_users_choice:
             return ()
         return (
             Diagnostic(
