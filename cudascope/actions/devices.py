@@ -86,7 +86,10 @@ def local_gpu(ordinal: int | None) -> Gpu:
 
 
 def visible_gpu(ordinal: int | None) -> Gpu:
-    """Returns the GPU with this CUDA device number, or the first. Raises if there is none."""
+    """Returns the GPU whose CUDA device number is `ordinal`, or device 0 if `ordinal` is None.
+
+    Raises UnavailableError if there is no such GPU.
+    """
     machine = survey_machine()
     if not machine.gpus:
         raise UnavailableError(f"There is no GPU to use. {machine.why_none}")

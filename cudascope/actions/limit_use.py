@@ -96,8 +96,8 @@ def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
 def _counted_uses(trial: Trial, counters: Counters, hidden: Collection[str]) -> LimitUses:
     """Returns how much of the pending-launch, heap and printf limits a run used.
 
-    `hidden` names the limits that the probes could not fully observe. The use of such a limit is
-    None (unknown), unless it was seen to run out.
+    `hidden` names the limits that the probes could not fully observe. Each of those maps to None
+    (unknown), unless it was seen to run out.
     """
     arrived, printed = trial.lines or (0, 0)
     figures = {

@@ -15,9 +15,10 @@ def apply_limits(bench: Workbench, gpu: Gpu, limits: Limits) -> Outcome:
 
 
 def crowding(gpu: Gpu | None, limits: Limits, held: Limits) -> str | None:
-    """Returns a warning if new limits would need more than half the free GPU memory, or else None.
+    """Returns a warning if raising the limits would take over half the free GPU memory, or None.
 
-    `limits` has the new values. `held` has the values that are already applied or approved.
+    `limits` has the new values, and `held` has those already applied or approved. Only the
+    increases count.
     """
     # Only the increases count. With no `gpu`, check the first GPU, which programs use by default.
     raised = {key: n - held.get(key, 0) for key, n in limits.items() if n > held.get(key, 0)}

@@ -205,9 +205,10 @@ class _FoundError(Exception):
 
 
 def _granted(readings: str, asked: Limits) -> Limits:
-    """Returns the value that the driver granted for each limit in `asked`.
+    """Returns the values that the driver granted for the limits in `asked`.
 
-    `readings` is the text that limits_only.c wrote while the program ran.
+    `readings` is the text that limits_only.c wrote while the program ran. A limit is left out if it
+    has no reading or could not be set.
     """
     rows = [tuple(map(int, line.split())) for line in readings.splitlines()]
     granted = {}

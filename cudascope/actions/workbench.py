@@ -129,7 +129,11 @@ class Workbench:
 
 
 def _target_for_ptx(path: Path, target: str | None) -> str | None:
-    """Chooses the architecture to compile a PTX file for, which is normally `target`."""
+    """Returns the architecture to compile a PTX file for: normally `target`.
+
+    The file's own architecture is used if `target` is None or lacks only its suffix, as sm_90 does
+    for sm_90a.
+    """
 
     try:
         with path.open(encoding="utf-8", errors="replace") as file:

@@ -52,8 +52,8 @@ def run_attached(
 def _passing_on(on_output: Callable[[str], None]) -> Iterator[None]:
     """Calls `on_output` with whatever is written to stderr during the `with` block.
 
-    The calls come from another thread, which also passes "" periodically while there is no text. If
-    stderr is a terminal, `on_output` gets no text.
+    A background thread makes the calls, and passes "" at intervals when there is no new text. If
+    stderr is a terminal, it is not read, so every call passes "".
     """
     sys.stderr.flush()
     real, decoder = os.dup(_STDERR), codecs.getincrementaldecoder("utf-8")("replace")

@@ -72,7 +72,10 @@ class Freshness:
 
 
 def is_current(made: Compile) -> bool:
-    """Whether nothing has overwritten the compile's outputs since it ran."""
+    """Whether nothing has overwritten the compile's outputs since it ran.
+
+    Always true if the build itself deleted or moved the output.
+    """
     return made.is_temporary or not _rewritten(made)
 
 

@@ -133,7 +133,7 @@ class History:
 
 
 def _at_end_of_build(made: Compile, trace: Trace) -> Compile:
-    """Fills in the fields of a compile that are known only once the build has ended.
+    """Returns the compile record, with the fields filled in that depend on how the build ended.
 
     For example, `is_temporary` is set if the build deleted the compile's outputs.
     """

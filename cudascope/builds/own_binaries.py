@@ -24,9 +24,10 @@ class OwnBinaries:
     def read(
         self, run: BuildRun, compiles: Sequence[Compile], earlier: Products
     ) -> tuple[Report, dict[str, frozenset[str]]]:
-        """Reads the build's binaries, including those that only an earlier run wrote.
+        """Reads the build's binaries, both from this run and left over from earlier runs.
 
-        Returns a report of their kernels, and the new value for `Products.binaries`.
+        Returns a report of their kernels, and the binaries to remember for the next run (as
+        `Products.binaries`).
         """
         recorded = (run.trace.used & outputs_of(compiles)) | outputs_of(run.compiles)
         seen = run.trace.own | recorded

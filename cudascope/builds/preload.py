@@ -1,8 +1,8 @@
 """Installs the tracer library, so that each process of a build can load it with LD_PRELOAD.
 
-If the library disappeared, every such process would print a loader error. So it is installed in
-XDG_STATE_HOME. The cache is unsafe because a build may clear it. A scratch folder is unsafe because
-a daemon that the build starts may outlive it.
+The library goes in XDG_STATE_HOME, because each of those processes would print a loader error if it
+disappeared. A build may clear the cache, and a daemon started by the build may outlive a scratch
+folder, so neither place would do.
 """
 
 import atexit

@@ -43,7 +43,8 @@ def stamp_in(head: bytes) -> Stamp:
 def absolute(*parts: str | bytes) -> str:
     """Joins the parts into a normalised path.
 
-    Symbolic links are not resolved, so that repointing a link shows up as a changed input.
+    Symbolic links are kept, so that repointing a link shows up as a changed input. Only those
+    before a `..` are resolved.
     """
     path = os.path.join(*map(os.fsdecode, parts))
     # A link before a `..` must be resolved, because `link/..` is the parent of the link's target.

@@ -21,8 +21,8 @@ _Key = tuple[str | None, str | None]
 class RecordedRows:
     """Matches each kernel of a build with the compiles that made it.
 
-    `compiles` come from this build and earlier ones. `used` has the files that this build accessed.
-    `logged` has the kernels that ptxas reported in the build's log.
+    `compiles` includes those of earlier builds. `used` is the set of files that this build
+    accessed, and `logged` lists the kernels that ptxas reported in its log.
     """
 
     def __init__(
@@ -52,7 +52,10 @@ class RecordedRows:
                 self._functions[callee.symbol, callee.stack_frame].add(callee)
 
     def rows(self, in_binaries: Sequence[Kernel]) -> list[tuple[Kernel, list[Compile]]]:
-        """Pairs each kernel of the build with the compiles that made the kernel or its callees."""
+        """Returns a (kernel, compiles) pair for each kernel in the build.
+
+        The compiles are those that produced the kernel and the functions that it calls.
+        """
         rows: dict[object, tuple[Kernel, list[Compile]]] = {}
         for kernel in (*in_binaries, *self._only_compiled(in_binaries)):
             found = self._makers_of(kernel)
@@ -83,7 +86,7 @@ class RecordedRows:
         return made in self._in_build or not made.lost_its_sources
 
     def _only_compiled(self, in_binaries: Sequence[Kernel]) -> list[Kernel]:
-        """Lists the kernels that are in no binary, since the build deleted their object files."""
+        """Lists the kernels whose object files the build deleted, except any in `in_binaries`."""
         temporary = [made for made in self.in_build if made.is_temporary]
         listed = set(map(identity, in_binaries)) if temporary else ()
         compiled = (kernel for made in temporary for kernel in made.kernels)
@@ -104,9 +107,9 @@ class RecordedRows:
         return own or [each for each in found if each[0] in self._in_build] or found
 
     def _completed(self, kernel: Kernel, found: list[tuple[Compile, Kernel]]) -> Kernel:
-        """Fills in a kernel's source file, the line that defines it, and its ptxas log.
+        """Returns the kernel with its source file, defining line and ptxas log filled in.
 
-        `found` is the result of `_makers_of(kernel)`.
+        `found` lists the compiles that probably produced the kernel, as `_makers_of` returns them.
         """
         key = kernel.symbol, kernel.arch
         own = [each for made, _ in found for each in self._reports[made].get(key, [])]
@@ -176,9 +179,9 @@ def _may_be(compiled: Kernel, kernel: Kernel) -> bool:
 
 
 def _with_report(kernel: Kernel, report: Kernel) -> Kernel:
-    """Returns `kernel` with its ptxas log, and any missing spill counts and callees, filled in.
+    """Returns `kernel` with details added from `report`, ptxas's description of the same kernel.
 
-    They come from `report`, which is the same kernel as ptxas described it in the build's output.
+    The log is always copied. Spill counts and callees are copied only if `kernel` lacks them.
     """
     # Before CUDA 12.6, cubins don't record spills.
     if kernel.spill_stores is None:

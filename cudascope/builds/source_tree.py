@@ -59,13 +59,13 @@ class SourceTree:
         )
 
     def would_hold(self, name: str, is_folder: bool) -> bool:
-        """Whether a new file or folder with this name should be tracked, as a.cu would be."""
+        """Whether a new file or folder with this name would belong to the watched source tree."""
         return not _is_tools(name) if is_folder else is_source_name(name)
 
     def new_files(self) -> set[Path]:
-        """Lists every source file in each folder that is new or has changed since the last call.
+        """Returns the source files of the folders that are new or changed since the last call.
 
-        Old files in those folders are listed too, so the caller must pick out the new ones.
+        That includes the old files in those folders, so the caller must pick out the new ones.
         """
         waiting = [
             *self._unlisted.items(),

@@ -19,8 +19,8 @@ from cudascope.render.launch.result import render_setup
 def run_largest(target: str | None, given: dict[str, Any], *, as_json: bool, keeps: bool) -> int:
     """Runs the search for `tune --largest`, prints its result, and returns the exit code.
 
-    `given` holds the command's options. `keeps` means that the user passed --save or --export,
-    which is an error with --largest.
+    `given` holds the command's options. Set `keeps` if the user passed --save or --export; both are
+    refused with --largest.
     """
     if target is None or given["expect"] or given["check"]:
         raise BadInputError("--largest is for an example or a kernel, not for a program")

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 def sweep_document(result: "Sweep") -> Document:
     """Returns the JSON for `launch --sweep`.
 
-    It has the same keys as an ordinary launch. In addition, "sweep" lists every variant of the
-    kernel that was tried, and "best" holds the best variant.
+    It has an ordinary launch's keys, plus "sweep" (every variant tried), "best" (the best variant)
+    and "assumed_numbers".
     """
     document = launch_document(result.first)
     if (reference := result.reference) and reference.timing:

@@ -1,4 +1,4 @@
-"""Chooses the exit code of `run`, so that `cudascope run` can replace a program in a job script."""
+"""Chooses the exit code of `cudascope run`, so that a job script can wrap a program in it."""
 
 import traceback
 from collections.abc import Callable

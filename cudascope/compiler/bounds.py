@@ -34,9 +34,9 @@ class BoundedBuild(Struct, frozen=True):
 def with_launch_bounds(
     base: Build, symbol: str, threads: int, blocks: int | None, *, to_launch: bool
 ) -> BoundedBuild:
-    """Compiles one kernel of `base` as if it had `__launch_bounds__(threads, blocks)`.
+    """Recompiles one kernel of a build as if it had `__launch_bounds__(threads, blocks)`.
 
-    Pass `to_launch` if the result will be run, so that child kernels keep their own bounds.
+    Set `to_launch` if the result will be run. The bounds are then kept off any child kernels.
     """
     assert base.module is not None
     # __launch_bounds__ can't be combined with a required block size.

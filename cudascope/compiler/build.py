@@ -93,9 +93,10 @@ def choose_compiler(source: Source, nvcc: str | None) -> Compiler:
 
 @cache
 def _compiler(nvcc: Path | None, _: watch.Stamp) -> Compiler:
-    """Returns a cached compiler for this nvcc, or NVRTC if `nvcc` is None.
+    """Returns a cached compiler: the nvcc at the given path, or NVRTC if the path is None.
 
-    The second argument only serves as a cache key, so that a changed nvcc file gets a new compiler.
+    The second argument is the nvcc file's stamp. It is only a cache key, so that a new compiler is
+    made when that file changes.
     """
     if nvcc is not None:
         return Nvcc(nvcc)
@@ -248,7 +249,10 @@ def _report_of(result: CompileResult, module: Module | None, arch: str, origin: 
 
 
 def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
-    """Adds the kernel's callees from other files, leaving their figures unknown."""
+    """Returns `kernel` with the functions that it calls in other files added to its callees.
+
+    Their figures, such as stack size, are left unknown.
+    """
     if kernel.symbol is None or kernel.symbol not in module.functions:
         return kernel
     missing = tuple(

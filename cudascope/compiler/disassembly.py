@@ -69,7 +69,10 @@ def _with_unknown_spills(function: Function) -> Function:
 
 
 def behaviour_of(cubin: Path, kernel: Kernel) -> Behaviour:
-    """Disassembles a kernel and its child kernels, to find recursion, malloc calls and the like."""
+    """Disassembles a kernel and its callees, to find recursion, malloc calls and the like.
+
+    If it launches child grids, every kernel in the cubin is included, since any could be the child.
+    """
     data = cubin.read_bytes()
     key = hashlib.sha256(data).digest(), kernel.symbol or ""
     if key not in _behaviours:

@@ -102,7 +102,7 @@ class Flags(Struct, frozen=True):
         return Flags(tuple(flag for flag in self.given if flag.name not in names))
 
     def setting(self, name: str, value: str | None = None) -> "Flags":
-        """Returns these flags with `name` set to `value`, replacing any earlier use of it."""
+        """Returns a copy with the flag `name` set to `value`, and its earlier uses removed."""
         return Flags((*self.without(name).given, Flag(name, value)))
 
     @property

@@ -32,8 +32,8 @@ def offered_by_binary(path: Path, symbol: str) -> Binary | None:
 def offered_by_source(path: Path, text: str, flags: Flags, arch: str) -> Binary | None:
     """Predicts which cubins or PTX the user's own build of this source would contain.
 
-    Returns None unless the source is a .ptx file, or its flags name `arch` exactly, as `-gencode
-    arch=compute_90,code=sm_90` does for sm_90.
+    It can predict this for a .ptx file, or if `flags` build only cubins and one is for `arch`.
+    Otherwise it returns None.
     """
     if path.suffix == ".ptx":
         if (target := ptx_target(text)) is None:

@@ -56,7 +56,7 @@ def _prebuilt(
 def _from_cubin(
     source: Source, symbol: str, gpu: Architecture | None, compiler: Compiler
 ) -> Build | None:
-    """Returns a Build of a kernel's best cubin in the binary, or None if there is no cubin."""
+    """Returns a Build from the kernel's cubin that best fits `gpu`, or None if it has no cubin."""
     path, found = Path(source.path), None
     for image in images_of(path, symbol, "cubin", gpu):
         cubin = Cubin(data := image.read(), image.arch)

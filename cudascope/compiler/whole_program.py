@@ -1,10 +1,10 @@
-"""Builds a .cu file that has a `main` into an executable, with or without the probes.
+"""Builds an executable from a .cu file that has a `main`, with or without the probes.
 
 nvcc has no option to edit the PTX of a build. So this module runs the steps that `nvcc --dryrun`
 prints, and rewrites the PTX just before the ptxas step.
 
-`swapping/` can also probe a finished program, but it can't always measure the stack. Without -rdc,
-it also fails on some recursive functions.
+The alternative, `swapping/`, probes a program that is already built. But that can't always measure
+the stack, and without -rdc it fails on some recursive functions.
 """
 
 import re

@@ -55,7 +55,7 @@ def driver_check(machine: Machine, release: str | None) -> Check:
 def gpu_checks(machine: Machine, in_mig_mode: int | None) -> Iterator[Check]:
     """Yields a check for each GPU, and checks of the compute mode, MIG, MPS and the watchdog.
 
-    `in_mig_mode` counts the machine's cards that have MIG on, including those that CUDA can't see.
+    `in_mig_mode` is the number of cards with MIG on, including cards that CUDA can't see.
     """
     for gpu in machine.gpus:
         memory = format_size(gpu.memory) if gpu.memory else "unknown memory"

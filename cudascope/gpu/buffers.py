@@ -99,8 +99,9 @@ def _from_file(buffer: Buffer, path: str, kind: np.dtype[Any]) -> Iterator[Array
 def view(buffer: Buffer, contents: Array, names: dict[str, int | float]) -> BufferView:
     """Returns a buffer's first few elements, and a count of the elements that are wrong.
 
-    An element is wrong if it differs from the formula `buffer.expect`. `names` has the formula's
-    variables. If there is no formula, `contents` need only hold the first few elements.
+    An element is wrong if it differs from the formula `buffer.expect` by more than rounding error.
+    `names` has the formula's variables. If there is no formula, `contents` need only hold the first
+    few elements.
     """
     head = tuple(map(str, as_numbers(buffer.type, contents[:PREVIEW_LENGTH])))
     if buffer.expect is None:

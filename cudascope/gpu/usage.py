@@ -108,7 +108,7 @@ def _ids_and_memory(records: Any) -> list[tuple[int, int | None]]:
 
 
 def _ask(gpu: Gpu, query: Callable[..., Any], *arguments: object) -> Any:
-    """Runs an NVML query on the GPU. Returns None if the card or the driver doesn't support it."""
+    """Runs an NVML query on the GPU. Returns None if it fails, as an unsupported query does."""
     if gpu.uuid is not None and (device := _handle(gpu.uuid)) is not None:
         with suppress(RuntimeError, nvml.NvmlError):
             return query(device, *arguments)

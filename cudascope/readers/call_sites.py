@@ -35,7 +35,7 @@ _TEMPLATE_LIBRARIES = ("thrust::", "cub::")
 
 
 def origin_of(stack: HostStack, symbol: str | None = None) -> Origin:
-    """Resolves a host stack to source lines, and picks out the user's own.
+    """Resolves a host stack to source lines, and picks out the lines in the user's own code.
 
     `symbol` is the kernel that was being launched, if any.
     """

@@ -29,10 +29,11 @@ def is_device_runtime_kernel(symbol: str) -> bool:
 def own_shared(
     reported: int, arch: str | None, source: SharedSource, bank_0: int | None = None
 ) -> int | None:
-    """Returns a kernel's static shared memory in bytes, less the 1 KiB that the driver reserves.
+    """Returns a kernel's static shared memory in bytes, without the driver's reserved 1 KiB.
 
-    `reported` is the size as a tool gave it, and `source` says which tool. Returns None if the
-    answer depends on an unknown architecture.
+    `reported` is the size that a tool gave, and `source` says which tool. `bank_0`, the size of
+    constant bank 0, hints at the architecture if `arch` is unknown. Returns None if the answer
+    depends on an architecture that can't be determined.
     """
     # With CUDA 13.0, an unlinked cubin never counts the 1 KiB. A linker's log counts it only for
     # sm_90. A finished cubin, or cuobjdump, counts it from sm_90 on. Any of them may report 0 for a

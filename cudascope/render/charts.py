@@ -80,8 +80,8 @@ def chart(
 ) -> Text:
     """Draws a bar chart of occupancy (`values`, from 0 to 1) against `xs`, such as block sizes.
 
-    A refused launch has the value 0, and is drawn as a cross. `here` is the index of the kernel's
-    current bar. `cliff` is the index of the nearest bar where occupancy changes.
+    A refused launch has the value 0, and is drawn as a cross. Two bars can be marked, by index:
+    `here` for the kernel's current setting, and `cliff` for the nearest change in occupancy.
     """
     wide = 2 if len(xs) <= 32 else 1
     top = max(values) or 1

@@ -41,7 +41,8 @@ def render_explanation(
 ) -> RenderableType:
     """Draws an explanation, cut down to fit one screen unless `in_full` is set.
 
-    The short form ends with "For every cause and step, " and then `for_all`, such as "add --all".
+    The short form ends by saying how to see the rest. `for_all` is that instruction, such as "add
+    --all".
     """
     return _everything(explanation) if in_full else _OneScreen(list(_parts(explanation, for_all)))
 
@@ -131,7 +132,10 @@ def _what_happened(explanation: Explanation) -> Iterator[_Part]:
 
 
 def _likeliest(cause: Finding, explanation: Explanation) -> Iterator[_Part]:
-    """Yields the likeliest cause's summary, evidence and first fixes, each ranked by importance."""
+    """Yields (rank, text) pairs for the likeliest cause: its summary, evidence and first fixes.
+
+    If they don't all fit on the screen, those with the highest rank numbers are left out.
+    """
     label = "Likeliest: " if cause.confidence == "possible" and explanation.decider else ""
     yield 0, render_findings([replace(cause, summary=label + cause.summary, evidence=(), fixes=())])
     for n, line in enumerate(cause.evidence[:4]):
@@ -226,7 +230,7 @@ def _opening(explanation: Explanation) -> list[RenderableType]:
 
 
 def _repeats(occurrence: Occurrence) -> str:
-    """Returns words that say how often an error recurs in a log, such as " and 3 after it".
+    """Returns a suffix that counts an error's later lines in a log, such as " and 3 after it".
 
     Returns "" if the error occurs only once.
     """

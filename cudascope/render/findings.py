@@ -49,7 +49,10 @@ def render_findings(
 
 
 def _brief_evidence(finding: Finding, *, is_placed: bool) -> tuple[str, ...]:
-    """Returns the first lines of a finding's evidence, or () if the fix says enough."""
+    """Returns the first lines of a finding's evidence, or () if it is proved and its fix is clear.
+
+    `is_placed` means that the failing source line is already on screen.
+    """
     from cudascope.diagnosis.runs.shortages import LIMIT_CAUSES  # would slow `check`
 
     # A proved cause needs no evidence if the fix is a higher limit, or one key press.

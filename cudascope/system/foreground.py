@@ -71,7 +71,7 @@ class _Witness:
         self._process = self._start()
 
     def take_signals(self) -> set[int]:
-        """Returns the signals that the idle process has received since the last call."""
+        """Returns the signals sent to our whole process group since the last call."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         pending = sum(int(mask, 16) for mask in re.findall(r"ShdPnd:\s+(\w+)", status))
         # The idle process blocks these signals, so they stay pending. Start a fresh one.
@@ -175,7 +175,8 @@ def _pass_on(
 ) -> None:
     """Forwards the signals in `received` to `child`, and empties the list.
 
-    `on_signal` is called for every signal, even one that needs no forwarding.
+    A signal is not forwarded if the child already got it through our process group. `on_signal` is
+    called either way.
     """
     time.sleep(_POLL_SECONDS)
     for_everyone = witness.take_signals()

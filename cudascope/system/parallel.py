@@ -21,8 +21,8 @@ def in_parallel(
 ) -> list[Result]:
     """Calls `work` on each item in a few threads, and returns the results in order.
 
-    `progress(done, total)` is called after each item. If it raises, the items that have not started
-    are cancelled.
+    `progress(done, total)` is called after each item. If `work` or `progress` raises, the items
+    that have not started are cancelled.
     """
     pool = ThreadPoolExecutor(min(_MOST_AT_ONCE, len(os.sched_getaffinity(0))))
     try:

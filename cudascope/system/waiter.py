@@ -25,10 +25,10 @@ def waited_for(command: Sequence[str], record: Path) -> list[str]:
 
 
 def return_code_in(record: Path) -> int | None:
-    """Returns the exit code in the file `record`, or -n for signal n. See `waited_for`.
+    """Reads a program's exit code from the file `record`, which a `waited_for` command writes.
 
-    Returns None if the program's end was not recorded. Raises BadInputError if the program could
-    not be started.
+    Returns -n if signal n killed the program, or None if its end was not recorded. Raises
+    BadInputError if the program could not be started.
     """
     text = record.read_text("utf-8", "surrogateescape") if record.exists() else ""
     if text and not text.lstrip("-").isdigit():

@@ -87,13 +87,13 @@ def wait_at_most(
     matters: Callable[[str, bool], bool] = lambda *_: False,
     search: Callable[[], set[Path]] = set,
 ) -> set[Path]:
-    """Waits until files differ from their stamps in `before`, and returns those files.
+    """Waits for a file to change from its stamp in `before`, and returns the changed files.
 
-    Returns an empty set after `seconds`, or if `wake` is set. Changes to the files in `likely` are
-    noticed sooner.
+    Returns an empty set after `seconds`, or if the `wake` event is set. The files listed in
+    `likely` are polled more often.
 
-    A new file in one of `folders` is returned too, if `matters(name, is_folder)` is true.
-    `search()` is called periodically to look for other new files.
+    New files count as changes too: those in `folders` that pass the `matters(name, is_folder)`
+    filter, and any that the periodically called `search()` returns.
     """
     end = time.monotonic() + seconds
     # Poll as well as using inotify, since some file systems send no events. Each group is polled at
@@ -142,9 +142,9 @@ def settle(paths: Collection[Path], wake: threading.Event) -> None:
 
 
 def _poll(look: Callable[[], set[Path]]) -> tuple[set[Path], float]:
-    """Calls `look` to find changed files. Returns those files, and the seconds to the next poll.
+    """Calls `look`, and returns the changed files it found and the seconds until the next poll.
 
-    The longer that `look` takes, the longer the time to the next poll.
+    That pause is proportional to the time that the call took.
     """
     started, cpu = time.perf_counter(), time.thread_time()
     different = look()

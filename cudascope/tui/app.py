@@ -245,9 +245,9 @@ class Cudascope(App[None], inherit_bindings=False):
         self.pane_layout.zoom()
 
     def action_stop(self) -> None:
-        """Stops one activity: a queued run, or else a kernel, the build or the user's program.
+        """Stops the first of these that is active: a queued run, a kernel, the build, the program.
 
-        They are tried in that order. The build is stopped only from the Kernels pane.
+        The build counts only while the Kernels pane is the active pane.
         """
         layout = self.pane_layout
         if waiting := [pane for pane in (layout.launch, layout.program) if pane.waiting]:

@@ -39,11 +39,11 @@ class Captures:
         launch.bring_code_up_to_date = self._with_current_code
 
     def capture(self, selected: Kernel | None, *, table_has_focus: bool) -> None:
-        """Runs the user's program to capture one launch, normally of the `selected` kernel.
+        """Runs the user's program to capture one launch.
 
-        Two cases come first. If an edit to a kernel's parameters has outdated the Launch tab's
-        capture, that launch is captured again. Otherwise, a launch that failed in the last run is
-        captured. While `table_has_focus`, the `selected` kernel wins over both.
+        The first choice is to retake the Launch tab's capture, if its kernel's parameters have
+        changed. Next is a launch that failed in the last run, and then a launch of the `selected`
+        kernel. If the kernel table has the focus, the `selected` kernel comes first.
         """
         state = self._state
         process = state.program_result and state.program_result.run.leader

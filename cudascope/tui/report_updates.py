@@ -157,7 +157,7 @@ class ReportUpdates:
                 self._show_merged(update, update.listing)
 
     def follow_tab(self) -> None:
-        """Shows the examples or the program's kernels in the table, to match the current tab."""
+        """Makes the table list the examples or the program's kernels, to suit the open tab."""
         if self._state.hides_examples != self._examples_hidden:
             self._shown = Update(Snapshot(), KernelListing(), None, set())
             self.add_launched()

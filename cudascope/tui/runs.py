@@ -146,10 +146,10 @@ def past_program(
 def run_before(
     history: Sequence[PastRun], name: str, launch: Launch | None = None
 ) -> PastRun | None:
-    """Returns the latest earlier run that this run's times can be compared with, or None.
+    """Returns the latest run in `history` to compare a new run's times with, or None.
 
-    That run must have the same name and arguments. It must also have passed, since a failed run
-    does less work.
+    It picks among the runs that have the same name and arguments, and that recorded kernels. Failed
+    runs are skipped, since they do less work.
     """
     arguments = launch.arguments if launch else {}
     alike = (run for run in history if (run.name, run.arguments) == (name, arguments))

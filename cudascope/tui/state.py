@@ -94,7 +94,7 @@ class State:
     _shape_of_rows: Shape = field(default_factory=OpenShape)
 
     def update(self, **values: Unpack[Values]) -> None:
-        """Sets the given fields. If any value changed, it tells the listeners which."""
+        """Sets the given fields, and tells the listeners which ones changed, if any did."""
         new = {name: value for name, value in values.items() if getattr(self, name) != value}
         for name, value in new.items():
             setattr(self, name, value)
@@ -248,10 +248,10 @@ class State:
             self.set_launch(replace(launch, limits=self._with_own_limits(launch)))
 
     def choose_row(self, fresh: Launch, left: Launch | None, own_block: Dim3) -> None:
-        """Puts the kernel under the table's cursor in the Launch tab.
+        """Loads the Launch tab with the kernel that is under the table's cursor.
 
-        `fresh` is that kernel's default launch. `left` is the default launch of the kernel that the
-        cursor just left. `own_block` is the block size to use if the user has set none.
+        The arguments `fresh` and `left` are the default launches of that kernel and of the
+        previously selected one. `own_block` is the block size to use if the user has set none.
         """
         moving = fresh.name != self.chosen
         if moving:

@@ -33,7 +33,7 @@ class Budget(Struct, frozen=True):
     def fit(self, held: Limits, wanted: Limits) -> Limits:
         """Returns the `wanted` limits, lowered to fit the driver's maximums and the memory budget.
 
-        `held` has the limits that were raised earlier. Their memory counts against the budget.
+        `held` contains the limits already raised. The memory they take counts against the budget.
         """
         now = self.start | held
         left = self.memory - sum(self._cost(key, self.start[key], n) for key, n in now.items())

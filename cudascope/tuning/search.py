@@ -135,7 +135,7 @@ class _Searcher:
         return {key: trial.granted[key] for key in raised}, trial
 
     def _lacked_memory(self, trial: Trial) -> bool:
-        """Whether the search ran out of GPU memory before it could test a suspected limit."""
+        """Whether a lack of GPU memory kept a suspected limit too low to rule it out."""
         # A limit counts as tested at CLIMB times its first value, or at the driver's maximum.
         return any(
             trial.granted[key] < self._first.granted[key] * CLIMB
@@ -211,7 +211,7 @@ class _Searcher:
 
 
 def _one_step_up(key: str, trial: Trial) -> int:
-    """Returns the next value to try for the limit `key`: CLIMB times its value in `trial`."""
+    """Returns the next value to try for a limit: its value in `trial`, multiplied by CLIMB."""
     return (trial.granted[key] or LIMITS[key].step) * CLIMB  # 0 would never grow
 
 

@@ -124,7 +124,7 @@ class Trials:
 
 
 def _worth_raising(trial: Trial, run: Run) -> tuple[str, ...]:
-    """Returns the limits that may have run out unseen in a failed trial, and are worth raising."""
+    """Returns the limits to try raising after a failed trial, in case they ran out undetected."""
     keys = set(trial.unobserved)
     if trial.short:
         return trial.unobserved

@@ -9,7 +9,11 @@ from cudascope.gpu import devices, usage
 
 
 def examine_machine(nvcc: str | None, *, details: bool = False) -> list[Check]:
-    """Runs every check. Without `details`, private paths and the tools' messages are left out."""
+    """Runs every check of `cudascope doctor`, and returns the results.
+
+    The tools' full error messages may name private paths, so they are included only if `details` is
+    set.
+    """
     machine = devices.survey()
     release, in_mig_mode = usage.driver_facts() if machine.cuda_driver else (None, None)
     checks = [

@@ -70,7 +70,11 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
 
 
 def require_one_kernel(options: CheckOptions) -> None:
-    """Raises unless `check` was given a file or figures such as --registers, but not both."""
+    """Raises unless the options describe the kernel in exactly one way.
+
+    The two ways are a target file, and figures such as --registers or --block. A target may be
+    combined with a shape, but not with the kernel's own figures.
+    """
     has_figures = options.figures != TypedFigures()
     if options.target is None:
         described = has_figures or options.shape != ShapeOptions() or options.project.limits
@@ -92,7 +96,8 @@ def check_figures(options: CheckOptions) -> Row:
 def judge_figures(options: CheckOptions, gpu: Gpu | None) -> Row:
     """Judges a launch of a kernel that is described only by numbers, such as --registers 64.
 
-    If `gpu` is None, this raises and asks for --gpu, unless the shape is invalid on every GPU.
+    If `gpu` is None, the only possible verdict is that the shape is invalid on every GPU. For any
+    other shape, it raises an error that asks for --gpu.
     """
     kernel, judged_on = options.figures.kernel(), gpu or Gpu("any GPU", ARCHITECTURES["sm_90"])
     row = assess(kernel, judged_on, options.shape_for(kernel), given=options.conditions())

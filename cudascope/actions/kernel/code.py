@@ -56,7 +56,7 @@ def rebuild(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> tupl
 
 
 def require_kernel(built: Build, kernel: Kernel) -> Kernel:
-    """Returns the kernel as compiled in `built`. Raises if `built` failed or lacks the kernel."""
+    """Returns the build's version of `kernel`. Raises if the build failed or lacks that kernel."""
     found = require_built(built).kernel(kernel.symbol)
     if found is None:
         raise BadInputError(f"{kernel.origin} no longer has {fit_name(kernel.symbol)}")

@@ -33,7 +33,7 @@ _Home = tuple[str, str]  # a file, and an architecture that it has kernels for
 
 @dataclass
 class _File:
-    """The cubins of one source file or binary, as of one build and for one architecture."""
+    """The cubins that one build made for one source file or binary, for a single architecture."""
 
     version: str
     cubin: bytes | None = None  # of a source file
@@ -60,9 +60,9 @@ class KeptBuilds:
         self._builds = []
 
     def note(self, kernels: Sequence[Kernel]) -> bool:
-        """Records a successful build, and returns whether it changed any of the last build's files.
+        """Records a successful build, and returns whether any file changed since the last build.
 
-        Call `copy_binaries` next.
+        Added and removed files don't count. Call `copy_binaries` next.
         """
         last = self._builds[0].files if self._builds else {}
         files = {}

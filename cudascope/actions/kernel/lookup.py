@@ -43,7 +43,7 @@ def locate(
 
 
 def _find_kernel(report: Snapshot, targets: Targets, name: str | None, gpu: Gpu | None) -> Kernel:
-    """Returns the named kernel, as compiled for `gpu` or for the nearest architecture."""
+    """Returns the named kernel. Of its builds, picks the one whose architecture best fits `gpu`."""
     where = ", ".join(targets.paths) or "the report"
     if report.failed:
         errors = "\n".join(each.message for each in report.diagnostics if each.severity == "error")

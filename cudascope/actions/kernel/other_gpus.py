@@ -25,9 +25,9 @@ _MAIN_ARCHITECTURES = (60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
 
 
 def chosen_gpus(names: Sequence[str]) -> list[Gpu]:
-    """Returns the GPUs that --on names. `all` adds one GPU of each generation.
+    """Returns the GPUs given to `--on`. The name "all" stands for one GPU of each generation.
 
-    If `all` is the only name, the list is empty, and `on_other_gpus` picks the GPUs.
+    If "all" is the only name, it returns an empty list, which tells `on_other_gpus` to choose.
     """
     named = [find_gpu(name) for name in dict.fromkeys(names) if name.lower() != ALL]
     return named + main_gpus() if named and ALL in map(str.lower, names) else named

@@ -63,7 +63,7 @@ def gpu_for(kernel: Kernel, gpu: Gpu | None) -> Gpu | None:
 
 
 def shape_for(kernel: Kernel, gpu: Gpu | None, shape: Shape) -> Shape:
-    """Returns `shape`. If the user gave no block size, one that suits the kernel is filled in."""
+    """Returns the launch shape, choosing a block size for the kernel if the user gave none."""
     if not isinstance(shape, OpenShape):
         return shape
     return with_given_block(shape, own_block(kernel, gpu.arch if gpu else None))
@@ -174,8 +174,8 @@ class TableAssessor:
 
     The verdicts have no findings, since a finding's text names one particular kernel.
 
-    Set `named` if the user chose the GPU. Otherwise each kernel is judged on a GPU of the
-    architecture that it was built for.
+    Pass `named=True` if the user chose `gpu`, to judge every kernel on it. Otherwise a kernel that
+    was not compiled for `gpu` is judged on a GPU of the kernel's own architecture.
     """
 
     def __init__(
@@ -217,9 +217,9 @@ class TableAssessor:
         return known
 
     def _judge_new(self, kernel: Kernel, other_figures: object) -> _Judged:
-        """Judges a kernel whose figures are not in the cache yet.
+        """Judges a kernel, reusing a passing verdict if only its shared memory is different.
 
-        `other_figures` holds all of the kernel's figures except shared memory.
+        `other_figures` is the key for that reuse: the kernel's figures without shared memory.
         """
         gpu = self.gpu_of(kernel)
         if not (gpu and rules_ignore_shared(kernel, gpu, self.shape)):

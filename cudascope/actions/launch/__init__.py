@@ -1,1 +1,1 @@
-"""Launches one kernel: finds its code and arguments, predicts, and runs it."""
+"""Launches one kernel: finds its code and arguments, predicts the outcome, and runs it."""

@@ -40,7 +40,10 @@ class LaunchResult(Struct, frozen=True):
 
     @property
     def is_as_captured(self) -> bool:
-        """Whether this launch replayed a capture with its code, shape and arguments unedited."""
+        """Whether this launch was a successful replay of an unedited capture.
+
+        Unedited means with the captured code, shape and arguments.
+        """
         launch, capture = self.prediction.launch, capture_of(self.prediction.launch)
         is_own_code = launch.source.path == launch.capture and not launch.launch_bounds
         return bool(capture and is_own_code and launch.shape == capture.shape and self.check)
@@ -58,7 +61,7 @@ class LaunchResult(Struct, frozen=True):
 
     @property
     def counters(self) -> Counters | None:
-        """Returns the probes' counts, such as dropped child launches, at the user's own limits."""
+        """Returns what the probes counted, such as dropped child launches, with no limit raised."""
         return self.search.trials[0].counters if self.search else None
 
     @property

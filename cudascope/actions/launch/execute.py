@@ -134,7 +134,10 @@ class Launcher:
         return call
 
     def give_back_memory(self) -> None:
-        """Frees GPU memory by restoring the user's limits after a rerun with higher ones."""
+        """Frees GPU memory by lowering the limits to the user's values, after a rerun raised them.
+
+        Limits that lock at first use stay raised until the next launch.
+        """
         asked = self._prediction.launch.limits
         # Lowering a locked limit needs a fresh context, so leave those to the next launch.
         kept = {key: value for key, value in self._held_limits.items() if LIMITS[key].locks}

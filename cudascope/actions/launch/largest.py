@@ -1,6 +1,7 @@
 """Finds how large one of a kernel's arguments can be before the launch fails.
 
-It searches twice: at the current limits, and then with the limits at their maximum.
+It searches at the current limits first. If a limit may have caused the failure, it raises that
+limit as far as it can and searches again.
 """
 
 from collections.abc import Callable
@@ -60,9 +61,10 @@ def find_largest(
     how: Tuning,
     on_trial: OnTrial,
 ) -> Largest:
-    """Finds how large `argument` can be before the launch fails.
+    """Finds the largest value of the integer `argument` for which the launch succeeds.
 
-    If the failure comes from a limit, it raises that limit to its maximum and searches again.
+    If a limit such as the stack size may have stopped it, searches again with that limit as high as
+    the driver and the memory budget allow.
     """
     name = replace(ready.launch, arguments=ready.binding.specs).argument_named(argument)
     if name not in (given := whole_number_arguments(ready)):

@@ -34,7 +34,7 @@ def known_launches(flags: str = "") -> dict[str, Launch]:
 
 
 def find_launch(name: str, flags: str = "") -> Launch:
-    """Returns the example called `name`, or else a new launch of the file at that path."""
+    """Returns the launch of the example called `name`, or else of the file at the path `name`."""
     known = known_launches(flags)
     # An example wins over a file of the same name, such as the output of `nvcc saxpy.cu -o saxpy`.
     # The user can name that file as ./saxpy.
@@ -84,9 +84,9 @@ def named_launch(source: Source, text: str) -> Launch:
 
 
 def launch_among(sources: Sequence[Source], text: str) -> Launch:
-    """Makes a launch of a kernel that the user named.
+    """Makes a launch of the kernel whose name the user typed as `text`.
 
-    It uses the first of `sources` whose text has that name, or `sources[0]` if none has.
+    It uses the first source file that mentions the name, or `sources[0]` if none does.
     """
     launches = [named_launch(source, text) for source in sources]
     word = text.partition("<")[0].rpartition(":")[2].strip()
@@ -94,7 +94,10 @@ def launch_among(sources: Sequence[Source], text: str) -> Launch:
 
 
 def launch_of_row(row: Kernel, rows: Sequence[Kernel], sources: Sequence[Source]) -> Launch:
-    """Makes a launch of the kernel in a report's row."""
+    """Returns a `Launch` for the kernel that a report shows in `row`.
+
+    `rows` is the whole report, which is used to choose an unambiguous name for the kernel.
+    """
     if row.origin and is_capture(Path(row.origin)):
         return launch_of_capture(row.origin)
     source = source_to_launch(row, sources)
@@ -130,7 +133,8 @@ def rows_of(launch: Launch, rows: Sequence[Kernel]) -> Sequence[Kernel]:
 def source_to_launch(row: Kernel, sources: Sequence[Source]) -> Source:
     """Returns the file to launch a kernel from: its source file if possible, or else its binary.
 
-    A device-linked kernel needs its binary. For a kernel read from a log, the path is empty.
+    A device-linked kernel is launched from its binary. If the kernel is known only from a log, the
+    returned `Source` has an empty path.
     """
     if own := next((each for each in sources if each.path == row.origin), None):
         return own

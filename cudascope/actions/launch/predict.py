@@ -67,7 +67,7 @@ def predict(bench: Workbench, launch: Launch, gpu: Gpu | None) -> Prediction:
 def _code_for(
     bench: Workbench, launch: Launch, gpu: Gpu | None, capture: Capture
 ) -> tuple[Build, Kernel]:
-    """Returns the build and the kernel to run on a capture's data.
+    """Finds the code for replaying a capture, and returns (build, kernel).
 
     Raises if the kernel's parameters have changed since the capture.
     """
@@ -120,7 +120,10 @@ def _parameters(launch: Launch, built: Build, kernel: Kernel) -> tuple[Parameter
 
 
 def apply_change(launch: Launch, change: Change) -> Launch:
-    """Returns `launch` with the shape, limits, launch bounds or register cap that a fix sets."""
+    """Returns a copy of `launch` with a suggested fix applied.
+
+    `change` may set the shape, the limits, the launch bounds or a register cap.
+    """
     source = launch.source
     if change.register_cap is not None:
         flags = Flags.parse(source.flags).setting("-maxrregcount", str(change.register_cap))

@@ -1,4 +1,4 @@
-"""Turns a launch's name and command-line options into a launch that is ready to run or save."""
+"""Builds a launch to run or save, from a file or example name and command-line options."""
 
 from msgspec.structs import replace
 

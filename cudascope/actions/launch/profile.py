@@ -80,7 +80,7 @@ def _with_lines(bench: Workbench, ready: Prediction) -> Prediction:
 
 
 def _instructions(ready: Prediction) -> Sequence[Instruction]:
-    """Returns the instructions in the kernel's own code section, or none if disassembly fails."""
+    """Returns the instructions in the kernel's own code section, or () if disassembly fails."""
     with suppress(BadInputError, UnavailableError):
         symbol = ready.kernel.symbol
         functions = kernel_functions(ready.build.cubin or b"", ready.kernel)

@@ -38,8 +38,8 @@ def run_sanitized(
 ) -> SanitizerReport:
     """Launches the kernel once under compute-sanitizer, and reports the first error.
 
-    `may_move` lets a capture's buffers get new allocations, so that small overruns are caught.
-    `arguments` is used to name the buffer nearest to a bad access.
+    With `may_move`, a capture's buffers may be moved to new allocations, so that small overruns are
+    caught. The kernel's `arguments` are used to name the buffer nearest to a bad access.
 
     Unlike `sanitize_launch`, this doesn't first check that a capture replays correctly.
     """

@@ -129,10 +129,10 @@ def _with_telling_inputs(own: Prediction) -> Prediction:
 
 
 def _without_a_pass(row: Measured) -> Measured:
-    """Returns a sweep's row, with its check changed to "unknown" if its output matched.
+    """Returns a sweep's row, with a matching output's check downgraded to "unknown".
 
-    Use it if the user left out a scalar argument. With a default such as a width of 1, even a wrong
-    block size can give the right output.
+    Use this when the user left out a scalar argument. With a default such as a width of 1, even a
+    wrong block size can give the right output.
     """
     return replace(row, check="unknown") if row.check in ("same", "rounding") else row
 

@@ -47,7 +47,7 @@ class Variant(Struct, frozen=True):
 def variants_of(bench: Workbench, own: Prediction, progress: Progress | None) -> list[Variant]:
     """Compiles and returns the variants that a sweep tries, starting with the user's own launch.
 
-    Any other variant that the driver would refuse is left out.
+    Variants that the driver would refuse are left out, but the user's own is always kept.
     """
     base, kernel = find_code(bench, own.launch, own.gpu)
 

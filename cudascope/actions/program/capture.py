@@ -35,9 +35,9 @@ class Taken(Struct, frozen=True):
 
 
 def wanted_launch(text: str, path: str) -> Wanted:
-    """Parses the KERNEL[@N] of `--capture` into a request to save that launch at `path`.
+    """Parses the value of `--capture`, KERNEL[@N], into a request to save that launch at `path`.
 
-    Raises if the text is malformed, or a capture can't be written to `path`.
+    Raises if the text is malformed, or if a capture can't be written to `path`.
     """
     kernel, _, count = text.strip().rpartition("@") if "@" in text else (text.strip(), "", "1")
     if not kernel or not re.fullmatch(r"[1-9][0-9]{0,17}", count):

@@ -88,10 +88,10 @@ def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tupl
 
 
 def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
-    """Returns the kernels whose times the next run should be compared with.
+    """Returns the kernel records that the next run's times should be compared with.
 
-    These are the `launched` kernels, except that an untimed one is replaced by its record from the
-    run before, if it has one.
+    Each is from this run (`launched`). If this run didn't time a kernel, its record from the
+    previous run is used instead, where there is one.
     """
     return [
         each.use.before if each.use and each.use.before and not each.use.launch_ms else each
@@ -138,7 +138,10 @@ def with_launched(rows: Sequence[Kernel], launched: Sequence[Kernel]) -> list[Ke
 
 
 def _is_ptx_of(row: Kernel, launched: Kernel) -> bool:
-    """Whether the `launched` kernel is the row's kernel, JIT-compiled from PTX by the driver."""
+    """Whether the driver would JIT-compile the row's kernel from PTX on the GPU that was used.
+
+    That GPU is the one recorded in `launched`. The two kernels' names are not compared.
+    """
     if not (row.binary and launched.use):
         return False
     code = chosen_code(row.binary.code, launched.use.gpu.arch, None)

@@ -212,7 +212,8 @@ def _place(seen: SeenLaunch) -> list[tuple[str, int]]:
 def _looked_up(seen: SeenLaunch) -> SeenLaunch:
     """Returns the launch with the source lines of its host call stack filled in.
 
-    The first run leaves those lines out if there are many suspects.
+    They may be missing, because the program's first run skips the lookup if there are many
+    suspects.
     """
     return (
         seen

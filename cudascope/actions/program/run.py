@@ -40,9 +40,10 @@ class RunResult(Struct, frozen=True):
         return self.processes[0].record.culprit if self.processes else None
 
     def failure_of(self, kernel: Kernel) -> Literal["fault", "stop"] | None:
-        """Returns "fault" if `kernel` faulted, or "stop" if the user or a timeout stopped it.
+        """Returns "fault" if `kernel` faulted, or "stop" if the run was stopped during it.
 
-        Returns None if the kernel is not to blame or never ran.
+        The user or a timeout can stop a run. Returns None if the kernel is not to blame or never
+        ran.
         """
         seen = self.culprit
         if seen is None or seen.code or seen.kernel.symbol != kernel.symbol:
@@ -62,7 +63,10 @@ class RunResult(Struct, frozen=True):
 
     @property
     def later_fault(self) -> CudaError | None:
-        """The fault's error, if `error` is an earlier one, such as that of a refused launch."""
+        """Returns the fault's error if the run's `error` is a different, earlier one, or else None.
+
+        For example, a program may have a launch refused, carry on, and then fault.
+        """
         fault = self.processes[0].record.fault if self.processes else None
         return cuda_error(fault.code) if fault and fault.code != self.run.error_code else None
 
@@ -95,8 +99,8 @@ def run_program(
 ) -> RunResult:
     """Runs the program once, and returns the run with its findings.
 
-    If `kernels` is set, the result also lists the kernels launched, with figures and GPU times. If
-    `wanted` is given, that launch is captured during the run.
+    If `kernels` is set, the result also lists the kernels launched, with figures and GPU times. The
+    optional `wanted` argument selects a launch to capture during the run.
     """
     if wanted:
         from cudascope.actions.program.capture import run_capturing  # most runs capture nothing

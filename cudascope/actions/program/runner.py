@@ -41,10 +41,10 @@ def run_once(
 def command_of(
     bench: Workbench, program: Program, *, probes: bool
 ) -> tuple[list[str], Build | None]:
-    """Returns (command, build) for starting a program.
+    """Returns the command that starts a program, and its build if the program is a .cu file.
 
-    A .cu file is compiled first. With `probes`, the command runs a version that has probes, but
-    `build` is always the plain version. For any other program, `build` is None.
+    A .cu file is compiled first. With `probes`, the command runs a version that has probes, but the
+    returned build has none.
     """
     if program.source is None:
         return list(program.command), None

@@ -23,8 +23,8 @@ DEFAULT_PROGRAM_TIMEOUT = 300.0
 class ProgramSubject:
     """Runs and reruns a user's program with different limits, for `investigate`.
 
-    Every run reads the file `stdin` from its start. `on_start` is called before the first run, once
-    the driver is known to be usable.
+    If `stdin` names a file, every run gets the whole file as standard input. `on_start` is called
+    before the first run, once the driver is known to be usable.
     """
 
     def __init__(

@@ -33,8 +33,8 @@ def save_baseline(
 
     Raises if the kernels may be wrong or incomplete, as after a failed build.
 
-    Set `partial` after an incremental build. Missing kernels are then copied from the old file, and
-    from the --baseline file (`compared`).
+    Pass `partial=True` after an incremental build. Kernels that the snapshot lacks are then copied
+    from `compared`, which is the --baseline file, or else from the file being replaced.
     """
     from cudascope.project.baselines import check_destination, write_baseline  # as in load_baseline
 
@@ -101,7 +101,7 @@ def _describe_missing(missing: Sequence[Kernel], baseline: str) -> str:
 
 
 def describe_stale(kernels: Sequence[Kernel]) -> str | None:
-    """Returns a warning if a source or header has changed since its kernels were compiled."""
+    """Returns a warning if any kernel's source or headers have changed since it was compiled."""
     stale = [kernel.build.changed_input for kernel in kernels if kernel.build.changed_input]
     if not stale:
         return None

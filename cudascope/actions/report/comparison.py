@@ -42,7 +42,7 @@ def compare(
 
 
 def earlier_verdict(old: Kernel, new: Kernel, assessor: TableAssessor) -> Verdict:
-    """Judges the baseline's version of a kernel, using the new version's launch shape."""
+    """Returns the launch verdict for `old`, the baseline's kernel, at the launch shape of `new`."""
     if new.use:  # the baseline's kernel is judged at the same launch
         old = replace(old, use=replace(new.use, code=None))
     # A baseline saved from a log has no launch bounds, so borrow the new kernel's.

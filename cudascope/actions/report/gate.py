@@ -100,8 +100,8 @@ def apply_gate(
 ) -> Gate:
     """Applies each --fail-on rule to each row, and returns the result.
 
-    `gone` lists the baseline's kernels that the report lacks. Set `only_present` (--partial) if
-    some are expected to be missing.
+    `gone` lists the kernels that are in the baseline but not in the report. Set `only_present`
+    (--partial) if the report is expected to cover only part of the baseline.
     """
     violations = []
     unknown: Counter[tuple[str, str]] = Counter()
@@ -147,9 +147,9 @@ def _judged_figure(rule: FailOn, assessor: TableAssessor, kernel: Kernel) -> Has
 
 
 def _against_each(olds: list[Kernel], rule: FailOn, row: Row, assessor: TableAssessor) -> _Ruling:
-    """Applies a --fail-on rule to a row, once for each baseline entry with the row's name.
+    """Applies a --fail-on rule to a row, comparing it with each baseline entry in `olds`.
 
-    If one entry gives a pass and another a failure, the result is `_Unknown`.
+    Those entries all have the row's kernel name. Returns `_Unknown` if their outcomes disagree.
     """
     rows = [replace(row, old=old) for old in olds] or [row]
     rulings = [_RULINGS[rule.kind](rule, each, assessor) for each in rows]

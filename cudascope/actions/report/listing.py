@@ -48,7 +48,7 @@ class KernelListing:
     def __init__(
         self, kernels: Sequence[Kernel] = (), previous: "KernelListing | None" = None
     ) -> None:
-        """Lists `kernels`, reusing the demangled names of the earlier listing `previous`."""
+        """Lists `kernels`. Names that the `previous` listing already demangled are reused."""
         self.kernels = kernels
         self._known_texts: dict[str | None, str] = previous._known_texts if previous else {}
         self._sorted: tuple[object, Sequence[int]] = (None, ())

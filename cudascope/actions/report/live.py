@@ -71,7 +71,7 @@ class LiveReport:
             each.wake.set()
 
     def _follow(self, follower: _Follower) -> None:
-        """The body of a feed's thread. It rereads the feed and publishes it after every change."""
+        """Runs one feed's thread: refreshes the feed, publishes a snapshot, waits, and repeats."""
 
         def publish(snapshot: Snapshot) -> None:
             with self._publishing:

@@ -46,7 +46,11 @@ def offered_targets() -> list[Targets]:
 
 
 def typed_targets(text: str) -> Targets:
-    """Parses a line that the user typed, as paths if they exist and otherwise as a command."""
+    """Parses a line that the user typed into either a list of paths or a build command.
+
+    It is a list of paths if every word is an existing path and the first is not an executable
+    script.
+    """
     words = tuple(map(os.path.expanduser, split_command(text)))
     if not words:
         raise BadInputError("name a file, a folder or a build command")

@@ -67,7 +67,7 @@ class KernelReport(Struct, frozen=True):
 class TableRequest:
     """Makes the table for `report`, and handles --baseline, --fail-on and --save-baseline.
 
-    Create this before a long build or run, so that bad options are refused early.
+    The constructor checks the options, so call it before starting a long build or run.
     """
 
     def __init__(self, options: ReportOptions, *, has_block: bool) -> None:

@@ -39,8 +39,9 @@ def review(
 ) -> Review:
     """Judges a report's kernels, compares them with the baseline, and applies the --fail-on rules.
 
-    Kernels that `view` filters out are skipped, but those that it collapses into a group are still
-    checked. With `partial`, a kernel that only the baseline has doesn't count as removed.
+    Kernels hidden by the filter in `view` are skipped. Kernels collapsed into a group are still
+    checked. If `partial` is true, a baseline kernel that is missing from the report doesn't count
+    as removed.
     """
     gpu, shape = assessor.gpu if assessor.named else None, assessor.shape
     kernels = kernels_for(report.kernels, gpu.arch) if gpu else report.kernels

@@ -181,7 +181,7 @@ class Module:
 
     @cached_property
     def _kernels_behind_pointers(self) -> set[str]:
-        """Returns the kernels whose address the code stores, as in a table of function pointers.
+        """Returns the kernels whose addresses are stored, as in a table of function pointers.
 
         Any child launch in the module might start one of these kernels.
         """
@@ -224,9 +224,9 @@ def device_calls(symbols: Sequence[str]) -> tuple[DeviceCall, ...]:
 
 
 def _keeps_address(body: str, kernel: str) -> bool:
-    """Whether a function's PTX may store the address of `kernel`.
+    """Whether the PTX function `body` may store the address of `kernel`.
 
-    Passing it to a call doesn't count.
+    Passing the address as a call's argument doesn't count as storing it.
     """
     registers = re.findall(rf"\bmov\.[ub]64\s+([\w%]+)\s*,\s*{re.escape(kernel)}\s*;", body)
     uses = re.findall(rf"^.*(?:{'|'.join(registers)})\b.*$", body, re.M)

@@ -92,9 +92,9 @@ def instrument(module: Module, *, stack: bool = True) -> str:
 
 
 def wrappers_for(symbols: Sequence[str]) -> tuple[str, dict[str, str]]:
-    """Generates a PTX wrapper for each of the `symbols` whose calls are counted, such as malloc.
+    """Generates PTX wrappers that count calls to functions such as malloc, if among `symbols`.
 
-    Returns (PTX without a header, names). The names look like {"malloc": "Walloc"}.
+    Returns the PTX, which has no header, and each wrapper's name by symbol: {"malloc": "Walloc"}.
     """
     text, names = "", {}
     for symbol in symbols:
@@ -130,9 +130,9 @@ def _add(counter: str, amount: str = "1") -> str:
 
 
 def _unless(test: str, then: str) -> str:
-    """Returns PTX that runs the code `then` only if the comparison `test` is false.
+    """Returns PTX that skips the instructions in `then` if a comparison is true.
 
-    `test` is the text after `setp.` in the instruction, such as "eq.u32 %fine, %result, 0".
+    `test` is the comparison, written as the text after `setp.`: "eq.u32 %fine, %result, 0".
     """
     # The barrier makes the count reach the host before the caller can fault, as on a NULL.
     return f"setp.{test};\n@%fine bra DONE;\n{then}membar.sys;\nDONE:\n"

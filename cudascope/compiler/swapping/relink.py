@@ -178,7 +178,7 @@ def _linked(parts: Sequence[Part], target: str, *given: str) -> bytes:
 def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, int]:
     """Returns a register cap for each kernel whose occupancy the probes could lower.
 
-    `plain` has the kernels without probes, and `probed` is the cubin with probes.
+    `plain` maps each symbol to its kernel without probes. `probed` is the cubin with probes.
     """
     caps = {}
     for kernel in read_cubin(probed):
@@ -190,9 +190,9 @@ def _too_many_registers(plain: dict[str, Kernel], probed: bytes) -> dict[str, in
 
 
 def _same_frames(plain: dict[str, Kernel], probed: dict[str, Kernel]) -> bool:
-    """Whether adding probes left the stack frames' sizes unchanged.
+    """Whether each kernel with an unbounded stack kept its frame size when probes were added.
 
-    Only kernels with an unbounded stack, and their callees, are compared.
+    The frames of its callees must be unchanged too.
     """
     for symbol, before in plain.items():
         frames = {callee.symbol: callee.stack_frame for callee in probed[symbol].callees}

@@ -1,4 +1,4 @@
-"""Provides the probed version of a module that needs one, from the cache or by building it."""
+"""Returns a GPU module's code with probes added, if it needs them. The result is cached."""
 
 import hashlib
 import re
@@ -86,7 +86,10 @@ def _can_fail_silently(code: bytes, *, is_ptx: bool) -> bool:
 
 
 def _recurses(fatbin: bytes, cubin: bytes) -> bool:
-    """Whether `cubin` has a recursive function, and `fatbin` has PTX to add probes to."""
+    """Whether `cubin` has a recursive function and `fatbin` has the PTX needed to add probes.
+
+    A cubin over 4 MiB is not searched, and gives False.
+    """
     has_ptx = any(image.kind == "ptx" for image in fatbin_images(Span.of_bytes(fatbin)))
     if not has_ptx or len(cubin) > _LARGEST_SEARCHED:
         return False

@@ -53,9 +53,10 @@ def meaning_of(message: str, symbol: str | None = None) -> Meaning | None:
 
 
 def quoted_messages(text: str) -> Iterator[str]:
-    """Yields each known compiler message found in `text`, with a few words on either side.
+    """Yields the known compiler messages found in `text`, with a few words on either side.
 
-    A message is found even if it spans lines, or lacks a prefix such as "ptxas error :".
+    Only messages marked `anywhere` in compiler_messages.toml are searched for. They are found even
+    if they span lines, or lack a prefix such as "ptxas error :".
     """
     text = " ".join(text.split())
     for each in meanings():

@@ -54,7 +54,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        """The words that a `when` condition treats as true, such as `700` and `pytorch`."""
+        """The words that are true of this failure in a `when` condition, such as `pytorch`."""
         words = {str(self.code), self.phase, *self.signs, *self.frameworks, *self.values}
         used = self._used()
         words.add(used[0].kernels if used else "author")

@@ -41,7 +41,7 @@ def usual_causes(code: int, *, is_live: bool = False) -> list[Finding]:
 def likely_causes(facts: Facts, settled: Iterable[str] = ()) -> list[Finding]:
     """Returns the possible causes of a failure, the likeliest first.
 
-    The causes whose keys are in `settled` are left out, as when they have already been reported.
+    `settled` has the keys of causes to leave out, such as those already reported.
     """
     rules = [rule for rule in ranking().rules if facts.hold(rule.when)]
     usual = ranking().usual_for(facts.code)
@@ -102,8 +102,8 @@ def _advice_for(key: str | None) -> Iterator[Advice]:
 def _steps(advice: Iterable[Advice], facts: Facts) -> Iterator[Step]:
     """Yields a Step for each piece of advice that applies to this failure.
 
-    Advice that needs the kernel's source is kept even if the user has no source. Its Step is marked
-    `who="author"`.
+    Advice that needs the kernel's source gets `who="author"`, and is yielded even if the user has
+    no source.
     """
     for each in advice:
         if facts.phase == "build" and "{program}" in each.code:

@@ -29,9 +29,9 @@ _ANY_GPU = Gpu("any GPU", ROOMIEST)
 
 
 def _suspects(context: Context) -> list[Kernel]:
-    """Returns the kernels named beside the error.
+    """Returns the kernels that are named near the error, or else all the kernels in the text.
 
-    If none is named, returns all those in the text.
+    If the text has none, returns one unnamed kernel as a stand-in.
     """
     kernels = (
         kernels_for(context.kernels, context.facts.gpu.arch)
@@ -122,7 +122,7 @@ def _gpu_words(gpu: Gpu) -> str:
 
 
 def _refusals(context: Context) -> Iterator[Finding]:
-    """Yields a finding for each launch rule that the text's kernels would break, up to three.
+    """Yields up to three findings about launch rules that the kernels in a pasted log would break.
 
     The kernels with the most registers are tried first.
     """
@@ -156,13 +156,13 @@ def _refusals(context: Context) -> Iterator[Finding]:
 
 
 def _launches_another(context: Context, kernel: Kernel) -> bool:
-    """Whether the lines beside the error show `name<<<...>>>` launches of other kernels only."""
+    """Whether the lines near the error contain `<<<...>>>` launches, but none of this kernel."""
     launched = re.findall(r"\b(\w+) ?(?:<[^<>\n]*> ?)?<<<", context.vicinity)
     return bool(kernel.symbol and launched) and bare_name(kernel.symbol) not in launched
 
 
 def _broken_rules(context: Context, kernel: Kernel, shape: Shape) -> list[Finding]:
-    """Judges the launch, and returns the findings that could explain the text's error code."""
+    """Applies the launch rules, and returns the findings that fit the pasted log's error code."""
     gpu, grid_is_known = _gpu_for(context, kernel), context.launch.grid is not None
     verdict = judge(kernel, gpu, shape, _name(kernel), grid_is_known=grid_is_known)
     return [each for each in verdict.findings if each.cause in _CAUSES_OF[context.facts.code or 0]]

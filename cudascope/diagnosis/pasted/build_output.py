@@ -22,9 +22,9 @@ _LOAD_ERRORS = frozenset({1, 98, 200, 209, 218, 222, 500})
 
 
 def build_symptoms(build: Report, excerpt: str, read: list[str]) -> list[Symptom]:
-    """Returns a Symptom for each distinct compiler message, and for kernels that spill registers.
+    """Returns Symptoms for the recognised compiler messages, and for kernels that spill registers.
 
-    `read` lists the lines that have already been reported, which are skipped.
+    A message is skipped if it is in `read`, the list of log lines that were already reported.
     """
     explained = [each for each in build.diagnostics if each.explanation]
     explained = [each for each in explained if clipped(each.message) not in read]

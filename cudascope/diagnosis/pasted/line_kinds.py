@@ -32,7 +32,7 @@ _GIVES_UP = re.compile(r"giving up|gave up|(?:not|after) (?:retrying|trying|fall
 
 
 def only_names_it(spot: Spot) -> bool:
-    """Whether the matched error name is only part of some source code that a compiler quoted."""
+    """Whether the matched error is just source code quoted by a compiler, and so not a failure."""
     before, is_name = spot.before, " " not in spot[0]
     quoted = _QUOTED_BY_A_COMPILER.search(before) and not _IN_A_CALL.match(spot.after)
     listed = is_name and (quoted or _IN_A_LISTING.match(before))

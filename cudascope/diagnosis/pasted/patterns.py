@@ -44,7 +44,8 @@ def fold(text: str) -> str:
 class Spot(Struct, frozen=True):
     """A pattern's match, with access to the original text around it.
 
-    The search ran on a lower-case copy of `text`, in which every position is the same.
+    The search ran on a lower-case copy of `text`. The copy has the same character offsets, so the
+    match's positions also apply to `text`.
     """
 
     match: re.Match[str]
@@ -77,7 +78,7 @@ class Spot(Struct, frozen=True):
 
     @property
     def following(self) -> str:
-        """Returns MARGIN characters of the text, counted from the start of the match."""
+        """Returns the text from the start of the match onwards, up to MARGIN characters."""
         return self.text[self.match.start() : self.match.start() + MARGIN]
 
     @property

@@ -126,9 +126,10 @@ class TextScanner:
         return len(alike) < 3 and all(each.summary != symptom.finding.summary for each in alike)
 
     def _hits(self, pattern: Pattern[T], folded: str, most: int) -> Iterator[tuple[Spot, T]]:
-        """Yields (spot, value) for each match of `pattern` that `pattern.read` accepts.
+        """Yields (spot, value) for each match in the current chunk that `pattern.read` accepts.
 
-        It stops after `most` matches in the whole text, not just in this chunk.
+        `most` limits the number of matches over all chunks. If the regex has a `key` group, the
+        limit applies to each key separately.
         """
         # With a `key` group, each key has its own limit, so a flood of one error hides no other.
         keyed = "key" in pattern.regex.groupindex
@@ -153,8 +154,8 @@ class TextScanner:
     ) -> tuple[Reading, ...]:
         """Returns the CUDA errors that `mention` may refer to.
 
-        Returns () if a nearby mention, in `beside`, is more precise. That way "out of memory (2)"
-        counts as one error and not two.
+        `beside` lists the nearby mentions. Returns () if one of those is more precise, so that "out
+        of memory (2)" counts as one error and not two.
         """
         # A name is more precise than a message, and a message is more precise than a number.
         if mention.number is not None:

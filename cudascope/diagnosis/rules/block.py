@@ -147,7 +147,7 @@ def _asked(block: Dim3) -> str:
 
 
 def _fitting_block(case: Case) -> Iterator[Fix]:
-    """Yields a fix that changes the block to a size that the kernel can launch with, if any."""
+    """Yields a fix that resizes the block so that the kernel can launch, if there is such a fix."""
     arch, required = case.gpu.arch, case.bounds.required_block
     most = max_threads(arch, case.kernel.registers or 0, case.bounds.max_threads)
     if case.kernel.is_tile:  # a Tile kernel's grid counts tiles, so don't resize the grid

@@ -90,8 +90,9 @@ def _judge(case: Case, size: int, subject: str, advice: str) -> Results:
 
 
 def _surely_free(memory: int, shared_with_system: bool) -> int:
-    """How much of a GPU's advertised memory is certain to be usable.
+    """Returns a safe lower bound on the usable bytes of a GPU, given its advertised `memory`.
 
-    ECC and firmware take up to 9% of the advertised memory, and the context takes more.
+    ECC and firmware take up to 9%, and the context takes more. If the GPU shares its memory with
+    the system, only half is counted.
     """
     return memory // 2 if shared_with_system else max(memory * 9 // 10 - _CONTEXT, memory // 2)

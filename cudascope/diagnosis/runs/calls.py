@@ -73,10 +73,9 @@ def _fatal_call_findings(call: FailedCall, process: ProcessRecord) -> list[Findi
 
 
 def unchecked_allocation_findings(process: ProcessRecord) -> list[Finding]:
-    """Returns a finding that blames a fault on an allocation that had failed earlier.
+    """Returns a finding that blames the process's fault on its last failed allocation.
 
-    Returns [] if a launch succeeded after that allocation, which suggests that the program handled
-    the failure.
+    Returns [] if a later launch succeeded, since the program probably handled that failure.
     """
     failed = _failed_allocations(process.failed_calls)
     if not failed or process.fault is None or process.fault.code == ASSERTION:

@@ -144,7 +144,7 @@ def _assertion_finding(process: ProcessRecord, output: str) -> Finding:
 
 
 def _why_not_a_limit(process: ProcessRecord, search: Search | None) -> list[str]:
-    """Returns sentences that say why neither the stack nor the heap caused the fault."""
+    """Returns sentences of evidence that the fault was not a stack overflow or a full heap."""
     kernels, trials = process.suspect_kernels, search.trials if search else ()
     counters = trials[-1].counters if trials else process.counters
     if all(kernel.unbounded_stack is False for kernel in kernels):
@@ -225,7 +225,8 @@ def _with_refusal(finding: Finding, process: ProcessRecord) -> Finding:
 def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
     """Adds the invalid pointer arguments and the faulting access to a bad-address finding.
 
-    Any other finding is returned unchanged.
+    If the access went through one of those pointers, returns a new, proved finding instead. Other
+    findings are returned unchanged, as is any finding when there is no single suspect.
     """
     seen = process.sole_suspect
     if seen is None or finding.cause != _BAD_ADDRESS:
@@ -245,10 +246,10 @@ def _with_pointers(finding: Finding, process: ProcessRecord) -> Finding:
 
 
 def _with_next_step(finding: Finding, process: ProcessRecord, background: Background) -> Finding:
-    """Replaces a finding's advice to run compute-sanitizer with advice to use `--locate`.
+    """Adds advice to use `--locate` to a finding, and drops any advice to run compute-sanitizer.
 
-    It does so only where `--locate` is available. If the fault has already been located, the advice
-    is just removed.
+    `--locate` is not advised if it could tell nothing new. If the caller doesn't offer `--locate`,
+    the finding is returned unchanged.
     """
     if background.locate is None:
         return finding

@@ -82,7 +82,8 @@ def _ending_findings(
 ) -> list[Finding]:
     """Returns the findings that explain a process's fault or hang.
 
-    Returns [] if a finding in `ran_out`, such as a full heap, already explains the fault.
+    `ran_out` holds the findings about exhausted limits, such as a full heap. If one of those
+    already explains the fault, the result is empty.
     """
     if not process.fault:
         is_stuck = process.stopped and process.suspects

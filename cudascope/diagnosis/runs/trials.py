@@ -69,9 +69,10 @@ def unobserved_limits(process: ProcessRecord, run: Run) -> set[str]:
 
 
 def most_fifo_needed(process: ProcessRecord) -> int:
-    """Returns a printf FIFO size that is enough for the process's largest burst of printf calls.
+    """Returns a printf FIFO size that should hold the process's largest burst of printf calls.
 
-    A burst is all the calls between two synchronisations.
+    A burst is all the calls between two synchronisations. Strings are not measured, so a generous
+    length is assumed for them.
     """
     strings = _LONGEST_STRINGS if process.prints_strings else 0
     return process.most_printfs_between_syncs * (_MOST_FIFO_BYTES_PER_CALL + strings)

@@ -38,7 +38,7 @@ class Passed(Struct, frozen=True):
 
 
 def read_passed(path: Path) -> dict[int, Passed]:
-    """Reads the arguments that the hook saved for each unfinished launch, by launch number."""
+    """Maps each unfinished launch's number to the arguments that the hook saved for it."""
     found = {}
     for line in path.read_text().split("\n")[:-1] if path.exists() else ():
         with suppress(TypeError, ValueError):  # a line is incomplete if the hook lost the bytes
@@ -70,7 +70,7 @@ def named_members(
 def with_values(
     passed: Passed, members: Iterable[Member], line_of: Callable[[int], SourceLine | None]
 ) -> tuple[PassedArgument, ...]:
-    """Decodes each parameter's or struct member's value from a launch's argument bytes.
+    """Decodes a launch's argument bytes into a value for each parameter or struct member.
 
     Each pointer also gets a description of the memory that it points to. For freed memory,
     `line_of(stack_id)` is called to find the source line that freed it.

@@ -132,7 +132,8 @@ class Capturing:
     def _take_turn(self, match: int) -> bool:
         """Tries to claim the right to save a capture, and returns whether it succeeded.
 
-        Only one process may save at a time.
+        Only one process may save at a time. `match` ranks how well the kernel's name matches the
+        one that the user typed.
         """
         with self._lock:
             # After a capture that won't be retried, only a better match of the name gets a turn.

@@ -72,8 +72,8 @@ class ProcessCode:
     def as_refused(self, loaded: LoadedKernel, log: Log) -> Kernel:
         """Returns the figures of a kernel whose launch the driver refused.
 
-        Figures come from the driver where it reports them, as for registers. The rest, such as
-        spills, come from the compiler.
+        Registers, shared memory, stack frame and launch bounds come from the driver. The other
+        figures, such as spills, come from the compiler.
         """
         compiled = self.as_compiled(loaded, log)
         names = ("arch", "spill_stores", "spill_loads", "callees", "barriers", "constant")

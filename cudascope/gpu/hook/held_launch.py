@@ -89,7 +89,7 @@ class HeldLaunches:
         return int(self._answer()) or None
 
     def read(self, memory: Allocation) -> Iterator[memoryview]:
-        """Yields an allocation's bytes in pieces. Reading a piece overwrites the previous one."""
+        """Yields an allocation's bytes in pieces. Each piece is valid only until the next one."""
         for start in range(0, memory.size, WINDOW_BYTES):
             size = min(WINDOW_BYTES, memory.size - start)
             self._send(RequestKind.COPY, memory.address + start, size)

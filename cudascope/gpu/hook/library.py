@@ -21,9 +21,9 @@ _SOURCES = Path(__file__).with_name("c")
 
 
 def require_driver() -> None:
-    """Raises UnavailableError if the hook can't work on this machine.
+    """Raises UnavailableError if there is no CUDA driver, or the installed CUPTI suits no GPU here.
 
-    The hook needs a CUDA driver, and at least one GPU that the installed CUPTI version supports.
+    It does not raise if the machine has a driver but no GPUs.
     """
     if driver_version()[0] >= toolkit_major() and not _may_have_old_gpus():
         return

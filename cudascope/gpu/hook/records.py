@@ -78,8 +78,9 @@ class Records:
     def note_stop(self, *, is_final: bool) -> None:
         """Saves a snapshot of each process's unfinished GPU work.
 
-        Call it when the program is told to stop, since the work may finish before the process
-        exits. With `is_final`, as at a timeout, the snapshot always replaces an earlier one.
+        Call this when the program is told to stop, since the work may finish before the process
+        exits. A snapshot with no running work replaces an earlier one only if `is_final` is set, as
+        it is at a timeout.
         """
         for path in self.folder.glob("*.totals"):
             totals = Totals.read(path)
@@ -348,7 +349,7 @@ class _Process(Struct, frozen=True):
 
 
 def _lacks_stack_probe(built: Build) -> bool:
-    """Whether the build's PTX version is too old for a stack probe that its kernels need.
+    """Whether a kernel needs the stack probe, but the build's PTX version is too old for it.
 
     A kernel needs that probe if its stack size is unknown at compile time, as with recursion.
     """

@@ -82,8 +82,8 @@ class Saver:
     def save(self, path: Path, program: str, asked: Limits, timeout: float | None) -> Capture:
         """Writes the capture to `path`: saves the memory, runs the launch, then saves what changed.
 
-        `asked` has the limits that the user set. A launch that outlasts `timeout` is saved as
-        unfinished.
+        `asked` is the CUDA limits that the user set. If the launch takes longer than `timeout`, it
+        is saved as unfinished.
         """
         counted_before = self._counters()
         with draft_of(path, private=True) as (file, real):
@@ -191,8 +191,8 @@ def _whole_arguments(seen: Description, sizes: Sequence[int]) -> Passed:
 def _named_words(data: bytes, members: Sequence[Member]) -> dict[int, str]:
     """Returns the possible pointers in a launch's argument bytes, as {value: parameter name}.
 
-    Each aligned 8-byte word is a possible pointer. A word inside a struct is named after its
-    member.
+    Each aligned 8-byte word counts, unless its type is known to be smaller than a pointer. A word
+    inside a struct gets the name of the struct's member.
     """
     words: dict[int, str] = {}
     for at in range(0, len(data) - POINTER_SIZE + 1, POINTER_SIZE):

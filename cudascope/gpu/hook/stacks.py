@@ -1,4 +1,4 @@
-"""Parses the host stacks that the hook writes, from c/stacks.c and c/python.c."""
+"""Parses the host call stacks that the hook records. c/stacks.c and c/python.c write them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -79,10 +79,10 @@ class Stacks:
         return tuple(takewhile(lambda at: not _named(at[0], ("python", "libpython")), outside))
 
     def _python(self, number: int) -> tuple[tuple[SourceLine, ...], int]:
-        """Returns the frames of the Python stack `number`, and the id of a linked stack or 0.
+        """Returns a recorded Python stack's frames, and the number of the stack it links to, or 0.
 
-        In PyTorch's autograd thread, the linked stack is that of the thread which called
-        `backward()`.
+        The hook links PyTorch's autograd thread to the last two Python threads that used CUDA,
+        since one of them may have called `backward()`.
         """
         (caller, *places), _ = self._lines.get(("python", str(number)), (["0"], ()))
         frames = (self._frame(*each.split(":")) for each in places)

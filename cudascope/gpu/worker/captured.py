@@ -120,9 +120,9 @@ class Replayed:
         self.values = self._values(given.arguments)
 
     def expected(self, region: Region) -> Array | None:
-        """Returns what a buffer held after the captured launch ran in the user's program.
+        """Returns a buffer's contents after the original launch, as saved in the capture.
 
-        Returns None if the launch left the buffer's whole allocation unchanged.
+        Returns None if that launch changed nothing in the allocation that holds the buffer.
         """
         part = self._parts[region]
         after = self._capture.blocks[part.block].after

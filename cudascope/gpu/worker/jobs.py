@@ -164,10 +164,10 @@ class _Run:
         return Counters.unpack(ctypes.string_at(self.context.counters, COUNTERS_SIZE))
 
     def _has_run_out(self, end: Any) -> bool:
-        """Waits for the kernel to end. Returns True if it stopped waiting because a limit ran out.
+        """Waits for the kernel to end and returns False, or gives up early and returns True.
 
-        It stops early only for a long-running kernel that has already dropped a child launch or had
-        a malloc fail.
+        It gives up if the kernel has run for LOST_CAUSE_SECONDS, and the probes have counted a
+        dropped child launch or a failed malloc.
         """
         started = time.monotonic()
         while cu.cuEventQuery(end)[0] == NOT_READY:

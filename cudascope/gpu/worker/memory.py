@@ -130,8 +130,8 @@ def compare(
 ) -> tuple[Difference, ...]:
     """Returns the differences between this launch's output and a reference launch's.
 
-    `outputs` has the contents of the buffers that this launch changed. `expected` gives a buffer's
-    reference contents, or None if the reference launch left it unchanged.
+    `outputs` has the contents of the buffers that this launch changed. `expected(buffer)` returns
+    what the reference launch left in that buffer, or None if it didn't change it.
     """
     found = []
     for region in buffers:

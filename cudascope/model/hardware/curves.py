@@ -116,6 +116,6 @@ def _falling_curve(fraction_at: Callable[[int], float], xs: list[int], used: int
 
 
 def _place(xs: list[int], value: int) -> int | None:
-    """The index of the first point at or above `value`."""
+    """Returns the index of the first of the sorted `xs` that is at least `value`, or None."""
     index = bisect_left(xs, value)
     return index if index < len(xs) else None

@@ -65,8 +65,8 @@ def _lookalikes(fitted: dict[str | None, str]) -> list[list[str | None]]:
 def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
     """Shortens a name to `width` characters by replacing some of its words with "…".
 
-    `parts` is the name, split into words and separators. Only the parts in `shared`, which the
-    similar names have too, are replaced, starting from the end of the name.
+    `parts` is the name, split into words and separators. `shared` holds the parts that also occur
+    in similar names. Those are replaced, last first. If that is not enough, the end is cut off.
     """
     kept, name = list(parts), "".join(parts)
     for at in reversed(range(len(parts))):
@@ -146,9 +146,10 @@ def _most_telling_first(
 def _distinguishing(
     ranked: list[_Mention], holders: dict[_Mention, set[str | None]], rivals: set[str | None]
 ) -> list[_Mention]:
-    """Picks enough words from `ranked` to tell a kernel apart from similar kernels (`rivals`).
+    """Picks enough words from `ranked` to tell a kernel apart from similar kernels.
 
-    `holders` maps each word to the kernels whose template arguments contain that word.
+    `ranked` lists words from the kernel's template arguments, best first. `rivals` is the set of
+    similar kernels, and `holders` maps each word to the kernels that have it.
     """
     needed = []
     for mention in ranked:

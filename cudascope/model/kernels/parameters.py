@@ -97,7 +97,7 @@ def listed_parameters(name: str) -> list[str]:
 
 
 def _declared_as(bare: Parameter, declared: str) -> Parameter:
-    """Returns a copy of the parameter `bare`, with its type filled in from the C++ type `declared`.
+    """Returns a copy of a parameter, with its type filled in from `declared`, a C++ type name.
 
     For example, `float const*` makes the copy a read-only pointer to f32.
     """

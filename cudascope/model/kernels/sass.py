@@ -1,4 +1,4 @@
-"""Records of a kernel's SASS instructions, and of how its opcode counts changed between builds."""
+"""Data classes for a kernel's SASS instructions, and for opcode count changes between builds."""
 
 import hashlib
 import re

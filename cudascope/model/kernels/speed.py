@@ -24,7 +24,7 @@ def slowdown(now_ms: float, then_ms: float, launches: int) -> float | None:
 
 
 def timed_before(use: Use) -> Use | None:
-    """Returns the kernel's `Use` from the previous run, or None unless both runs timed it."""
+    """Returns the kernel's `Use` from the previous run, if that run and this one both timed it."""
     earlier = use.before.use if use.before else None
     return earlier if earlier and earlier.launch_ms and use.launch_ms else None
 

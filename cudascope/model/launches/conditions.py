@@ -35,7 +35,7 @@ class Binary(Struct, frozen=True, cache_hash=True):
 
     @property
     def cuda(self) -> Version | None:
-        """Returns the CUDA version that built the binary, and so that of its runtime."""
+        """Returns the CUDA version that built the binary, which is also its runtime's version."""
         return max((each.cuda for each in self.code if each.cuda), default=None)
 
 

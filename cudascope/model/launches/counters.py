@@ -57,12 +57,15 @@ class Counters(Struct, frozen=True, omit_defaults=True):
 
     @property
     def refusal_code(self) -> int:
-        """Returns the error code of the refused child launches, or 0 if none was refused."""
+        """Returns the error code of a refused child launch, or 0 if none was refused.
+
+        If launches were refused for several reasons, the pending launch limit's code is returned.
+        """
         return PENDING_EXCEEDED if self.launches_over_limit else self.launch_error
 
     @property
     def ran_out(self) -> bool:
-        """Returns whether the pending limit has dropped a child launch, or a malloc has failed."""
+        """Whether the pending-launch limit dropped a child launch, or a device malloc failed."""
         return bool(self.launches_over_limit or self.nulls)
 
     @property

@@ -16,7 +16,7 @@ Stage = Literal["context", "limit", "load", "allocate", "launch", "synchronize",
 
 
 class LoadableCode(Struct, frozen=True):
-    """A cubin for the worker to load, with details of the state to reset between launches."""
+    """A cubin for the worker to load, with flags that say what to reset between launches."""
 
     cubin: bytes
     probed: bool = False

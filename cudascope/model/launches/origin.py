@@ -1,4 +1,4 @@
-"""Records that say which host source line made a launch, and with what arguments."""
+"""Data classes for a launch's origin: the host source line that made it, and its arguments."""
 
 from typing import Literal
 

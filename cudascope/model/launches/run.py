@@ -112,7 +112,10 @@ class Unobserved(Struct, frozen=True, kw_only=True):
 
     @property
     def can_lose_work(self) -> bool:
-        """Whether unprobed code can launch child grids or call malloc, which fail silently."""
+        """Whether code without probes may launch child grids or call malloc.
+
+        Both can fail silently.
+        """
         return bool(self.calls - {"printf"})
 
 
@@ -171,7 +174,7 @@ class ProcessRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def was_refused(self) -> bool:
-        """Whether the driver refused a launch or a requested limit, which `tune` can't fix."""
+        """Whether the driver refused a launch or a requested limit. `tune` can fix neither."""
         return bool(self.refusals or self.limits.refused)
 
     @property
@@ -270,7 +273,7 @@ class Run(Struct, frozen=True):
 
     @property
     def granted(self) -> Limits:
-        """Returns the granted limits, taking the lowest value where processes differ."""
+        """Returns each CUDA limit's value in this run, using the lowest where processes differ."""
         each_granted = [each.limits.granted for each in self.processes]
         keys = dict.fromkeys(key for granted in each_granted for key in granted)
         return {key: min(each[key] for each in each_granted if key in each) for key in keys}

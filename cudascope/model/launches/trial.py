@@ -69,7 +69,7 @@ class Boundary(Struct, frozen=True):
 
     @property
     def suspects(self) -> list[str]:
-        """Returns the limits that ran out when the argument had its smallest failing value.
+        """Returns the limits that ran out in the trial just past the boundary (at `self.fails`).
 
         If none was seen to run out, this returns the limits that cudascope could not observe.
         """

@@ -44,8 +44,8 @@ def read_calls(section: bytes) -> tuple[dict[int, set[int]], dict[int, set[int]]
 def is_cudas_own(symbol: str, *, defined: bool) -> bool:
     """Whether a function is supplied by CUDA (ptxas, the device runtime or the driver).
 
-    Set `defined` if the cubin has the function's code. A `malloc` that is defined there is the
-    user's own.
+    `defined` says whether the cubin contains the function's code. For example, a `malloc` whose
+    code is in the cubin is the user's own.
     """
     return symbol.startswith("__cuda") or (not defined and bool(re.fullmatch(_FROM_DRIVER, symbol)))
 

@@ -56,7 +56,7 @@ class Section(Struct, frozen=True, gc=False):
 
     @property
     def symbol_index(self) -> int:
-        """The symbol index of a code section's function: the low 3 bytes of `info`."""
+        """The symbol table index of this code section's function: the low 3 bytes of `info`."""
         return self.info & 0xFFFFFF
 
 

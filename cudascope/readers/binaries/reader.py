@@ -58,9 +58,9 @@ def tie_callees(report: Report, unlinked: Sequence[Unit]) -> Report:
 
 
 def read_each_cubin(path: Path, progress: Progress | None = None) -> BinaryReport:
-    """Reads a binary's kernels, without following calls between its cubins.
+    """Reads a binary's kernels, treating each cubin separately.
 
-    The result is cached on disk if the binary is large.
+    Calls from one cubin into another are not followed. A large binary's result is cached on disk.
     """
     if _size_of(path) < MIN_BYTES_TO_CACHE:
         return _read(path, progress)
@@ -186,7 +186,7 @@ def _readings(cubins: list[Image], path: Path) -> Generator[_Reading, None, None
 def _notes(
     path: Path, found: list[Image], damage: list[BadInputError], kernels: list[Kernel]
 ) -> Iterator[Diagnostic]:
-    """Yields diagnostics for the parts of a binary whose kernels could not be listed."""
+    """Yields diagnostics that say why a binary has no kernels, or why some can't be listed."""
     kinds = {image.kind for image in found}
     if damage:
         more = f" (and {len(damage) - 1} more)" if len(damage) > 1 else ""

@@ -29,9 +29,9 @@ class Claims(Generic[Owner]):
         self.waiting += 1
 
     def withdraw(self, owner: Owner) -> None:
-        """Stops waiting for the figures of the function `owner`, since the log left them out.
+        """Stops expecting figures for the function `owner`, because the log omitted them.
 
-        It does nothing if other functions are waiting too.
+        It does nothing unless `owner` is the only function whose figures are still expected.
         """
         # If it kept waiting, it would be given the next function's figures.
         if self.waiting == 1 and self._agreed and len(self._owners) == 1 and owner in self._owners:

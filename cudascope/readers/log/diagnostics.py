@@ -94,7 +94,10 @@ class DiagnosticList:
             self._keep(tool_diagnostic(message))
 
     def add_from_source(self, line: str, found: re.Match[str]) -> None:
-        """Adds an error or warning about source code. `found` is `find_source_message`'s match."""
+        """Adds an error or warning about source code.
+
+        `found` is the match that `find_source_message` returned for `line`.
+        """
         line = line[:MAX_MESSAGE_LENGTH]
         trail, self._open = self._trails.take(line[: found.start()]), None
         if self._admits(line, found["level"].lower()):

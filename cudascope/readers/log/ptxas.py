@@ -158,10 +158,10 @@ class PtxasReader:
             self._file_latest()
 
     def _start_announced(self) -> list[int]:
-        """Marks each kernel that has had a "Compiling entry" line as waiting for its figures.
+        """Starts expecting figures for the kernels named so far in "Compiling entry" lines.
 
-        A kernel is normally marked at its "Function properties" line, but some logs omit that.
-        Returns the kernels' indices in the table.
+        Returns those kernels' indices in the table. This is for logs that omit the "Function
+        properties" line, which normally signals that a kernel's figures come next.
         """
         rows = [row for rows in self._announced.values() for row in rows]
         self._announced = {}

@@ -49,9 +49,10 @@ class LoggedKernels:
         return row
 
     def with_replaced(self, latest: list[Kernel]) -> Iterator[Kernel]:
-        """Yields each kernel in `latest`, along with its earlier entries whose figures differed.
+        """Yields the kernels in `latest`, plus any replaced entries that had different figures.
 
-        `latest` must be in the same order as `self.kernels`.
+        An entry is replaced when the log reports the same kernel again. `latest` must be in the
+        same order as `self.kernels`.
         """
         for row, kernel in enumerate(latest):
             replaced = self._replaced.get(row)

@@ -1,4 +1,4 @@
-"""Rejoins the lines of ptxas, nvlink and cuobjdump that a terminal has wrapped.
+"""Rejoins output lines from ptxas, nvlink and cuobjdump that a terminal has wrapped.
 
 A terminal may break a line in the middle of a word, and text copied from it may gain or lose spaces
 at the break. But these tools always print the same phrases. Matching those phrases shows which
@@ -106,7 +106,10 @@ def _loose(*phrases: str) -> str:
 
 @cache
 def _statements() -> re.Pattern[str]:
-    """Returns a regex for every kind of line in the tools' resource reports, wrapped or not."""
+    """Returns a regex that matches each kind of line in the CUDA tools' resource reports.
+
+    It also matches a line that was wrapped onto several lines.
+    """
     size = _NUMBER + _loose("bytes")
     arch = rf"{_loose('sm_')}[0-9](?:{_GAP}[0-9]){{1,2}}(?:{_GAP}[af])?"
     target = rf"{_loose('(target:')}{arch}{_GAP}\)"

@@ -80,7 +80,7 @@ class Layout:
         self.columns.insert([each.key for each in self.columns].index(after) + 1, column)
 
     def _drop_if_wider(self, key: str, room: int) -> None:
-        """Drops the column `key` if the columns take more than `room` cells."""
+        """Drops the column `key` if all the columns together are over `room` characters wide."""
         if self._figures_width > room:
             self.columns = [column for column in self.columns if column.key != key]
 

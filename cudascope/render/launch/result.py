@@ -43,7 +43,10 @@ _OUTPUT_LINES_SHOWN = 6
 
 
 def render_setup(prediction: Prediction) -> Text:
-    """Describes a launch: its kernel, its shape, and which arguments were given or assumed."""
+    """Describes a launch: its kernel, its shape, and which arguments were given or assumed.
+
+    For a capture, it shows only the scalar arguments.
+    """
     binding, built, launch = prediction.binding, prediction.build, prediction.launch
     code = built.arch if built.module is None else f"{built.compiler.title}, {built.arch}"
     name, shape = fit_name(prediction.kernel.symbol, 60), describe_shape(prediction.launch.shape)

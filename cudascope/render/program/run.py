@@ -150,7 +150,7 @@ def _where(seen: SeenLaunch, shape: str | None = None) -> str:
 
 
 def render_progress(processes: Sequence[ProcessRecord]) -> list[Text]:
-    """Returns a line for each running process, with its launch count and its current kernel."""
+    """Returns a line for each process that uses a GPU: its launch count and its current kernel."""
     lines = []
     on_gpu = [each for each in processes if each.gpu]
     for process in on_gpu:

@@ -1,4 +1,4 @@
-"""Draws what `cudascope report` prints: the table, then messages, changes and the gate."""
+"""Draws the output of `cudascope report`: the table, messages, changes and pass/fail result."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

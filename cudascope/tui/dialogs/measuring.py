@@ -89,8 +89,8 @@ def try_variants(
 
     If the variants can't be timed, it calls `compile_only` to get just their registers and spills.
 
-    Returns (timings, compile-only figures), where either may be None. If timing failed, the first
-    item is an error message.
+    Returns (the sweep, the compile-only figures), where either may be None. If bad input prevented
+    the sweep, the first item is the error message instead.
     """
 
     def progress(doing: str, done: int, total: int) -> None:

@@ -68,8 +68,7 @@ class SassDialog(Dialog):
     def _load(self, known: Kernel | None) -> None:
         """Disassembles the kernel in a thread, and shows the listing when it is ready.
 
-        `known` is the kernel to show. If it is None, as after a rebuild, the kernel is looked up
-        again.
+        Pass the kernel as `known`, or pass None after a rebuild to look it up in the new build.
         """
         state, bench, old = self._state, self._pane.bench, self._kernel
         report, sources, request = state.report, state.sources, object()

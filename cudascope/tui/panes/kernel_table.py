@@ -79,7 +79,7 @@ class KernelTable(Vertical):
 
     @property
     def _for_target(self) -> list[str | None]:
-        """Returns the build's architectures that the driver would load on the selected GPU."""
+        """Returns the architectures, among those built, whose code the selected GPU would load."""
         if (gpu := self._state.gpu) is None:
             return []
         built = [Kernel(None, arch) for arch in self.listing.architectures]
@@ -127,7 +127,8 @@ class KernelTable(Vertical):
     def change_options(self, **changes: Unpack[OptionChanges]) -> None:
         """Applies `changes` to the table's options, then filters and sorts the rows again.
 
-        The cursor stays on its kernel, but goes to the top after a new sort order or filter.
+        The cursor goes to the top after a new sort order or a new filter. After any other change,
+        including clearing the filter, it stays on its kernel.
         """
         before, cursor = self.selected, self.rows.cursor
         self.options = replace(self.options, **changes)

@@ -1,4 +1,4 @@
-"""Opens the dialogs about the selected kernel, such as its spills or its fit on other GPUs."""
+"""Opens dialogs that show more about the selected kernel, such as where it spills."""
 
 import os
 import shlex

@@ -324,7 +324,8 @@ class KernelsPane(FilterablePane):
     def _choose_row(self) -> None:
         """Puts the selected kernel in the Launch tab.
 
-        For a kernel of a bundled example, it opens that example's saved launch.
+        A bundled example's kernel gets the example's saved launch. A captured kernel gets its
+        captured launch.
         """
         state, kernel = self.state, self.table.selected
         captured = state.capture_for(kernel) if kernel else None

@@ -286,10 +286,10 @@ class LaunchPane(RunnerPane):
         self.after_build(partial(self._when_ready, self._tune))
 
     def _when_ready(self, start: Callable[[Launch, Gpu], None]) -> None:
-        """Stops any running launch, and calls `start` with this tab's launch and the local GPU.
+        """Stops any running launch, and calls `start(launch, gpu)` for this tab and the local GPU.
 
-        If the limits need much GPU memory, it first asks the user. If there is no launch or no GPU,
-        it only shows a notice.
+        The user must confirm first if the stack, heap and other limits would take much GPU memory.
+        With no launch selected or no GPU, this only shows a notice.
         """
         chosen, gpu = self.state.launch, self.state.local_gpu
         if chosen is None or gpu is None:

@@ -106,8 +106,8 @@ def fields_of(launch: Launch, binding: Binding | None = None) -> list[Field]:
 def is_folded(field: Field) -> bool:
     """Whether this field is hidden until the user selects "more" in the Launch form.
 
-    That applies to the kernel's name and to options that are unset. For a capture, it also applies
-    to the compiler flags, and to any arguments after the eighth.
+    The hidden fields are the kernel's name and any unset option. A captured launch also hides its
+    compiler flags, and its arguments after the eighth.
     """
     is_unset = field.group == "options" and (field.value in _UNSET or field.label == "kernel")
     return is_unset or field.is_minor

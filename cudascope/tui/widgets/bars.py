@@ -1,4 +1,4 @@
-"""Draws the lines around the panes: the title bar, welcome line, tab bar and key hints."""
+"""Draws the title bar, welcome line, tab bar and key hints."""
 
 import time
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A list with a cursor that draws only its visible rows."""
+"""A list widget that has a cursor. Only the visible rows are drawn."""
 
 from collections.abc import Callable
 
