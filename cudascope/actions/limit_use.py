@@ -79,7 +79,8 @@ def uses_of_launch(result: LaunchResult) -> LimitUses:
 def _stack(trials: Sequence[Trial], *, is_exact: bool) -> LimitUse | None:
     """Returns the deepest stack use that any trial measured, or None if there is no measurement.
 
-    Unless `is_exact` is set, the depth is labelled "at most".
+    The depth is labelled "exactly" if `is_exact`, and otherwise "at most". But if the stack ran out
+    and the deepest trial failed, the label is "over".
     """
     measured = [each for each in trials if "stack" in each.enough]
     if not measured:

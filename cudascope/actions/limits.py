@@ -1,4 +1,4 @@
-"""Sets limits in the worker's context, and warns if limits would take too much GPU memory."""
+"""Sets CUDA limits in the worker's context, and warns if they need too much GPU memory."""
 
 from cudascope.actions.devices import read_usage, survey_machine
 from cudascope.actions.workbench import Workbench

@@ -102,9 +102,9 @@ class Workbench:
         return self.build_and_stamps(source, arch)[0]
 
     def last_build(self, source: Source, arch: str) -> tuple["Build", watch.Stamps] | None:
-        """Returns the source's cached build, or None. It compiles nothing.
+        """Returns (build, stamps) for the source's cached build, or None. It compiles nothing.
 
-        The build comes with the times and sizes of its input files.
+        The stamps are the modification times and sizes of the build's input files.
         """
         with self._building.setdefault(source, threading.Lock()):
             return self._builds.get((source, arch))

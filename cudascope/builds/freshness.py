@@ -84,7 +84,7 @@ def after_rewrites(made: Compile, before_write: Mapping[Path, int], fresh: Fresh
 
     If the device code is unchanged, the record gets the outputs' new timestamps and so stays valid.
 
-    `before_write` has each file's modification time from before this build wrote it.
+    `before_write` maps each file that this build wrote to its previous modification time.
     """
     if made.code is None or is_current(made):
         return made

@@ -44,7 +44,8 @@ class History:
     ) -> list[Compile]:
         """Saves one run of a build in the history, and returns all the compiles now on record.
 
-        `made` lists this run's compiles, and `written` has the source files that the run generated.
+        The `made` argument lists this run's compiles. The `written` argument holds the source files
+        that the run generated.
         """
         saved = self._load()
         latest = {output: each for each in made for output in each.outputs}
@@ -56,7 +57,11 @@ class History:
         recompiled = {source.path for each in fresh for source in each.sources}
 
         def lasts(old: Compile) -> bool:
-            """Whether to keep an old compile: its files exist, and this build didn't redo it."""
+            """Whether to keep an old compile: this build didn't redo it, and an output remains.
+
+            If the build deleted that compile's outputs as temporary files, its sources are checked
+            instead.
+            """
             if not old.is_temporary:
                 return latest.keys().isdisjoint(old.outputs) and any(
                     map(os.path.exists, old.outputs)

@@ -37,14 +37,14 @@ def still_made(
     used: Set[Path],
     replaced: Set[str],
 ) -> dict[str, frozenset[str]]:
-    """Returns the `known` binaries, without those that the build no longer produces.
+    """Returns a copy of `known` without the binaries that the build no longer produces.
 
-    For example, old.o is dropped once the build stops using it, and the program that it was linked
-    into no longer has its kernels.
+    For example, old.o is dropped if the build has stopped using it and its kernels are gone from
+    the program.
 
-    `known` and the result map each binary to its holders: the archives and programs that contain
-    all of its kernels, such as a.o to {libx.a, app}. `used` has the files that this run accessed,
-    and `replaced` comes from `replaced_outputs`.
+    `known` maps each binary to its holders: the archives and programs that contain all of its
+    kernels, such as a.o to {libx.a, app}. The copy's holders are brought up to date. `used` is the
+    set of files that this build accessed, and `replaced` is the result of `replaced_outputs`.
     """
     names = {str(each.path): {(k.symbol, k.arch) for k in each.kernels} for each in binaries}
     unused = {path for path in known if Path(path) not in used}
@@ -92,9 +92,9 @@ def written_unseen(
 
 
 def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set[str]:
-    """Returns the outputs of each `earlier` compile that this build ran again.
+    """Returns the outputs of the earlier compiles that this build repeated.
 
-    A compile ran again if one in `made` has the same sources and flags.
+    `made` lists this build's compiles. A repeat is a compile with the same sources and flags.
     """
     repeated = {each.sources for each in made if each.sources}
     return {output for each in earlier if each.sources in repeated for output in each.outputs}
@@ -103,9 +103,10 @@ def replaced_outputs(earlier: Iterable[Compile], made: Sequence[Compile]) -> set
 def _with_holders(
     parts: Set[str], known: Mapping[str, frozenset[str]], names: Mapping[str, _Names]
 ) -> set[str]:
-    """Returns the binaries in `parts`, plus any archive or program that has only their kernels.
+    """Returns the binaries in `parts`, plus the archives and programs made only of their kernels.
 
-    For example, if `parts` is {a.o}, libx.a is added if it has a.o's kernels and no others.
+    For example, if `parts` is {a.o}, libx.a is added if it has a.o's kernels and no others. `known`
+    maps each binary to the archives and programs that contain its kernels.
     """
     kernels = {name for part in parts for name in names.get(part, ())}
     holders = {holder for part in parts for holder in known[part]}

@@ -195,9 +195,10 @@ class _Files:
 
 
 def _record(own: str, program: str, words: list[str], printed: bytes, files: _Files) -> None:
-    """Writes the file `{own}.record`, which says what a compile read, wrote and printed.
+    """Writes a `.record` file that says what a compile read, wrote and printed.
 
-    `own` is the folder that holds the compile's cubins. `Trace.new_records` reads the file later.
+    The file goes beside `own`, the folder that holds the compile's cubins. `Trace.new_records`
+    reads it later.
     """
     record = {
         "words": words,

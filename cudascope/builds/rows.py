@@ -72,7 +72,8 @@ class RecordedRows:
     def _with_compiles(self, row: Kernel, makers: list[Compile]) -> tuple[Kernel, list[Compile]]:
         """Returns the kernel `row`, paired with the compiles that its figures depend on.
 
-        Those are the kernel's own compiles (`makers`) and, with -rdc, the compiles of its callees.
+        Those are `makers`, which compiled the kernel itself, and any that compiled its -rdc
+        callees. The row is marked `inputs_unknown` if the compiles can't show whether it is stale.
         """
         homes = [self._homes[each.symbol] for each in row.callees if each.symbol in self._homes]
         compiles = list(dict.fromkeys(chain(makers, *homes)))
@@ -154,7 +155,7 @@ def _compiles_by_function(
 def _compiled_by(
     made: Compile, kernels_by_file: Mapping[str, Sequence[Kernel]], *, overwritten: bool
 ) -> list[Kernel]:
-    """Lists the kernels that the compile `made` produced."""
+    """Lists the kernels that one recorded compile produced."""
     if made.kernels and not overwritten:
         return list(made.kernels)
     # The saved cubins are missing, as after a ccache hit, or out of date. So use the kernels that

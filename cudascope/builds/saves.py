@@ -155,8 +155,7 @@ class Saves:
 def written_sources(trace: Trace, inputs: Set[str]) -> dict[Path, recorder.Stamp]:
     """Returns a `Stamp` for each source or input file that the build itself wrote or touched.
 
-    The caller saves the stamps in the build history, so that these writes aren't mistaken for the
-    user's saves.
+    The stamps go in the build history, so that these writes aren't mistaken for the user's edits.
     """
     paths = (
         path

@@ -25,9 +25,10 @@ def is_source_name(name: str) -> bool:
 
 
 def may_be_users(path: Path, folder: Path) -> bool:
-    """Whether the user might edit `path`.
+    """Whether `path` may be a file that the user edits, rather than one that a tool manages.
 
-    It is False for the files of other tools, such as a.d or anything in a hidden folder.
+    It is False for a dependency list such as a.d, and for anything in a hidden folder. Hidden names
+    in the path of `folder`, where the build runs, don't count.
     """
     # Skip the names in the build folder's own path, so that a project can live in ~/.work.
     parts = set(path.parts).difference(folder.parts)

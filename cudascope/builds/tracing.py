@@ -36,8 +36,8 @@ class Trace:
     def environment(self, project: Path, *, follows_saves: bool) -> dict[str, str]:
         """Returns the environment variables that make a build load the tracer.
 
-        With `follows_saves`, a compile is repeated if the user saves one of its inputs while it
-        runs.
+        With `follows_saves`, a compile is repeated if the user saves an input file during that
+        compile.
         """
         return {
             "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')}:{preload_entry()}".lstrip(":"),

@@ -127,9 +127,10 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def _end(number: int, _: object) -> None:
-    """Handles SIGINT, SIGTERM and SIGHUP by raising SystemExit, which stops child processes.
+    """Handles SIGINT, SIGTERM and SIGHUP by raising SystemExit.
 
-    Later signals are ignored, so that they can't interrupt that clean-up.
+    Child processes are stopped as the stack unwinds. Later signals are ignored, so that they can't
+    interrupt that clean-up.
     """
     for each in _ENDING_SIGNALS:
         signal.signal(each, lambda *_: None)

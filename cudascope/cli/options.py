@@ -167,7 +167,7 @@ def launch(function: F) -> F:
 def table(sort_keys: Sequence[str], *, fails: str) -> Callable[[F], F]:
     """Returns a decorator that adds the kernel table's options, such as --sort and --fail-on.
 
-    `fails` is how --help describes a kernel that breaks `--fail-on launch`, such as "was refused".
+    `fails` is the phrase, such as "was refused", that --help uses to explain `--fail-on launch`.
     """
     file = click.Path(readable=False)
     return together(

@@ -164,7 +164,7 @@ def _from_folder(flag: Flag, folder: Path) -> Iterable[Flag]:
 
 
 def _read(words: deque[str]) -> Iterator[Flag]:
-    """Groups words into flags, accepting `-Xvalue`, `-name=value` and `-name value`."""
+    """Groups words into flags, accepting `-Ivalue`, `-name=value` and `-name value`."""
     while words:
         word = words.popleft()
         name, equals, value = word.partition("=")

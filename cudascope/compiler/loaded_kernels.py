@@ -42,9 +42,9 @@ class LoadedKernels:
                         self._by_symbol[kernel.symbol].append((len(self._read) - 1, kernel))
 
     def figures_of(self, seen: Kernel, cubins_loaded: int) -> Kernel:
-        """Returns the figures of the kernel `seen`, read from its cubin.
+        """Returns the kernel with the figures from its cubin, or unchanged if no cubin matches.
 
-        If no cubin has that kernel, it returns `seen` itself.
+        `cubins_loaded` is the number of cubins that were loaded before the kernel's first launch.
         """
         found = self._find(seen, cubins_loaded)
         return found[1] if found else seen

@@ -19,7 +19,7 @@ from cudascope.system import processes
 
 
 def build_program(base: Build, folder: Path, probes_for: Architecture | None) -> tuple[Path, Build]:
-    """Builds an executable in `folder` from the source of `base`.
+    """Builds an executable in `folder`, from the same source file and flags as the `base` build.
 
     Returns the executable's path, and a Build of its device code without probes.
 

@@ -25,7 +25,10 @@ _PIECE = 1 << 20  # elements at a time, because temporary arrays take up to 8 ti
 
 
 def open_npy(path: str, argument: str) -> Array:
-    """Memory-maps a .npy file. Raises BadInputError, naming `argument`, if it can't be used."""
+    """Memory-maps the .npy file given for the kernel argument named `argument`.
+
+    Raises BadInputError if the file can't be used.
+    """
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
             raise OSError("it is not a file")
@@ -156,9 +159,10 @@ def difference(buffer: Buffer, found: Array, expected: Array, initial: Array) ->
 def _relative_errors(found: Array, expected: Array, whole_output: Array) -> Array:
     """Returns each element's relative error: |found - expected| / |expected|.
 
-    A sum that cancels to nearly 0 would get a huge relative error from rounding alone. So a small
-    element's error is divided by the output's median magnitude instead. That applies only if the
-    error looks like rounding: it is not much larger than the large elements' absolute errors.
+    Rounding alone gives a huge relative error to a sum that cancels to nearly 0. So for an element
+    smaller than the output's median magnitude, the divisor is that median. This applies only if the
+    element's absolute error looks like rounding, meaning not much above the worst absolute error of
+    the larger elements.
     """
     finite = np.abs(whole_output[np.isfinite(whole_output)].astype(np.float64))
     median = np.median(finite) if len(finite) else 0

@@ -203,8 +203,8 @@ class Worker:
     def _ready_process(self, addresses: object) -> _Process:
         """Returns a live worker process for the next job, starting one if need be.
 
-        For a replay, `addresses` is a key for the GPU addresses that it needs. For other jobs it is
-        None.
+        `addresses` identifies the GPU addresses that a replay needs the worker to reserve. It is
+        None for other jobs.
         """
         if self._dying:
             # Wait for the killed worker to free its memory, and in exclusive mode the GPU.

@@ -22,7 +22,7 @@ def driver_version() -> Version:
 
 
 def keep_driver_started() -> None:
-    """Initialises the CUDA driver here, so that other processes start and exit CUDA faster.
+    """Initialises the CUDA driver in this process, so that others start and exit CUDA faster.
 
     No context is created. A failure is ignored, since the processes that use CUDA will report it.
     """

@@ -8,7 +8,10 @@ _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udff
 
 
 def harmless(text: str) -> str:
-    """Returns the text without control characters, which a terminal might treat as commands."""
+    """Removes control characters, which a terminal might treat as commands.
+
+    Tabs and newlines are kept.
+    """
     return re.sub(_CONTROLS, "", text)
 
 

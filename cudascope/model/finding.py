@@ -34,7 +34,10 @@ class Change(Struct, frozen=True, omit_defaults=True):
     launch_bounds: int | None = None
 
     def may_change_results(self, before: Shape) -> bool:
-        """Whether the fix changes the block, grid or cluster, which a kernel may rely on."""
+        """Whether the fix changes the block, grid or cluster, which a kernel may rely on.
+
+        `before` is the launch's shape without the fix.
+        """
         new = self.shape or before
         return (new.block, new.grid, new.cluster) != (before.block, before.grid, before.cluster)
 

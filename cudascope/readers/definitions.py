@@ -33,8 +33,8 @@ class Definitions:
     def of(self, symbol: str | None, source: str) -> Place:
         """Finds the file and line where a kernel is defined, by the kernel's name.
 
-        The result has a line only if the name has exactly one definition. Its file is `source` if
-        the name is defined in no file, or in several.
+        If the name has several definitions, or none, the result has no line. Its file is then the
+        one that holds all the definitions, or `source` if there is no such file.
         """
         places = self._places.get(bare_name(symbol), [])
         if len(places) == 1:

@@ -1,6 +1,6 @@
 """Reads compute-sanitizer's log, and picks out the real errors.
 
-Its other messages report CUDA calls that failed harmlessly, or failures of the sanitizer itself.
+The rest of the log reports CUDA calls that failed harmlessly, or failures of the sanitizer itself.
 """
 
 import re

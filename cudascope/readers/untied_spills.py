@@ -1,4 +1,4 @@
-"""Builds the report's notes about spilling device functions that have no known caller."""
+"""Builds the report's notes about device functions that spill but have no known caller."""
 
 from collections.abc import Iterable
 from itertools import islice

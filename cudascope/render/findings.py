@@ -27,8 +27,9 @@ def render_findings(
 ) -> RenderableType:
     """Draws each finding's summary, evidence and fixes.
 
-    `key_for` returns the keyboard key to show beside a fix. `brief` shortens the evidence. Set
-    `is_placed` if the failing source line is already on screen, to shorten it further.
+    `key_for` returns the keyboard key to show beside a fix. `brief` shortens the evidence. With
+    `brief`, set `is_placed` if the failing source line is already on screen: a proved finding that
+    has a fix then shows no evidence.
     """
     parts: list[RenderableType] = []
     for finding in findings:

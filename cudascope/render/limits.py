@@ -25,7 +25,10 @@ _WORDS = {
 
 
 def current_value(key: str, asked: Limits, readings: Mapping[str, LimitReading]) -> int | None:
-    """Returns the value of the limit `key`: the user's if set, or else the default if known."""
+    """Returns the value that the user set for the limit `key`, or else the limit's default.
+
+    Returns None if it isn't set and the default is unknown.
+    """
     default = readings.get(key, LimitReading()).default
     return asked.get(key, LIMITS[key].usual_default if default is None else default)
 
@@ -88,7 +91,7 @@ class LimitsPanel(Struct, frozen=True):
     uses_are_old: bool = False
 
     def rows(self, keys: Sequence[str], chosen: str | None) -> Text:
-        """Draws a line for each of the limits `keys`, with the cursor on `chosen`."""
+        """Draws one line for each limit in `keys`, and highlights the one whose key is `chosen`."""
         lines = []
         for key in keys:
             value = self._value(key)
@@ -106,9 +109,10 @@ class LimitsPanel(Struct, frozen=True):
         return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
 
     def about(self, key: str) -> Text:
-        """Returns the note shown under the list of limits, which says what limit `key` is for.
+        """Returns a note on the purpose of the limit `key`, to show under the list of limits.
 
-        If the driver refused or changed the value, the note says that instead.
+        If the GPU lacks that limit, or the driver refused or changed its value, the note says so
+        instead.
         """
         limit, reading = LIMITS[key], self._reading(key)
         if why := self._lacking(key):

@@ -43,7 +43,7 @@ _ENDINGS: ContextVar[list[Ending] | None] = ContextVar("endings", default=None)
 
 @contextmanager
 def noting_endings() -> Iterator[list[Ending]]:
-    """Records how each foreground program ends during the `with` body, in the list that it yields.
+    """Yields a list that gains an `Ending` each time a foreground program ends in the `with` body.
 
     This lets the caller read a program's exit code even after an exception.
     """

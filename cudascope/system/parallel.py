@@ -1,4 +1,4 @@
-"""Runs slow work in threads, such as several compiles, or imports while a program runs."""
+"""Runs slow work in threads: several compiles at once, or Python imports in the background."""
 
 import os
 import threading

@@ -31,10 +31,10 @@ class Relay:
         self.is_open = True
 
     def pass_on(self, seconds: float) -> bytes:
-        """Waits up to `seconds` for output, copies it to the target, and returns it.
+        """Waits up to `seconds` for the command's output, then copies it on and returns it.
 
-        The relay closes itself once every writer has closed `entry`. It also closes if the target
-        can't be written, which makes the command's later writes fail.
+        The relay closes once every writer has closed its end. It also closes if its target
+        descriptor can't be written, which makes the command's later writes fail.
         """
         data = b""
         try:

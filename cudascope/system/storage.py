@@ -70,8 +70,9 @@ def require_room(path: Path, size: int) -> None:
 def draft_of(path: Path, *, private: bool = False) -> Iterator[tuple[BinaryIO, Path]]:
     """Opens a temporary file in which to write the new contents of `path`.
 
-    Yields the open file and the resolved path. Pass both to `commit`, or the file is deleted when
-    the `with` body ends. A `private` file is readable only by its owner.
+    Yields the open file and the resolved path. Pass both to `commit` to replace `path`. Otherwise
+    the temporary file is deleted when the `with` body ends. If `private` is set, only its owner can
+    read the file.
     """
     real, draft = Path(os.path.realpath(path)), draft_beside(path)
     try:
@@ -89,9 +90,10 @@ def draft_of(path: Path, *, private: bool = False) -> Iterator[tuple[BinaryIO, P
 
 
 def _mode_to_keep(real: Path, shown: Path) -> int | None:
-    """Returns the permissions of the file `real`, or None if it doesn't exist yet.
+    """Returns a file's permission bits, or None if it doesn't exist yet.
 
-    Raises if the file is read-only or is not a regular file.
+    `real` is the file's resolved path, and `shown` is the path to use in error messages. Raises if
+    the file is read-only or is not a regular file.
     """
     try:
         mode = real.stat().st_mode

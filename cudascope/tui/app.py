@@ -85,7 +85,10 @@ class Cudascope(App[None], inherit_bindings=False):
             self.pane_layout.go(self.pane_layout.kernels)
 
     def opener(self, heading: str, offers: Sequence[Targets]) -> Screen[None]:
-        """Returns a dialog for opening one of the builds and files in `offers`, or an example."""
+        """Returns a dialog in which the user picks what to open: one of `offers`, or an example.
+
+        Each offer is a build command or a set of files.
+        """
 
         def choose(name: str) -> None:
             self.state.choose(name)

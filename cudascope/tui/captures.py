@@ -195,10 +195,10 @@ class Captures:
                 path.unlink()
 
     def _with_current_code(self, proceed: Callable[[], object]) -> None:
-        """Updates the Launch tab's capture to the kernel's latest code, and then calls `proceed`.
+        """Gives the Launch tab's capture the kernel's latest code, and then calls `proceed`.
 
-        If the program compiles the kernel at run time, as Triton does, the program is run again to
-        get the new code.
+        If the capture is out of date and no file has the new code, as with Triton, it reruns the
+        program to get the code.
         """
         state, launch = self._state, self._state.launch
         here = state.captures.get(launch.name) if launch else None

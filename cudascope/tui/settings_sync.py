@@ -18,7 +18,8 @@ def apply_settings(
 ) -> tuple[Targets, str]:
     """Puts the saved settings in the state, except where the command line overrides them.
 
-    Unless `trusted` is set, it skips any setting that could run a program, such as a build command.
+    Unless `trusted` is set, it skips the build command, and any nvcc flags or saved launches that
+    could run another program.
 
     Returns the targets to watch, and a question asking the user to allow the skipped settings. The
     question is "" if nothing was skipped.
@@ -89,10 +90,11 @@ def save_settings(state: State, targets: Targets) -> str:
 
 
 def _edits(wanted: dict[str, Any], before: Settings, on_file: Settings) -> dict[str, Any]:
-    """Returns the settings that the user changed in the TUI, to write to cudascope.toml.
+    """Returns the settings to write to cudascope.toml: those that the user changed in the TUI.
 
-    `wanted` has the TUI's settings. `before` is the file as the TUI read it, and `on_file` is the
-    file now.
+    `wanted` holds the TUI's settings, `before` the file's when the TUI read it, and `on_file` the
+    file's now. Changed limits are merged with the file's. If the file is now empty or missing, all
+    the TUI's settings are returned.
     """
     if on_file == Settings():
         return wanted

@@ -131,9 +131,9 @@ class State:
         )
 
     def note_readings(self, readings: dict[str, LimitReading], asked: Limits) -> None:
-        """Stores the limits that were `asked` for, and the driver's response to each.
+        """Stores the requested limits (`asked`), and the driver's response to each (`readings`).
 
-        `readings` is empty if no CUDA context could be created. No limit then counts as applied.
+        If no CUDA context could be created, `readings` is empty and no limit counts as applied.
         """
         self.update(readings=readings, applied=asked if readings else None)
 
@@ -165,9 +165,10 @@ class State:
 
     @property
     def runner_tab(self) -> RunnerTab:
-        """Returns the tab that Enter runs, "launch" or "program".
+        """Returns which tab the Enter key would run: "launch" or "program".
 
-        It is the tab that is showing. If Output or History is showing, it is the tab that ran last.
+        That is the visible tab. While the Output or History tab is visible, it is whichever of the
+        two ran last.
         """
         if self.tab in ("launch", "program"):
             return "launch" if self.tab == "launch" else "program"
@@ -187,7 +188,7 @@ class State:
 
     @property
     def launched_rows(self) -> tuple[Kernel, ...]:
-        """Returns the kernels that the program launched, or () if the table shows the examples."""
+        """Returns the kernels that the program launched, or () while the table lists examples."""
         return self.launched if self.has_own_code or self.hides_examples else ()
 
     def is_old(self, version: int | None) -> bool:
@@ -225,7 +226,10 @@ class State:
 
     @property
     def launch(self) -> Launch | None:
-        """Returns the Launch tab's launch, if any, with the current grid, block and limits."""
+        """Returns the launch chosen in the Launch tab, with the current grid, block and limits.
+
+        Returns None if no launch is chosen.
+        """
         if self.chosen is None:
             return None
         shape = with_given_block(self.shape, self.shape.block)
@@ -281,7 +285,8 @@ class State:
     def choose_capture(self, launch: Launch, known: KnownCapture, replacing: list[str]) -> None:
         """Stores a captured launch and opens it in the Launch tab.
 
-        `known` describes the capture. `replacing` names older captured launches to remove.
+        The `known` record describes the capture. Older captures named in the `replacing` list are
+        removed.
         """
         self._leave_own_limits()
         launches = {name: each for name, each in self.launches.items() if name not in replacing}

@@ -1,4 +1,4 @@
-"""Finds how large a kernel's argument can be before the launch fails.
+"""Finds the largest value that a kernel's argument can have before the launch fails.
 
 The search works upwards from small values, since every fault restarts the GPU worker. It
 extrapolates from the probes' measurements to predict where a limit will run out.

@@ -56,8 +56,9 @@ class Budget(Struct, frozen=True):
 class Patience:
     """Picks each trial's timeout, so that little time is spent on a trial that will fail.
 
-    Device malloc is very slow when the heap is nearly full. So a trial is stopped after about ten
-    times the duration of an earlier clean run, if that run's limits were at least as high.
+    A trial whose heap is too small can take very long, since device malloc slows down as the heap
+    fills. If an earlier run passed with limits at least as high, the trial gets about ten times
+    that run's duration.
     """
 
     def __init__(self) -> None:

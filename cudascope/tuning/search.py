@@ -144,10 +144,10 @@ class _Searcher:
         )
 
     def _lower_to_needs(self, raised: Limits, passing: Trial) -> Limits:
-        """Returns the `raised` limits, each lowered to what the code needs plus a margin.
+        """Lowers each limit in `raised` to what the code needs plus a margin, and returns them.
 
-        `passing` is the trial that passed with those limits. A limit is left out of the result if
-        it did not need raising.
+        `passing` is the trial that passed with the limits in `raised`. A limit is left out of the
+        result if it did not need raising.
         """
         passes = dict(raised)
         answer: Limits = {}

@@ -148,9 +148,9 @@ def _printf_calls(run: Run) -> int | None:
 
 
 def _printed_less(run: Run, other: Run) -> set[str]:
-    """Compares two runs' output, and returns the measures by which `run` printed less than `other`.
+    """Returns the units, "lines" or "characters", of which `run` printed fewer than `other`.
 
-    For example, {"lines", "characters"} means that it printed fewer of both.
+    A drop doesn't count if fewer printf calls explain it.
     """
     calls, other_calls = _printf_calls(run), _printf_calls(other)
     # A run that made fewer printf calls is expected to print less, in proportion.

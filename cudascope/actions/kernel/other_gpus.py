@@ -43,11 +43,11 @@ def on_other_gpus(
     also: Gpu | None = None,
     given: Conditions = USUAL,
 ) -> list[Row]:
-    """Judges a launch on each of `gpus`, and returns a row for each.
+    """Judges a launch on several GPUs, and returns a row for each.
 
-    If `gpus` is empty, it uses `also` and one GPU for each architecture that the kernel was built
-    for. If the user opened the kernel's source file, it adds one GPU of every generation that the
-    compiler supports.
+    By default, `gpus` has one GPU for each architecture that the kernel was built for. If the user
+    opened the kernel's source file, the default covers every generation that the compiler supports
+    too. `also` is one more GPU to include in the default list.
     """
     builds, shape = builds_of(kernel, kernels), shape_for(kernel, None, shape)
     targets = [gpu for each in builds if (gpu := gpu_of_arch(each.arch))]

@@ -56,7 +56,7 @@ def kernel_sass(
 ) -> Sass:
     """Returns the SASS of a kernel and its callees, with source lines where possible.
 
-    Getting the lines may need a recompile. Before that starts, `progress` receives the bare SASS.
+    If the lines need a recompile, `progress` is first called with the SASS without source lines.
     """
     code = machine_code(bench, kernel, sources)
     functions = kernel_functions(code.cubin, code.kernel)

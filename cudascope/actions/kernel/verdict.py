@@ -98,9 +98,10 @@ def assess(
     earlier: "Baseline | None" = None,
     given: Conditions = USUAL,
 ) -> Row:
-    """Applies the launch rules to a kernel, and compares it with the baseline `earlier`.
+    """Returns a `Row` with the launch rules' verdict on a kernel.
 
-    `given` has the conditions that the user stated, such as the driver's version.
+    If `earlier` is a baseline, the row also shows the changes since then. The parameter `given`
+    holds the conditions that the user stated, such as the driver's version.
     """
     gpu = gpu_for(kernel, gpu)
     shape, conditions = shape_for(kernel, gpu, shape), _conditions_for(kernel, gpu, given)

@@ -40,7 +40,10 @@ def what_if(
     shape: Shape,
     progress: Progress | None = None,
 ) -> WhatIf:
-    """Compiles the kernel with each launch bound worth trying, and judges every version."""
+    """Compiles the kernel with each launch bound worth trying.
+
+    Returns each version's figures and occupancy for a launch of `shape`, along with the original's.
+    """
     base, rebuilt = rebuild(bench, kernel, sources)
     gpu = gpu_for(rebuilt, gpu)
     if gpu is None:

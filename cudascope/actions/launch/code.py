@@ -116,7 +116,10 @@ def _attempt(bench: Workbench, source: Source, gpu: Gpu) -> Build:
 
 @lru_cache(maxsize=8)
 def _from_its_ptx(built: Build, arch: str) -> Build:
-    """Compiles a build's PTX for a newer architecture, as the driver would when loading it."""
+    """Compiles a build's PTX for a newer architecture, as the driver would when loading it.
+
+    A build with no PTX is returned unchanged.
+    """
     return with_ptx(replace(built, arch=arch), built.module.text) if built.module else built
 
 

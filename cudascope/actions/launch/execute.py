@@ -105,7 +105,10 @@ class Launcher:
         return outcome
 
     def repeat(self, count: int, reference: Reference | None = None) -> Outcome:
-        """Launches once, and then times `count` warm launches."""
+        """Launches once, and then times `count` warm launches.
+
+        With `reference`, the kernel's output is either saved or compared with the saved output.
+        """
         ready, module = self._prediction, self._prediction.build.module
         assert ready.gpu.ordinal is not None
         variables = tuple(_PTX_GLOBAL.findall(module.text)) if module else ()

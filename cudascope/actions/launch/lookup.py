@@ -75,7 +75,7 @@ def launch_of(source: Source, kernel: str) -> Launch:
 
 
 def named_launch(source: Source, text: str) -> Launch:
-    """Makes a launch of the kernel or template instance whose name the user typed."""
+    """Returns a `Launch` for the kernel or template instance that the user named in `text`."""
     if not (name := text.strip()):
         raise BadInputError("it needs a kernel's name")
     if "<" in name and not name.endswith(")"):

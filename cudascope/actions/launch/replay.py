@@ -48,7 +48,7 @@ def replay_of(bench: Workbench, ready: Prediction) -> Replay | None:
 
 
 def require_faithful(bench: Workbench, ready: Prediction) -> None:
-    """Raises if an unedited replay of the launch's capture doesn't give the program's result."""
+    """Replays the launch's capture unedited, and raises if the result is not the program's."""
     if (replay := replay_of(bench, ready)) and not replay.faithful:
         raise ProblemError(f"This launch can't be replayed. {replay.reason}")
 

@@ -66,9 +66,9 @@ def launched_kernels(
 
 
 def compared_with(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> tuple[Kernel, ...]:
-    """Returns copies of the `launched` kernels, with `use.before` set from an earlier run.
+    """Returns copies of the `launched` kernels, each linked to its match in an earlier run.
 
-    `use.before` is None for a kernel that the earlier run did not launch.
+    The link is `use.before`. It is None for a kernel that the earlier run did not launch.
     """
     baseline = Baseline(earlier).facing(launched, lambda kernel: kernel.title)
     olds = [baseline.counterpart(kernel) for kernel in launched]
@@ -102,8 +102,8 @@ def last_timed(launched: Sequence[Kernel]) -> list[Kernel]:
 def growth_since_last_run(kernel: Kernel) -> dict[str, int] | None:
     """Returns the change in a kernel's registers and other figures since the previous run.
 
-    Returns None unless the figures came from the run itself, as for a JIT-compiled kernel. Figures
-    from a build are compared with the previous build instead.
+    This is for figures that only a run can supply, such as a JIT-compiled kernel's. Returns None if
+    the figures came from a build, since those are compared with the previous build.
     """
     use = kernel.use
     if use is None or not (use.from_ptx or (kernel.only_launched and not kernel.log)):
@@ -214,7 +214,8 @@ def _use(kernel: Kernel, seen: _Seen) -> Use:
 def _typical_shape(counts: Counter[Shape], kernel: Kernel, gpu: Gpu) -> Shape | None:
     """Picks a kernel's typical launch shape, given the number of launches with each shape.
 
-    It takes the commonest block size, and then the grid that ran the most blocks of that size.
+    It takes the commonest block size. Among the grids used with that size, it takes the one whose
+    launches ran the most blocks in total.
     """
     by_block: Counter[object] = Counter()
     for shape, launches in counts.items():

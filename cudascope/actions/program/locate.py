@@ -82,7 +82,7 @@ def _by_replay(
     """Captures the suspect launch in a rerun, and replays the capture under compute-sanitizer.
 
     Returns a one-item list: the suspect with its faulting line and bad access. Returns [] if there
-    are several suspects, or if the replay finds nothing.
+    are several suspects, if the launch can't be captured whole, or if the replay finds nothing.
     """
     seen = leader.sole_suspect
     if not (seen and _is_a_bad_access(leader) and find_sanitizer(bench)):
@@ -120,7 +120,7 @@ def _is_a_bad_access(process: ProcessRecord) -> bool:
 def _by_sanitizer(
     bench: Workbench, first: RunResult, leader: ProcessRecord, streams: Captured
 ) -> list[SeenLaunch]:
-    """Reruns the program under compute-sanitizer, and returns the suspects that it blames.
+    """Reruns the program under compute-sanitizer, and returns the suspects in the faulting kernel.
 
     Each suspect comes with the faulting line and the bad access. Returns [] for a hang, an assert,
     or code with no line information.
@@ -155,7 +155,7 @@ def _rerun_one_at_a_time(
 def _that_failed_again(
     suspects: list[SeenLaunch], leader: ProcessRecord, again: Run
 ) -> list[SeenLaunch]:
-    """Returns the suspects of the first run that failed again in the rerun.
+    """Returns those of the first run's suspects that the rerun confirms by failing at them too.
 
     Launches are matched by kernel and call site. Returns [] if the rerun passed or failed
     elsewhere.
@@ -187,9 +187,9 @@ def _that_failed_again(
 
 
 def _launches_like(now: SeenLaunch, suspects: list[SeenLaunch]) -> list[SeenLaunch]:
-    """Returns the suspects that have the same kernel and call site as the launch `now`.
+    """Returns the suspects that match a given launch (`now`) in kernel and call site.
 
-    If some of them also have the same shape, only those are returned.
+    If some of them match its shape too, only those are returned.
     """
     same = [
         each

@@ -79,8 +79,9 @@ class RunResult(Struct, frozen=True):
     def exit_code(self) -> int:
         """Returns the exit code for `cudascope run`. A nonzero code from the program is passed on.
 
-        If the program exited 0, the code is 3 if it could not be observed, and 1 if a launch failed
-        or a capture was not taken.
+        If the program exited 0, this returns 3 if cudascope could not observe it. Otherwise it
+        returns 1 if cudascope saw a CUDA error, proved a problem or did not get the requested
+        capture.
         """
         lacks_capture = self.taken is not None and self.taken.capture is None
         return self.run.exit_code or (

@@ -58,10 +58,10 @@ def save_baseline(
 
 
 def why_not_deleted(missing: Sequence[Kernel], snapshot: Snapshot, baseline: str) -> str | None:
-    """Says why the kernels `missing` from a report may still exist in the project.
+    """Returns a warning if kernels that are absent from a report may still exist in the project.
 
-    Returns None if they seem to have been deleted. `baseline` is the baseline file's name, for use
-    in the message.
+    `missing` lists those kernels, and `baseline` is the baseline file's name, for the warning.
+    Returns None if the kernels seem to have been deleted.
     """
     if missing and snapshot.may_be_partial:
         return _describe_missing(missing, baseline)
@@ -75,9 +75,9 @@ def why_not_deleted(missing: Sequence[Kernel], snapshot: Snapshot, baseline: str
 
 
 def _in_unknown_binary(missing: Sequence[Kernel], build: BuildFiles) -> Kernel | None:
-    """Searches the build folder for one of the `missing` kernels, and returns it or None.
+    """Returns one of the `missing` kernels if a binary in the build folder still has it, or None.
 
-    Binaries that the build is known to have made are skipped.
+    Binaries that the build is known to have made don't count.
     """
     wanted = set(map(identity, missing))
     kernels = BinarySet([build.folder]).refresh().kernels

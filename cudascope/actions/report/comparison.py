@@ -50,7 +50,7 @@ def earlier_verdict(old: Kernel, new: Kernel, assessor: TableAssessor) -> Verdic
 
 
 def _hidden_change(old: Kernel, new: Kernel) -> bool:
-    """Whether the launch bounds or a callee's spills changed. The table shows neither."""
+    """Whether a kernel's launch bounds changed, or its spills, counting those of its callees."""
     spills = None if CALLEE_SPILLS in incomparable(old, new) else spilled(new)
     pairs = (old.bounds, new.bounds), (spilled(old), spills)
     return any(was is not None and now is not None and was != now for was, now in pairs)

@@ -13,8 +13,8 @@ _LEVEL = re.compile(r"\b[Ee]rror(?: #?[\w-]+)? *: *")
 def error_places(report: Snapshot) -> dict[Place, str]:
     """Maps each source line that caused a build error to its first error message.
 
-    An error in a CUDA or system header is listed under the user's line that led there. Lines of
-    those headers are listed only if no error leads to a line of the user's.
+    An error in a CUDA or system header is listed under the user's line that led to it. If no error
+    can be traced to the user's code, the headers' own lines are listed instead.
     """
     errors = [each for each in report.diagnostics if each.severity == "error" and each.file]
     for lines_of in (_users_lines, _own_line):

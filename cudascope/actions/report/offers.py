@@ -15,7 +15,7 @@ _MOST_FILES = 200
 
 
 def offered_targets() -> list[Targets]:
-    """Suggests build commands, such as `make -j8`, followed by .cu files.
+    """Returns targets to offer the user: first build commands, such as `make -j8`, then .cu files.
 
     It looks in the current folder and its direct subfolders.
     """

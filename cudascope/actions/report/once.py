@@ -86,9 +86,10 @@ class TableRequest:
     def table(
         self, report: Snapshot, gpu: Gpu | None = None, *, named: bool = False
     ) -> TableReport:
-        """Judges `report` on `gpu`, applies the gate, and saves a baseline if one was asked for.
+        """Judges a report's kernels, applies the --fail-on rules, and saves a baseline if asked.
 
-        `named` says that the user chose that GPU.
+        Pass `named=True` if the user chose `gpu`, to judge every kernel on it. Otherwise a kernel
+        that was not compiled for `gpu` is judged on its own architecture.
         """
         options, baseline = self._options, self._baseline and self._baseline.facing(report.kernels)
         view = TableOptions(options.filter or "", options.sort, group=options.group)

@@ -134,7 +134,7 @@ def _mode(path: str) -> int:
 
 
 def _refuse_saved_launch(name: str) -> None:
-    """Raises with a hint if `name`, given as a file, is the name of a saved launch."""
+    """Raises with a hint if the user gave a saved launch's name where a file is needed."""
     if launch := load_settings().launches.get(name):
         flags, command = launch.source.flags, shlex.join(["cudascope", "launch", name])
         if may_run_programs(flags):

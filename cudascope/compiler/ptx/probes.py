@@ -246,7 +246,7 @@ def _refusal() -> str:
 
 
 def _peek(symbol: str) -> str:
-    """Returns the symbol of cudaPeekAtLastError in the device runtime that `symbol` belongs to.
+    """Returns the symbol of cudaPeekAtLastError, with the same version prefix as `symbol`.
 
     For example, `__cudaCDP2GetParameterBufferV2` gives `__cudaCDP2PeekAtLastError`.
     """
@@ -299,7 +299,8 @@ def _signature(function: Function, name: str) -> str:
 def _wrapper(function: Function, counting: str, name: str) -> str:
     """Returns the PTX of a wrapper, called `name`, around `function`.
 
-    The wrapper makes the real call, runs the PTX in `counting` and returns the call's result.
+    The wrapper makes the real call, runs the PTX in `counting` and returns the call's result. For
+    `free`, which has no result, it counts before the call.
     """
     loads, declarations, stores = "", "", ""
     for index, size in enumerate(function.parameter_sizes):
@@ -352,10 +353,10 @@ def _with_stack_marks(module: Module) -> str:
 
 
 def _stack_mark(counter: str, slot: int, adjust: str = "") -> str:
-    """Returns PTX that keeps the highest value of the stack pointer in a probe counter.
+    """Returns PTX that records the stack pointer's maximum in the probe counter named `counter`.
 
-    `adjust` is PTX that changes the value before it is compared. To keep the lowest value instead,
-    pass PTX that inverts the bits.
+    `adjust` is PTX that is applied to the pointer's value first. To track the minimum instead, pass
+    PTX that inverts the bits.
     """
     # The counter is in slow host memory, so a device array also keeps the maximum, at `slot`.
     # Only a thread that raises that maximum writes to the counter.

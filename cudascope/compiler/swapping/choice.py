@@ -1,4 +1,4 @@
-"""Works out which of a module's images the driver runs, and the code that it was built from.
+"""Works out which of a module's images the driver runs, and that image's source PTX or cubins.
 
 Probes must be added to the code that really runs. Code for other architectures was compiled with a
 different `__CUDA_ARCH__`, so it may compute something else.
@@ -42,7 +42,7 @@ def chosen_image(fatbin: bytes, gpu: Architecture) -> Image | None:
 
 
 def running_code(fatbins: Sequence[bytes], gpu: Architecture) -> RunningCode:
-    """Finds the code that a module would run on `gpu`, and that code's source PTX or cubins.
+    """Finds a module's code for `gpu`, and the PTX or cubins that the code was built from.
 
     `fatbins` holds the module's own fatbin first, and then any fatbins that it was linked from.
     Raises UnprobedError if the PTX or cubins are missing or can't be identified for certain.
@@ -99,10 +99,11 @@ def _source_of(cubin: Image, images: list[Image]) -> Image:
 
 
 def _linked_part(images: list[Image], cubin: Image | None, gpu: Architecture) -> Image:
-    """Finds which image of one source file was linked into `cubin`.
+    """Returns the one of `images` that was linked into `cubin`.
 
-    `images` are that file's cubins and PTX. `cubin` is None if the driver does the link. Raises
-    UnprobedError if the answer is unclear, or if the linked code can't take probes.
+    `images` are the cubins and PTX compiled from one source file. `cubin` is None if the driver
+    does the link. Raises UnprobedError if it is unclear which image was linked, or if probes can't
+    be added to that image.
     """
     target = cubin.arch if cubin else gpu.name
     linked_for = architecture_of(target) or gpu

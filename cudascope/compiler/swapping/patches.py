@@ -44,9 +44,10 @@ def with_calls_renamed(cubin: bytes, names: Mapping[str, str]) -> bytes:
 
 
 def with_registers(cubin: bytes, registers: Mapping[str, int]) -> bytes:
-    """Overwrites the register counts that a cubin declares. `registers` is keyed by kernel symbol.
+    """Returns a copy of the cubin that declares the given register counts.
 
-    The code is unchanged, so a kernel may then declare more registers than it uses.
+    `registers` is keyed by kernel symbol. The code is unchanged, so a kernel may then declare more
+    registers than it uses.
     """
     edited, elf = bytearray(cubin), Elf(Span.of_bytes(cubin))
     info = next(elf.named(b".nv.info"))

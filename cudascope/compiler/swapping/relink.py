@@ -126,8 +126,8 @@ def _with_probes(
 ) -> list[Part]:
     """Adds probes to a module's cubins and PTX, and returns them ready to link.
 
-    `caps` has register limits by kernel symbol. `name` becomes a global variable, by which the hook
-    recognises the probed module.
+    It also adds a global variable called `name`, by which the hook recognises the probed module.
+    `caps` maps kernel symbols to register limits, which apply only to the PTX.
     """
     cubins = [part for part in parts if isinstance(part, bytes)]
     called = {each.name for cubin in cubins for each in patches.symbols(cubin) if not each.section}

@@ -25,8 +25,7 @@ _PACKAGE = (
 class Facts(Struct, frozen=True, kw_only=True, dict=True):
     """What is known about one failure, such as its error code, the failing call and the GPU.
 
-    Entries in causes.toml and ranking.toml have a `when` condition, which `hold` tests against
-    these facts.
+    The `hold` method tests these facts against a `when` condition from causes.toml or ranking.toml.
     """
 
     code: int | None = None

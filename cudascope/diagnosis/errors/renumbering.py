@@ -22,7 +22,7 @@ _OLD_MEANING_IS_LIKELIER = frozenset({6, 7, 8, 10, 47})
 
 
 class Reading(Struct, frozen=True):
-    """A CUDA error that some text may refer to. An ambiguous text has more than one `Reading`."""
+    """One interpretation of a text as a CUDA error. An ambiguous text has several."""
 
     entry: ErrorEntry
     note: str | None = None  # explains the reading, unless it is obvious

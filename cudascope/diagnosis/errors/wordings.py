@@ -55,7 +55,7 @@ def codes_by_bare_name() -> dict[str, list[int]]:
 
 @cache
 def codes_by_message() -> dict[str, list[int]]:
-    """Maps each error message, normalised by `words`, to its codes. A few have two codes."""
+    """Maps each error message, normalised by `words()`, to the codes that have that message."""
     current = [(entry.message, entry.error.code) for entry in all_errors() if entry.message]
     return _grouped((words(text), code) for text, code in [*current, *_OTHER_MESSAGES.items()])
 

@@ -75,14 +75,14 @@ def findings_from_figures(context: Context) -> list[Finding]:
 
 
 def key_of(finding: Finding, context: Context) -> str:
-    """Returns the key in causes.toml for a finding that `findings_from_figures` returned."""
+    """Returns a finding's key in causes.toml. `finding` must come from `findings_from_figures`."""
     most = (context.facts.gpu or _ANY_GPU).arch.shared_opt_in
     can_opt_in = finding.cause == "shared-memory" and 0 < (context.launch.shared or 0) <= most
     return "no-opt-in" if can_opt_in else CAUSE_KEYS[finding.cause]
 
 
 def cleared_causes(context: Context) -> list[str]:
-    """Returns the causes.toml keys of the causes that are ruled out by the text's launch shape.
+    """Returns the causes that the launch shape in a pasted log rules out, as keys of causes.toml.
 
     For example, a valid block size rules out "bad-block".
     """
@@ -212,7 +212,10 @@ def _for_any_block(finding: Finding, kernel: Kernel, gpu: Gpu) -> Finding:
 
 
 def _missing_code(context: Context) -> Iterator[Finding]:
-    """Yields a finding if none of the architectures in the build log can run on the GPU."""
+    """Yields a finding if the GPU can't run a cubin for any architecture in the build log.
+
+    PTX that the binary may also hold is not considered.
+    """
     targets = sorted({each.arch for each in context.kernels if each.arch})
     gpu = context.facts.gpu
     if gpu and targets and all(fit(each, gpu.arch) > Fit.SAME_FAMILY for each in targets):

@@ -155,8 +155,8 @@ def _figures(text: str) -> dict[str, str]:
 def _frameworks_involved(near: str, whole: str) -> tuple[str, ...]:
     """Returns the keys of the frameworks, such as `pytorch`, that are involved in the failure.
 
-    `near` is the text around the failure. Frameworks named there are preferred, since the `whole`
-    log may also name unrelated ones.
+    `near` is the text around the failure, and `whole` is the full log. Frameworks named in `near`
+    are preferred, since the rest of the log may name unrelated ones.
     """
     named = frameworks_in(whole)
     # If no framework is named nearby, take the last, which is the most general: for example,

@@ -21,9 +21,10 @@ _CHEVRONS = rf"<<< ?(?P<grid>{_EXTENT}|[^,<>\n]+), ?(?P<block>{_EXTENT}) ?(?:, ?
 
 
 def _labelled(what: str) -> str:
-    """Returns a regex for a size with the label `what`, as in "block (32, 8)" or "grid size 4".
+    """Returns a regex for a size with the label `what`, as in "block (32, 8)" or "grid size: 4".
 
-    A single number needs "size", "dim" or "=" before it, since "block 7" is usually an index.
+    A single number matches only in forms such as "grid=4", "grid size: 4" and "gridDim(4)", since
+    "block 7" is usually an index.
     """
     label = rf"(?<![a-z])(?<!max[ _])(?<!maximum ){what}"
     return (

@@ -40,7 +40,7 @@ def only_names_it(spot: Spot) -> bool:
 
 
 def is_doubtful(spot: Spot) -> bool:
-    """Whether the matched error may come from a test runner's listing, and so be no real failure.
+    """Whether the matched error seems to be in a test runner's listing, and may not be a failure.
 
     For example, the error may be part of a test's name, or a passing test may have expected it.
     """

@@ -1,7 +1,7 @@
 """Searches a long text for hundreds of regular expressions, running only those that may match.
 
-Each pattern has keywords, and runs only on the chunks of text that contain them. Listing a chunk's
-words costs about as much as ten regex searches.
+Each pattern has keywords, and runs only on the chunks of text that contain them. To check for
+keywords, each chunk is split into words, which costs about as much as ten regex searches.
 """
 
 import re

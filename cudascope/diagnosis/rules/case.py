@@ -48,8 +48,8 @@ class Case(Struct, frozen=True):
     def block(self) -> Dim3:
         """Returns the block dimensions that the driver would really use.
 
-        Tile and `__block_size__` kernels have a fixed block size, but are launched with (1, 1, 1).
-        For such a launch, this returns the fixed size.
+        This is normally the block that was asked for. Tile kernels and `__block_size__` kernels are
+        launched with (1, 1, 1), and then run with their own fixed block size.
         """
         asked = self.shape.block
         return (self.bounds.required_block or asked) if asked == REQUIRED_BLOCK else asked

@@ -145,7 +145,8 @@ def _codes(breaches: list[Breach], case: Case) -> tuple[int | None, int | None]:
 def _occupancy(case: Case, causes: set[str]) -> Occupancy | None:
     """Returns the launch's occupancy, which is zero if the driver would refuse the block.
 
-    `causes` names the launch rules that were broken.
+    `causes` names the launch rules that were broken. If the block is allowed but the kernel is not
+    linked yet, the occupancy is unknown and the result is None.
     """
     limiter_of: dict[str, Limiter] = {"registers": "registers", "shared-memory": "shared memory"}
     limiters = tuple(limiter for cause, limiter in limiter_of.items() if cause in causes)

@@ -26,7 +26,7 @@ def placed_in(
     addresses: Mapping[int, int],
     arguments: Sequence[PassedArgument],
 ) -> Access:
-    """Returns a copy of `access` with words for where it went, such as "just past the end of out".
+    """Returns a copy of `access` with its address described, as in "just past the end of out".
 
     The access happened in a replay of `capture`. `addresses` maps each captured allocation's index
     to its address in that replay. `arguments` are the kernel's arguments in the original program.

@@ -63,10 +63,10 @@ def readers_steps(finding: Finding, facts: Facts) -> tuple[Fix, ...]:
 
 
 def for_the_reader(finding: Finding, facts: Facts) -> Finding:
-    """Replaces a refused launch's fixes if the user doesn't have the kernel's source.
+    """Returns a refused launch's finding, with fixes that this user is able to make.
 
-    The launch rules suggest edits to CUDA C++, which a framework's user can't make. Such a user
-    gets the fixes from causes.toml instead.
+    The launch rules suggest edits to CUDA C++. A user without the kernel's source, such as a
+    framework's user, gets the fixes from causes.toml instead.
     """
     if facts.hold("author") or finding.cause not in CAUSE_KEYS:
         return finding

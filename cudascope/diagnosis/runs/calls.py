@@ -120,7 +120,8 @@ def _facts(call: FailedCall, process: ProcessRecord) -> Facts:
 def survived_notes(process: ProcessRecord, run: Run) -> list[str]:
     """Returns a note about the last failed CUDA call, if that call didn't end the process.
 
-    Returns [] if the failure is not worth a note. Failed copies and memsets get findings instead.
+    The list has one note or none. A failed copy or memset gets no note, because it is reported as a
+    finding.
     """
     call = process.last_failure
     if call is None or call.is_transfer or run.telling_failure(process):

@@ -19,7 +19,8 @@ _SIZE_IT = Fix(
 def roomier_shapes(kernel: Kernel, shape: Shape, arch: Architecture) -> list[Shape]:
     """Returns copies of `shape` with more dynamic shared memory, for retrying after a fault.
 
-    The sizes tried are the GPU's default maximum and its opt-in maximum.
+    The copies raise a block's shared memory to the GPU's default maximum and to its opt-in maximum.
+    The list is empty unless the kernel is known to use `extern __shared__`.
     """
     if not (kernel.behaviour and kernel.behaviour.extern_shared):
         return []

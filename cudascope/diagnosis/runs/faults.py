@@ -94,8 +94,8 @@ def _bug_findings(
 ) -> list[Finding]:
     """Returns findings for bugs that could explain a fault, such as a bad index or a failed assert.
 
-    Pass `proved` if a stack overflow and a full heap have both been ruled out, so that the cause
-    must be a bug.
+    Pass `proved=True` if a stack overflow and a full heap have both been ruled out, which leaves
+    only a bug.
     """
     assert process.fault is not None
     code = process.fault.code
@@ -265,7 +265,7 @@ def _with_limits_ruled_out(finding: Finding) -> Finding:
 
 
 def stopped_finding(process: ProcessRecord, background: Background) -> Finding:
-    """Reports the timeout of a process that was stopped while a kernel was running."""
+    """Returns the timeout finding for a process that was stopped while a kernel was running."""
     longest = max(process.suspects, key=lambda each: each.seconds)
     # A busy program is always in some kernel, so one that has just started proves no hang.
     if longest.seconds < _STUCK_SECONDS and process.launches > 1:

@@ -19,7 +19,7 @@ _LONGEST_STRINGS = 8 << 10  # bytes assumed per printf call, since the probes do
 def read_run(run: Run) -> Trial:
     """Summarises a run as a `Trial`: whether it passed, and which limits ran out.
 
-    Lost printf output is not detected here.
+    It doesn't check whether device printf output was lost.
     """
     short: Limits = {}
     enough: Limits = {}

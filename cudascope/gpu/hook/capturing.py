@@ -118,7 +118,7 @@ class Capturing:
         """Records a paused launch, and returns whether its kernel is still a candidate for capture.
 
         `match` says how well the kernel's name matches what the user typed: wholly, partly or not
-        at all. `count` is the number of this process's launches so far with that kind of match.
+        at all. `count` is how many launches in this process have had the same `match` value.
         """
         with self._lock:
             self._kernels[symbol] = None

@@ -80,7 +80,10 @@ class Totals:
 
     @property
     def error_output(self) -> str:
-        """Returns the last whole lines that the driver and Python wrote to stderr."""
+        """Returns the most recent text that the driver and Python wrote to stderr.
+
+        If older text was overwritten, the result starts at the first whole line.
+        """
         ring, size = bytes(self._file.stderr_ring), self._file.stderr_bytes
         end = size % len(ring)
         kept = ring[:size] if size <= len(ring) else (ring[end:] + ring[:end]).partition(b"\n")[2]

@@ -294,7 +294,10 @@ class _Process(Struct, frozen=True):
         )
 
     def _failed_calls(self) -> tuple[FailedCall, ...]:
-        """Returns the process's failed CUDA calls. Only some have source lines."""
+        """Returns the process's failed CUDA calls.
+
+        Source lines are added only to the first few copies or memsets, and to the last two calls.
+        """
         failed = self.log.failed_calls
         # Source lines are slow to look up, so find them only for the first few copies or memsets,
         # and for the last two calls of any kind.

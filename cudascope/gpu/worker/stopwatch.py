@@ -51,8 +51,8 @@ class Stopwatch:
     def _calibrate(self) -> tuple[float, float]:
         """Measures the overhead of timing a launch, by timing an empty kernel.
 
-        Returns two times in ms: one empty launch in a back-to-back loop, and the overhead of a pair
-        of events.
+        Returns two times in ms: the cost of each launch when launches run back to back, and the
+        time that a pair of timing events adds.
         """
 
         def loop() -> None:

@@ -35,7 +35,7 @@ class Fit(IntEnum):
 
 
 def compiled_for(target: str | None, gpu: Architecture) -> bool:
-    """Whether `target` is the GPU's own architecture. Also true if `target` is None."""
+    """Whether the compile target, such as sm_90a, is the GPU's own architecture, or is None."""
     return target is None or plain_arch(target) == gpu.name
 
 
@@ -134,9 +134,9 @@ def kernels_for(kernels: Sequence[Kernel], gpu: Architecture) -> list[Kernel]:
 def compiles_again(
     kernel: Kernel, binary: Binary | None, gpu: Architecture, driver: Version | None
 ) -> bool:
-    """Whether the driver would compile PTX for this GPU, instead of loading a cubin.
+    """Whether the driver would recompile the kernel from PTX, which may change its figures.
 
-    If so, the kernel's registers and other figures may differ from the known ones.
+    It is False if the known figures are already for this GPU's architecture.
     """
     if binary is None or plain_arch(kernel.arch or gpu.name) == gpu.name:
         return False

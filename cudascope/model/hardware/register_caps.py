@@ -51,8 +51,7 @@ def _by_occupancy(kernel: Kernel, arch: Architecture, shape: Shape) -> list[Boun
 def _by_block(arch: Architecture) -> list[Bounds]:
     """Returns launch bounds for a series of block sizes, the smallest first.
 
-    Each comes with its register cap: 128 per thread for a block of 512, and 64 for a block of
-    1,024.
+    Each `Bounds` includes its register cap, such as 128 per thread for a block of 512.
     """
     caps = {max_threads(arch, used): used for used in range(1, arch.registers_per_thread + 1)}
     return [Bounds(threads, 1, caps[threads]) for threads in sorted(caps) if threads >= WARP_SIZE]

@@ -79,7 +79,7 @@ class Baseline:
 def _pair_off(
     olds: list[Kernel], news: list[Kernel], traits: Iterable[Trait]
 ) -> list[list[Kernel]]:
-    """Matches old kernels with new ones, within a group that all have the same name.
+    """Matches old kernels with new ones. All the kernels must have the same name.
 
     Returns one list for each kernel in `news`: its possible old versions, the likeliest first.
     """
@@ -113,10 +113,10 @@ def _pair_off(
 
 
 def _file_matcher(olds: list[Kernel]) -> Trait:
-    """Returns a function that maps a new kernel to the path that its file had in the old build.
+    """Returns a function that gives the path that a new kernel's file had in the old build.
 
-    For example, /ci/src/a.cu may map to /home/me/src/a.cu, since the paths end alike. The function
-    returns None unless exactly one old path matches best.
+    Paths are matched by their endings, so /ci/src/a.cu may match /home/me/src/a.cu. The function
+    returns None if no old path matches, or if several match equally well.
     """
     files: dict[str, set[str]] = {}
     for old in olds:

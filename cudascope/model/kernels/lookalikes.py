@@ -30,7 +30,7 @@ class _Mention(Struct, frozen=True):
 
 
 class _Role(Struct, frozen=True):
-    """The kind of a word in a kernel's template arguments, such as a type or a namespace."""
+    """The role of one word in a kernel's template arguments, such as type name or namespace."""
 
     is_name: bool  # of a type or a function, and not a number, a built-in type or a namespace
     is_namespace: bool
@@ -38,9 +38,10 @@ class _Role(Struct, frozen=True):
 
 
 def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str]:
-    """Maps each symbol to a name of at most `width` characters, keeping the names distinct.
+    """Maps each symbol to a name of at most `width` characters, keeping them distinct if it can.
 
     Similar names keep the parts in which they differ, as in `apply<…square…>` and `apply<…cube…>`.
+    Overloads get the same name.
     """
     fitted = {symbol: fit_name(symbol, width) for symbol in set(symbols)}
     for group in _lookalikes(fitted):
@@ -161,7 +162,7 @@ def _distinguishing(
 
 
 def _fitting(mentions: list[_Mention], room: int) -> set[_Mention]:
-    """Returns as many of the words in `mentions` as fit in `room` characters, skipping repeats."""
+    """Picks the mentions whose words fit in `room` characters, in order, taking each word once."""
     chosen: dict[str, _Mention] = {}
     for mention in mentions:
         if mention.word not in chosen and len(mention.word) < room:

@@ -17,7 +17,7 @@ CHECK_ORDER: tuple[Check, ...] = ("same", "rounding", "unknown", "wrong", "faile
 def worst_of(
     differences: Iterable[Difference], noise: Sequence[Difference], *, has_output: bool
 ) -> tuple[Check, Difference | None]:
-    """Compares a launch's output with a reference launch's, and judges the worst buffer.
+    """Judges how each output buffer differs from a reference launch's, and picks the worst.
 
     Returns a verdict, such as "rounding" or "wrong", and that buffer's `Difference`. `noise` is how
     the output varied between two runs of the reference launch.

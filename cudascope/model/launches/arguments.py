@@ -133,7 +133,10 @@ def unpack_number(data: bytes, kind: str) -> int | float | str:
 
 
 def written_value(data: bytes, kind: str) -> str:
-    """Returns the number or the struct in these bytes, as a user would type it."""
+    """Formats these bytes as a user would type them: a number, or a struct's members with commas.
+
+    Floats other than f64 are rounded to 7 significant digits.
+    """
     parts, values = _parts(kind), []
     for at, part in enumerate(parts):
         if part in TYPES:

@@ -11,7 +11,7 @@ from cudascope.model.hardware.versions import Version
 
 
 class Code(Struct, frozen=True):
-    """One compiled form of a source file in a binary, such as an sm_90 cubin or PTX."""
+    """One of the forms in which a binary holds a source file's code, such as a cubin or PTX."""
 
     kind: Literal["cubin", "ptx", "lto", "unknown"]
     arch: str

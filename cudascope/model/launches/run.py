@@ -290,9 +290,10 @@ class Run(Struct, frozen=True):
 
     @property
     def error_code(self) -> int:
-        """Returns the code of the first CUDA error in the process that failed first, or 0.
+        """Returns the code of the CUDA error that most likely began the run's failure, or 0.
 
-        A refused launch comes before a later fault, since its missing output may be the cause.
+        Processes are tried in `worst_first` order. Within a process, a refused launch is preferred
+        to a fault, because the launch's missing output may have caused the fault.
         """
         for process in self.worst_first:
             codes = [*process.limits.refused.values(), *(each.code for each in process.refusals)]

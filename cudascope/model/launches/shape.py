@@ -73,7 +73,7 @@ def format_dim3(dim: Dim3) -> str:
 def describe_dim3(dim: Dim3) -> str:
     """Formats a grid or block size for display: (10, 960, 1) becomes "10x960".
 
-    A comma would make that look like the single number 10,960.
+    It avoids commas, because "10,960" would look like a single number.
     """
     return format_dim3(dim).replace(",", "x")
 

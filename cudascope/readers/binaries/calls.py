@@ -86,7 +86,10 @@ _Node = tuple[int, int]  # a unit's position, and a symbol index in it
 
 
 def _key(row: Kernel) -> Kernel:
-    """Returns a copy of a kernel to use as a dict key. The fields that change later are cleared."""
+    """Returns a copy of a kernel to use as a dict key.
+
+    It clears `binary` and `awaits_link`, so that the key still matches after those change.
+    """
     return replace(row, binary=None, awaits_link=False)
 
 
@@ -134,7 +137,7 @@ class CallGraph:
         )
 
     def untied(self, rows: Sequence[Kernel]) -> list[Callee]:
-        """Returns the device functions that may spill, but that no kernel is known to call."""
+        """Returns the device functions that may spill but have no known call from a kernel."""
         starts = list(filter(None, map(self._node_of, rows)))
         reached = set(starts).union(*(reachable(start, self._may_call) for start in starts))
         # Only a function pointer could reach a function with no known caller. So skip any

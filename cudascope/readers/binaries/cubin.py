@@ -290,10 +290,10 @@ class Cubin:
     def _stack_use(
         self, index: int, parts: list[Part], frame: int | None, *, is_kernel: bool
     ) -> tuple[int | None, Spills, tuple[Callee, ...]]:
-        """Returns (frame size, spills, callees) for the first function in code section `index`.
+        """Returns (frame size, spills, callees) for the first function in a code section.
 
-        `frame` is that function's frame size from .nv.info. `parts` are the section's other
-        functions.
+        `index` is the section's number, and `parts` lists its other functions. `frame` is the first
+        function's frame size according to .nv.info.
         """
         section = self._code[index]
         number = int(plain_arch(self.arch).removeprefix("sm_"))
@@ -310,7 +310,7 @@ class Cubin:
     def _functions(self, rows: dict[int, Kernel]) -> dict[int, CubinFunction]:
         """Returns the call graph's nodes by symbol index. `rows` are the cubin's kernels.
 
-        Every device function of the user's is a node. A kernel is a node only if it makes a call.
+        The nodes are the user's device functions, and the kernels that make a call.
         """
         direct, indirect = read_calls(self._elf.read_named(b".nv.callgraph"))
         sections = {code.symbol_index: index for index, code in self._code.items()}

@@ -67,8 +67,8 @@ class UnwindTable:
     def stack_of_one_call(self, section: int) -> int:
         """Returns a lower bound on a kernel's stack: its own frame plus its largest callee's frame.
 
-        Returns 0 if no callee in the kernel's code section has a frame. The bound is needed because
-        ptxas may leave a recursive callee's frame out of the stack size that it records.
+        ptxas may leave a recursive callee's frame out of the stack size that it records, so that
+        size can be too low. Returns 0 if no callee in the kernel's code section has a frame.
         """
         if not self._callees_have_frames:  # as in nearly every cubin of a large library
             return 0

@@ -25,7 +25,7 @@ class Instructions:
         self._old = arch_number < _VOLTA
 
     def local_bytes(self, *offsets: int) -> tuple[int, int]:
-        """Counts the bytes of local memory that some instructions access, as (stored, loaded)."""
+        """Returns (bytes stored, bytes loaded) in local memory by the instructions at `offsets`."""
         code, stored, loaded = self._code, 0, 0
         store, load = (_OLD_STORE, _OLD_LOAD) if self._old else (_STORE, _LOAD)
         for offset in offsets:

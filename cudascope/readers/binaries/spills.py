@@ -70,9 +70,10 @@ class SectionSpills:
         return saved + stored, saved + loaded
 
     def of_parts(self, parts: Sequence[Part], callers_frame: int | None) -> list[Callee]:
-        """Returns the frame size and spills of each device function in `parts`, as a Callee.
+        """Returns a Callee, with frame size and spills, for each device function in `parts`.
 
-        `callers_frame` is the frame size of their caller, the section's first function.
+        `callers_frame` is the frame size of the function that calls them, which comes first in
+        their code section.
         """
         frames = {part: self.frame(part.code) for part in parts if part.symbol}
         # A function with no frame spills into its caller's frame. If none has a frame, none spills.

@@ -93,10 +93,10 @@ def _current(copies: list[_Copy]) -> list[_Copy]:
 
 
 def _product_of(part: _Copy, kept: list[_Copy], in_objects: set[Kernel]) -> _Copy | None:
-    """Guesses which copy in `kept` was built from the copy `part`.
+    """Returns the copy in `kept` that was probably built from `part`, another copy of the kernel.
 
-    For example, the copy in app may be built from the one in a.o. Returns None if no copy comes
-    from a later build step. It must guess because a binary doesn't record its inputs.
+    For example, app's copy may be built from a.o's. This is a guess, because a binary doesn't
+    record its inputs. Returns None if no copy comes from a later build step than `part`.
     """
     return max(
         (copy for copy in kept if copy.step > part.step),

@@ -46,9 +46,9 @@ def split_messages(line: str) -> tuple[str, list[Message]]:
 
 
 def split_cut_header(line: str) -> tuple[str, str]:
-    """Splits a line that was wrapped in the middle of a header, such as after "ptxas info".
+    """Splits off a partial header, such as "ptxas info", from the end of a wrapped line.
 
-    Returns the text before that header, and the partial header. The latter is "" if there is none.
+    Returns (the text before it, the partial header), or (line, "") if there is none.
     """
     if line.endswith(("ptxas", "nvlink", "info")) and (cut := _CUT_HEADER.search(line)):
         return line[: cut.start()], cut[1]

@@ -38,7 +38,7 @@ class LinkerReader:
         claims.expect((row, quote(line, symbol)))
 
     def usage(self, usage: UsageLine, target: str | None, line: str) -> None:
-        """Handles the linker's "used N registers" line, and gives its figures to their kernel."""
+        """Reads the linker's "used N registers" line, and records the figures for its kernel."""
         claims = self._usages.get(target)
         if claims is None or not claims.waiting:
             self._link(self._table.put(Kernel(None, target or self._assumed_arch)), usage, line)

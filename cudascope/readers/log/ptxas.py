@@ -183,7 +183,7 @@ class PtxasReader:
         return self._table.put(Kernel(function.symbol, self._assumed_arch, log=log, **frame))
 
     def _file_latest(self) -> None:
-        """Records the function that the log named last as a device function.
+        """Records that the most recent function in the log is a device function.
 
         Call this when the log moves on without a "Used N registers" line. Every kernel gets that
         line, so the function is not a kernel.

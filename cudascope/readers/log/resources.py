@@ -33,8 +33,9 @@ class ResourceReader:
     def read(self, header: str, text: str, final: bool) -> tuple[str, str] | None:
         """Records the figures in a line such as "ptxas info : Used 32 registers".
 
-        Returns None, unless the line looks cut short. It then returns (header, text), so that the
-        caller can add the next line and try again. Set `final` when no more text will come.
+        Returns (header, text) if the line is unrecognised or looks cut short, so that the caller
+        can append the next line and try again. Otherwise returns None. Set `final` when no more
+        text will come.
         """
         line = header + text
         if text[:1].isdigit():

@@ -94,7 +94,10 @@ def _mend(found: re.Match[str]) -> str:
 
 
 def _spaced(text: str) -> str:
-    """Puts exactly one space between the words of a line that was wrapped."""
+    """Restores the spacing of a wrapped line from ptxas, nvlink or cuobjdump.
+
+    It keeps only the words and numbers that `_WORD` matches, with one space between them.
+    """
     return " ".join(_WORD.findall(re.sub(rf"[\s{_MARKS}]", "", text)))
 
 

@@ -42,9 +42,9 @@ class Column(Struct, frozen=True):
 
 
 def _figure(value: int | None, width: int = 6, alarm: str = "") -> Cell:
-    """Returns a cell for a number, shortened to fit `width`.
+    """Returns a cell for a number. One wider than `width` is abbreviated, as in 12.5K.
 
-    A value above 0 is drawn in the style `alarm`. Zero and unknown values are dim.
+    `alarm` is the style for a value above 0. Zero and unknown values are dim.
     """
     if value is None:
         return UNKNOWN, "dim"

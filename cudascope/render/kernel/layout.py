@@ -85,9 +85,9 @@ class Layout:
             self.columns = [column for column in self.columns if column.key != key]
 
     def make_room_for_titles(self, longest_name: int) -> None:
-        """Drops minor columns, such as "barriers", so that column titles and names fit in full.
+        """Drops minor columns, such as "barriers", to fit the full titles and kernel names.
 
-        If dropping them would not be enough, it drops none.
+        If dropping them all would not be enough, it drops none.
         """
         for count in range(len(_LESSER) + 1):
             kept = [each for each in self.columns if each.key not in _LESSER[:count]]

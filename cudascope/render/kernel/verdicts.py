@@ -159,7 +159,11 @@ def _cooperative_note(row: Row) -> str | None:
 
 
 def code_note(row: Row) -> str | None:
-    """Returns a note on which cubin or PTX this GPU would load for the kernel, or None."""
+    """Returns a note on which cubin or PTX the row's GPU would load for the kernel, or None.
+
+    If the figures are estimates from another architecture, the note says how to compile for this
+    GPU instead.
+    """
     binary = row.conditions.binary
     if row.gpu is None:
         return None

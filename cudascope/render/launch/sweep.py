@@ -34,8 +34,8 @@ def describe_variant(variant: Variant) -> str:
 def render_sweep(result: Sweep, how_to_give_numbers: str) -> RenderableType:
     """Draws a table of each variant's time, headed by advice on which variant to use.
 
-    There is no advice if cudascope had to guess a scalar argument. It then shows the hint
-    `how_to_give_numbers`, such as "Press a to give the real values".
+    If cudascope had to guess a scalar argument, the advice is replaced by a warning and a hint.
+    `how_to_give_numbers` is that hint, such as "Press a to give the real values".
     """
     reference, best = result.reference, result.best
     if (replay := result.first.replay) and not replay.faithful:

@@ -79,7 +79,8 @@ def total_line(launched: Sequence[Kernel], earlier: Sequence[Kernel]) -> Text | 
 def largest_change(launched: Sequence[Kernel]) -> Text | None:
     """Returns a line naming the kernel whose total GPU time changed most since the earlier run.
 
-    Returns None if no kernel's time per launch changed by more than the noise.
+    A kernel counts only if its time per launch changed by more than the noise. Returns None if
+    there is no such kernel.
     """
     changed = [(each.use.before, each) for each in launched if each.use and slowdown_of(each)]
     if not changed:

@@ -63,7 +63,7 @@ def render_run_briefly(
 
 
 def _refused(seen: SeenLaunch, who: str) -> list[RenderableType]:
-    """Returns lines that name a launch that the driver refused, and where it was launched."""
+    """Returns lines that describe a refused launch: its kernel, its shape and its call site."""
     name, times = name_of(seen, _CULPRIT_WIDTH), f" {seen.count:,} times" if seen.count > 1 else ""
     said = Text.assemble(
         who, (name, "bold"), f" was refused{times}{_where(seen, describe_shape(seen.shape))}."
@@ -76,7 +76,10 @@ def _who(result: RunResult, record: ProcessRecord) -> str:
 
 
 def _counts(result: RunResult, record: ProcessRecord) -> list[RenderableType]:
-    """Returns a line with a process's launch count, and the limits that were set or ran out."""
+    """Returns a line with a process's launch count and the limits that matter to this run.
+
+    A limit matters if the user or the program set it, or if a finding blames it.
+    """
     if not record.gpu:
         return []
     causes = {each.cause for each in result.findings}

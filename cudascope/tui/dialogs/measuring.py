@@ -145,7 +145,7 @@ def lines_to_copy(tried: Tried) -> list[tuple[str, str]]:
 
 
 def open_largest(pane: Pane, launch: Launch, gpu: Gpu) -> None:
-    """Asks for an integer argument, and finds how large it can be before the launch fails."""
+    """Asks the user to pick an integer argument, and finds its largest value that passes."""
 
     def ask(ready: Prediction) -> None:
         choices = [

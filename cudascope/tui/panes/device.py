@@ -202,9 +202,9 @@ class DevicePane(FilterablePane):
             self.query_one(f"#{part}", RichView).show(parts.get(part))
 
     def _node_parts(self, target: GpuStatus) -> dict[str, RenderableType]:
-        """Draws the parts of the Device pane that fit, such as the GPU table and the process list.
+        """Draws the Device pane's parts, such as the GPU table and the process list.
 
-        The result maps each part's widget id to its content.
+        The result maps each part's widget id to its content. Parts with no room are left out.
         """
         width, several = self._width, len(self._node) > 1
         lines = self.content_size.height

@@ -67,10 +67,11 @@ class KernelTable(Vertical):
 
     @property
     def gpu(self) -> Gpu | None:
-        """Returns the GPU that the table's verdicts are for, which is normally the selected GPU.
+        """Returns the GPU that the table's verdicts are for, or None.
 
-        If several architectures were built, it returns None unless the table is filtered to one
-        that the GPU would load. With None, each row is judged on its own architecture.
+        It is the selected GPU if the build has one architecture, or if the table is filtered to an
+        architecture that this GPU would load. Otherwise it is None, and each row is judged on its
+        own architecture.
         """
         gpu, shown = self._state.gpu, self.options.arch
         if gpu is None or len(self.listing.architectures) <= 1:
@@ -119,7 +120,8 @@ class KernelTable(Vertical):
     def show_targets_architecture(self) -> None:
         """Filters the table to the architecture that the selected GPU would load.
 
-        Unless exactly one architecture would load, the filter is cleared.
+        It clears the filter instead if the GPU would load none or several, or if only one
+        architecture was built.
         """
         built, own = self.listing.architectures, self._for_target
         self.change_options(arch=own[0] if len(own) == 1 and len(built) > 1 else None)

@@ -244,7 +244,7 @@ class KernelsPane(FilterablePane):
             self.app.push_screen(Viewer("Kernel", detail))
 
     def action_tool(self, name: str) -> None:
-        """Calls the function `name` of `kernel_tools` with the selected row."""
+        """Calls the named function from the `kernel_tools` module on the selected row."""
         from cudascope.tui.panes import kernel_tools  # would delay the first frame
 
         if self.table.selected:
@@ -303,9 +303,9 @@ class KernelsPane(FilterablePane):
         self._keep_choice_on_cursor()
 
     def _keep_choice_on_cursor(self) -> None:
-        """Keeps the Launch tab on the kernel that is selected in the table.
+        """Updates the Launch tab to the kernel that is selected in the table.
 
-        It does nothing if the tab's launch was not chosen from the table, such as an example.
+        It does nothing if the tab has a launch that came from elsewhere, such as an example.
         """
         if self.state.chosen in (None, self._row_launch and self._row_launch.name):
             self._choose_row()
@@ -343,7 +343,10 @@ class KernelsPane(FilterablePane):
         )
 
     def _follow_launch(self) -> None:
-        """Moves the cursor to the kernel of the example or saved launch in the Launch tab."""
+        """Moves the cursor to the kernel that is open in the Launch tab.
+
+        It does so only for an example, a capture or a saved launch.
+        """
         launch = self.state.launch
         if launch and launch.source.bundled and launch.source in self.state.sources:
             self.table.draw(self.table.find(lambda kernel: kernel.origin == launch.source.path))

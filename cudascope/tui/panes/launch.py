@@ -222,7 +222,7 @@ class LaunchPane(RunnerPane):
 
     @property
     def has_stale_capture(self) -> bool:
-        """Whether the kernel's parameters have changed since its launch was captured."""
+        """Whether the kernel's parameters or variables no longer match its captured launch."""
         return self._forecast.parameters_changed
 
     def replay_after_a_save(self) -> None:

@@ -97,7 +97,7 @@ class LaunchOutcome:
     def render(self, age: list[Text], *, under_way: bool) -> RenderableType:
         """Draws the launch's result, or its prediction if there is no result.
 
-        `age` is the status line shown on top, such as "The code has changed".
+        `age` holds any status lines to show on top, such as "The code has changed".
         """
         if (chosen := self._state.launch) is None:
             return Text("Pick a kernel in pane 2, press x for an example, or P for your program.")

@@ -68,7 +68,10 @@ class RunnerPane(Pane):
         self.after_build(self.start)
 
     def after_build(self, start: Callable[[], None]) -> None:
-        """Calls `start` now, or once the running build has succeeded."""
+        """Calls `start` now, unless this pane needs the result of a build that is still running.
+
+        In that case, `start` is called once the build has succeeded.
+        """
         self.waiting, self._waiting_to = self.waits_for_build and self.state.building, start
         if self.waiting:
             self.redraw()

@@ -118,7 +118,7 @@ class PaneLayout(Container):
 
     @property
     def runner(self) -> RunnerPane:
-        """Returns the pane that Enter runs: Launch or Program."""
+        """Returns the pane, Launch or Program, whose kernel or program runs on pressing Enter."""
         return self.program if self._state.runner_tab == "program" else self.launch
 
     def on_resize(self) -> None:
@@ -142,7 +142,11 @@ class PaneLayout(Container):
             self.go(self.tabs[name])
 
     def named(self, name: str) -> Pane:
-        """Returns the pane or tab called `name`. "launch" means the bottom pane's visible tab."""
+        """Returns the pane or tab called `name`.
+
+        For "launch", it returns whichever tab the bottom pane is showing, even if that is not the
+        Launch tab.
+        """
         return self.places.get(name) or next(pane for pane in self.all_panes if pane.id == name)
 
     def go(self, pane: Pane) -> None:

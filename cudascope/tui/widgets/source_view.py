@@ -40,7 +40,10 @@ class SourceView(RichView):
 
 
 def _excerpt(place: Place, count: int) -> Text:
-    """Returns `count` highlighted source lines, starting at `place`."""
+    """Returns up to `count` highlighted source lines, starting at `place`.
+
+    It starts one line earlier if that line is a `template` header or a comment.
+    """
     from cudascope.render.source import highlighted, numbered  # would delay the first frame
 
     line = place.line or 1
