@@ -157,8 +157,10 @@ def _refusals(context: Context) -> Iterator[Finding]:
 
 def _launches_another(context: Context, kernel: Kernel) -> bool:
     """Whether the lines near the error contain `<<<...>>>` launches, but none of this kernel."""
-    launched = re.findall(r"\b(\w+) ?(?:<[^<>\n]*> ?)?<<<", context.vicinity)
-    return bool(kernel.symbol and launched) and bare_name(kernel.symbol) not in launched
+    if not (kernel.symbol and re.search(r"[\w>] ?<<<", context.vicinity)):
+        return False
+    own = rf"\b{re.escape(bare_name(kernel.symbol))} ?(?:<[^;\n]{{0,300}}> ?)?<<<"
+    return not re.search(own, context.vicinity)
 
 
 def _broken_rules(context: Context, kernel: Kernel, shape: Shape) -> list[Finding]:

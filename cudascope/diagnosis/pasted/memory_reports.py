@@ -9,12 +9,13 @@ from cudascope.model.codes import OUT_OF_MEMORY
 from cudascope.model.finding import Confidence, Finding
 from cudascope.model.sizes import format_size, parse_size
 
-# PyTorch's two wordings of each figure.
+# PyTorch's figures, most of which it has worded in two ways.
 _FIGURES = {
     "total": rf"total capac\w+ of ({SIZE})|({SIZE}) total capacity",
     "free": rf"({SIZE})(?: bytes)? (?:is )?free",
     "allocated": rf"({SIZE})(?: bytes)? (?:is allocated by|already allocated)",
     "idle": rf"({SIZE})(?: bytes)? (?:is reserved by pytorch but unallocated|cached\))",
+    "own": rf"this process has ({SIZE})(?: bytes)? memory in use",
     "reserved": rf"({SIZE})(?: bytes)? reserved in total",
 }
 
@@ -47,7 +48,8 @@ def _likely_cause(asked: int, figures: dict[str, int]) -> tuple[str, tuple[str, 
         f"Tensors hold {format_size(allocated)} and PyTorch's cache {format_size(idle)}; "
         f"contexts and other processes hold the other {format_size(others)}.",
     )
-    if others > max(allocated, asked):
+    own = figures.get("own", allocated + idle)
+    if total - free - own > max(own, asked):
         return "gpu-occupied", (*evidence, "Most of the memory in use is not this process's.")
     if idle >= max(asked, total // 20):  # any full GPU has a little idle cache
         return "fragmented", (*evidence, "The cache has enough memory, but it is fragmented.")

@@ -223,6 +223,12 @@ def test_the_call_that_failed_reorders_the_causes(line, cause):
             "1.00 GiB reserved in total by PyTorch)",
             "other processes hold the other 15 GiB",
         ),
+        (
+            "2.00 GiB. GPU 0 has a total capacity of 24.00 GiB of which 1.00 GiB is free. Of the "
+            "allocated memory 5.00 GiB is allocated by PyTorch, and 12.00 GiB is reserved by "
+            "PyTorch but unallocated.",
+            "expandable_segments",
+        ),
     ],
 )
 def test_pytorchs_memory_figures(figures, words):
@@ -277,3 +283,27 @@ def test_a_laptops_card_in_a_log_is_not_taken_for_the_desktop_card(suffix):
     scanner.feed(f"GPU 0: NVIDIA GeForce RTX 3070 {suffix} (UUID: GPU-1)\n")
     scanner.finish()
     assert list(scanner.gpus) == ["RTX 3070 Laptop"]
+
+
+@pytest.mark.parametrize(("own", "is_elsewhere"), [(2, True), (22, False)])
+def test_memory_that_the_process_holds_outside_pytorch_is_its_own(own, is_elsewhere):
+    finding = first(
+        "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 24.00 GiB "
+        f"of which 1.00 GiB is free. Including non-PyTorch memory, this process has {own}.00 GiB "
+        "memory in use. Of the allocated memory 1.00 GiB is allocated by PyTorch, and 9.00 MiB is "
+        "reserved by PyTorch but unallocated."
+    )
+    assert ("is not this process's" in str(finding)) == is_elsewhere
+
+
+@pytest.mark.parametrize(
+    ("launched", "confidence"),
+    [
+        ("sum<Vec<float>>", "proved"),
+        ("if (n < 4) sum<float>", "proved"),
+        ("other<Vec<float>>", "possible"),
+        ("other<Vec<sum>, (bool)1>", "possible"),
+    ],
+)
+def test_only_a_launch_of_the_kernel_itself_proves_its_registers_guilty(launched, confidence):
+    assert first(f"{ptxas()}{launched}<<<1, 1024>>>(p);\n{REFUSED}").confidence == confidence
