@@ -91,7 +91,8 @@ def describe_access(access: Access, source: SourceLine | None) -> str:
     line = f" at {short_path(source.file)}:{source.line}" if source else ""
     where = access.where or (access.address and f"at address {access.address}")
     who = f"thread {_index(access.thread)} of block {_index(access.block)}"
-    return f"{who} {verb} {access.bytes:,} bytes{space}{line}" + (f", {where}" if where else "")
+    size = "1 byte" if access.bytes == 1 else f"{access.bytes:,} bytes"
+    return f"{who} {verb} {size}{space}{line}" + (f", {where}" if where else "")
 
 
 def _index(index: tuple[int, ...]) -> str:

@@ -75,12 +75,14 @@ def _fatal_call_findings(call: FailedCall, process: ProcessRecord) -> list[Findi
 def unchecked_allocation_findings(process: ProcessRecord) -> list[Finding]:
     """Returns a finding that blames the process's fault on its last failed allocation.
 
-    Returns [] if a later launch succeeded, since the program probably handled that failure.
+    Returns [] if nothing was launched after that allocation. It also returns [] if a later launch
+    succeeded, since the program then probably handled the failure.
     """
     failed = _failed_allocations(process.failed_calls)
     if not failed or process.fault is None or process.fault.code == ASSERTION:
         return []
-    if process.launches - failed[-1].launches_before > sum(s.count for s in process.suspects):
+    launches_since = process.launches - failed[-1].launches_before
+    if not 0 < launches_since <= sum(each.count for each in process.suspects):
         return []
     finding = _allocation_finding(failed[-1], process)
     summary = f"{finding.summary} A kernel may then have used the unset pointer."

@@ -146,6 +146,8 @@ def _assertion_finding(process: ProcessRecord, output: str) -> Finding:
 def _why_not_a_limit(process: ProcessRecord, search: Search | None) -> list[str]:
     """Returns sentences of evidence that the fault was not a stack overflow or a full heap."""
     kernels, trials = process.suspect_kernels, search.trials if search else ()
+    if not kernels:
+        return []
     counters = trials[-1].counters if trials else process.counters
     if all(kernel.unbounded_stack is False for kernel in kernels):
         has, whose = ("The kernels have", "their") if kernels[1:] else ("The kernel has", "its")

@@ -3,12 +3,14 @@
 import pytest
 
 from cudascope.diagnosis.runs.background import Background
+from cudascope.diagnosis.runs.faults import fault_findings
 from cudascope.diagnosis.runs.judge import judge_run
 from cudascope.model.kernels.kernel import Behaviour, Kernel
 from cudascope.model.launches.counters import Counters
 from cudascope.model.launches.origin import HostStack, SourceLine
 from cudascope.model.launches.run import FailedCall, SeenLaunch, Transfer
 from cudascope.model.launches.shape import Shape
+from cudascope.model.launches.trial import Search
 from tests.diagnosis.runs.records import run_of
 
 
@@ -91,3 +93,16 @@ def test_a_memset_among_the_suspects_leaves_no_kernel_proved_guilty(others):
 def test_an_assert_does_not_clear_a_stack_that_could_have_overflowed(behaviour):
     (finding,) = findings(710, suspects=(SeenLaunch(Kernel("k", behaviour=behaviour), Shape()),))
     assert finding.summary == "An assert in device code failed."
+
+
+@pytest.mark.parametrize(("launches_before", "is_blamed"), [(0, True), (1, False)])
+def test_a_failed_allocation_is_blamed_only_for_a_later_launch(launches_before, is_blamed):
+    failed = FailedCall(2, "cuMemAlloc_v2", launches_before, asked_bytes=1 << 40)
+    found = findings(700, launches=1, failed_calls=(failed,))
+    assert any("unset pointer" in each.summary for each in found) == is_blamed
+
+
+def test_nothing_is_said_of_a_kernels_code_when_no_kernel_is_suspected():
+    run = run_of(fault=FailedCall(700, "cuCtxSynchronize"))
+    (finding,) = fault_findings(run.leader, run, Background(), Search("not-a-limit", {}, ()))
+    assert finding.evidence == ()
