@@ -6,7 +6,14 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from cudascope.model.kernels.names import bare_name, fit_name, short_name, template_name
+from cudascope.model.kernels.names import (
+    bare_name,
+    cut_name,
+    fit_name,
+    parameter_list,
+    short_name,
+    template_name,
+)
 
 _WORD = re.compile(r"(-?\w+(?: (?:char|short|int|long|double)\b)*\**)(?=(::)?)")
 # Splits a snake_case or camelCase name into its words and the separators between them.
@@ -41,7 +48,7 @@ def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str
     """Maps each symbol to a name of at most `width` characters, keeping them distinct if it can.
 
     Similar names keep the parts in which they differ, as in `apply<…square…>` and `apply<…cube…>`.
-    Overloads get the same name.
+    Overloads get as much of their parameter lists as fits.
     """
     fitted = {symbol: fit_name(symbol, width) for symbol in set(symbols)}
     for group in _lookalikes(fitted):
@@ -52,7 +59,24 @@ def fit_names(symbols: Iterable[str | None], width: int) -> dict[str | None, str
         for symbol, own_parts in parts.items():
             if not shared.issuperset(own_parts):
                 fitted[symbol] = _without_shared(own_parts, shared, width)
+    for symbol, parameters in overloads(fitted).items():
+        if len(fitted[symbol]) + len("(x…") <= width:
+            fitted[symbol] = cut_name(fitted[symbol] + parameters, width)
     return fitted
+
+
+def overloads(names: dict[str | None, str]) -> dict[str | None, str]:
+    """Finds the kernels that share a name but differ in their parameters.
+
+    `names` maps each symbol to its name. The result maps each such kernel to its parameter list.
+    """
+    lists = ({symbol: parameter_list(symbol) for symbol in group} for group in _lookalikes(names))
+    return {
+        symbol: parameters
+        for group in lists
+        if len(set(group.values())) > 1
+        for symbol, parameters in group.items()
+    }
 
 
 def _lookalikes(fitted: dict[str | None, str]) -> list[list[str | None]]:
@@ -74,8 +98,7 @@ def _without_shared(parts: list[str], shared: set[str], width: int) -> str:
         if len(name) > width and parts[at] in shared:
             kept[at] = "…"
             name = re.sub("…+", "…", "".join(kept))
-    # If the name still doesn't fit, cut off its end.
-    return name if len(name) <= width else name[: max(0, width - 1)] + "…"[:width]
+    return cut_name(name, width)
 
 
 def _with_arguments(group: list[str | None], width: int) -> dict[str | None, str]:

@@ -72,6 +72,12 @@ def bare_name(symbol: str | None) -> str:
     return template_name(symbol).rpartition("::")[2]
 
 
+def parameter_list(symbol: str | None) -> str:
+    """A kernel's parameters, such as `(float*, int)`, or "" if its symbol doesn't give them."""
+    name = full_name(symbol)
+    return name.removeprefix(_without_parameters(name) or name)
+
+
 def fit_name(symbol: str | None, width: int = NAME_WIDTH) -> str:
     """Shortens a kernel's name to at most `width` characters.
 
@@ -81,6 +87,13 @@ def fit_name(symbol: str | None, width: int = NAME_WIDTH) -> str:
     for name in _shorter_and_shorter(short_name(symbol)):
         if len(name) <= width:
             return name
+    return cut_name(name, width)
+
+
+def cut_name(name: str, width: int) -> str:
+    """Cuts a name to at most `width` characters, the last of which is then "…"."""
+    if len(name) <= width:
+        return name
     return name[: width - 1] + "…" if width > 0 else ""
 
 

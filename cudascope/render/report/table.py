@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cache
 
 from rich.cells import cell_len
 from rich.console import Group, RenderableType
@@ -16,8 +15,8 @@ from cudascope.model.codes import error_label
 from cudascope.model.escapes import harmless
 from cudascope.model.kernels.changes import spilled
 from cudascope.model.kernels.kernel import Use
-from cudascope.model.kernels.lookalikes import fit_names
-from cudascope.model.kernels.names import short_name
+from cudascope.model.kernels.lookalikes import fit_names, overloads
+from cudascope.model.kernels.names import cut_name, short_name
 from cudascope.model.launches.shape import describe_dim3
 from cudascope.render.kernel.columns import (
     kernel_title,
@@ -47,12 +46,14 @@ Paint = Callable[[Text], str]
 
 def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
     """Yields the table's lines, ready to print. `paint` converts a Text to a printable string."""
-    rows, name_of = review.rows, cache(short_name)
+    rows = review.rows
     if not rows:
         return
     changed = {figure for row in rows for figure in row.growth}
+    whole = {symbol: short_name(symbol) for symbol in {row.kernel.symbol for row in rows}}
+    whole |= {symbol: whole[symbol] + rest for symbol, rest in overloads(whole).items()}
     names = [
-        review.labels.get(at) or row.kernel.title or name_of(row.kernel.symbol)
+        review.labels.get(at) or row.kernel.title or whole[row.kernel.symbol]
         for at, row in enumerate(rows)
     ]
     longest = max(16, max(map(len, names)) + len(" new"))
@@ -81,14 +82,10 @@ def table_lines(review: Review, width: int, paint: Paint) -> Iterator[str]:
         if at not in review.labels:
             title = row.kernel.title
             name = fit_title(title, room) if title else fitted.get(row.kernel.symbol, name)
-        name = _cut(harmless(name), room)
+        name = cut_name(harmless(name), room)
         padding = " " * (room - (len(name) if name.isascii() else cell_len(name)))
         remark = new if row.is_new else ""
         yield f"{marks[row.verdict.launchable]} {name}{remark}{padding}{figures}"
-
-
-def _cut(name: str, room: int) -> str:
-    return name if len(name) <= room else name[: max(0, room - 1)] + "…"
 
 
 def _figures_of(row: Row) -> object:

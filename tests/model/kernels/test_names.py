@@ -170,3 +170,7 @@ def test_long_names_keep_the_words_in_which_they_differ(width):
         assert tile in fitted[name]
         assert fitted[name].endswith(version)
         assert len(fitted[name]) <= width
+
+
+def test_overloads_get_as_much_of_their_parameters_as_fits():
+    assert fit_names(["_Z1kPf", "_Z1kPi"], 8) == {"_Z1kPf": "k(float…", "_Z1kPi": "k(int*)"}

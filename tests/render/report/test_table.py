@@ -24,3 +24,13 @@ def test_the_footer_lists_the_changes_and_ends_with_the_gate():
     assert gone == "old (sm_90): gone"
     assert gate == "✗ The gate (spills) failed: 1 violation."
     assert violation.startswith("spills: k (sm_90)")
+
+
+def test_overloads_show_their_parameters():
+    symbols = "_Z5scalePKfPfif", "_Z5scalePKdPdid", "_Z4fillPf"
+    _, *lines = table_lines(reviewed([Kernel(each, "sm_90", 8) for each in symbols], []), 140, str)
+    assert sorted(line[2:].partition(" new")[0] for line in lines) == [
+        "fill",
+        "scale(double const*, double*, int, double)",
+        "scale(float const*, float*, int, float)",
+    ]
