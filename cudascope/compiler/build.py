@@ -264,7 +264,7 @@ def _with_missing_callees(kernel: Kernel, module: Module) -> Kernel:
 
 
 def _with_cubin_facts(kernel: Kernel, built: Kernel | None) -> Kernel:
-    """Fills in a kernel's constant memory and callees, which the compiler's log may lack.
+    """Fills in a kernel's constant memory, callees and parameter size from its cubin.
 
     `built` is the same kernel, as read from the cubin.
     """
@@ -276,7 +276,12 @@ def _with_cubin_facts(kernel: Kernel, built: Kernel | None) -> Kernel:
     # copy of a function, NAME$1, which is not in the PTX.
     exact = built.callees_apart and spilled(built) is not None
     callees = built.callees if exact else kernel.callees
-    return replace(kernel, callees=callees, callees_apart=built.callees_apart)
+    return replace(
+        kernel,
+        callees=callees,
+        callees_apart=built.callees_apart,
+        parameter_bytes=built.parameter_bytes,  # unlike the sum of the PTX's sizes, it has padding
+    )
 
 
 def with_ptx_facts(kernel: Kernel, module: Module | None, frames: dict[str, Callee]) -> Kernel:

@@ -187,3 +187,6 @@ def test_the_sanitizers_command_keeps_the_users_edits():
     edited = replace(launch, shape=shape, arguments={"by": "2"}, limits={"stack": 4096})
     assert _sanitizer_step(launch).code == "cudascope launch c --sanitize"
     assert "c --block=32,2 --stack=4096 --arg=by=2 --sanitize" in _sanitizer_step(edited).code
+    shape = replace(launch.shape, cluster=(2, 1, 1), opt_in=True, cooperative=True)
+    command = _sanitizer_step(replace(launch, shape=shape)).code
+    assert command.endswith("c --cluster=2 --opt-in --cooperative --sanitize")

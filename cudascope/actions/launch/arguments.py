@@ -229,10 +229,11 @@ def _check(parameter: Parameter, argument: Argument) -> None:
         if fits if parameter.pointer else known == "u64":  # a CUdeviceptr is a u64
             return
         why = f"the kernel takes {parameter.declared}, not a buffer of {argument.type}"
-    elif is_float(argument.type) != (is_float(known) and not parameter.pointer):
-        why = f"the kernel takes {parameter.declared}, not {argument.type}"
     else:
-        return
+        takes_a_float = is_float(known) and not parameter.pointer
+        if argument.type == known if takes_a_float else not is_float(argument.type):
+            return
+        why = f"the kernel takes {parameter.declared}, not {argument.type}"
     raise BadInputError(f"argument {parameter.name}: {why}")
 
 

@@ -1,6 +1,7 @@
 """Finds the launch that a user names."""
 
 import os
+import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -86,11 +87,18 @@ def named_launch(source: Source, text: str) -> Launch:
 def launch_among(sources: Sequence[Source], text: str) -> Launch:
     """Makes a launch of the kernel whose name the user typed as `text`.
 
-    It uses the first source file that mentions the name, or `sources[0]` if none does.
+    It uses the first source file that has the name as a whole word, or else as part of a word, or
+    else `sources[0]`.
     """
     launches = [named_launch(source, text) for source in sources]
-    word = text.partition("<")[0].rpartition(":")[2].strip()
-    return next((each for each in launches if word in source_text(each)), launches[0])
+    word = re.escape(re.split(r"[<(]", text)[0].rpartition(":")[2].strip())
+    found = (
+        each
+        for pattern in (rf"\b{word}\b", word)
+        for each in launches
+        if re.search(pattern, source_text(each))
+    )
+    return next(found, launches[0])
 
 
 def launch_of_row(row: Kernel, rows: Sequence[Kernel], sources: Sequence[Source]) -> Launch:

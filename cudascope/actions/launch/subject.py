@@ -130,11 +130,18 @@ def _sanitizer_step(launch: Launch) -> Fix | None:
         "--launch-bounds": launch.launch_bounds,
         "--grid": shape.grid != own.shape.grid and format_dim3(shape.grid),
         "--block": shape.block != own.shape.block and format_dim3(shape.block),
+        "--cluster": shape.cluster != own.shape.cluster
+        and shape.cluster
+        and format_dim3(shape.cluster),
         "--dynamic-shared": shape.dynamic_shared != own.shape.dynamic_shared
         and str(shape.dynamic_shared),
         **{LIMITS[key].flag: n for key, n in launch.limits.items() if n != own.limits.get(key)},
     }
     edits = [f"{option}={value}" for option, value in options.items() if value]
+    if shape.opt_in != own.shape.opt_in:
+        edits.append("--opt-in" if shape.opt_in else "--no-opt-in")
+    if shape.cooperative != own.shape.cooperative:
+        edits.append("--cooperative" if shape.cooperative else "--no-cooperative")
     edits += [f"--arg={name}={value}" for name, value in launch.arguments.items()]
     return Fix(
         SANITIZE_IT, join_command(["cudascope", "launch", launch.capture, *edits, "--sanitize"])

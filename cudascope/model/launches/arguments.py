@@ -118,9 +118,10 @@ def _stored(number: Number, kind: str) -> Number:
 
 
 def unpack_number(data: bytes, kind: str) -> int | float | str:
-    """Decodes `data` as a number of type `kind`, such as f32, rounded for display.
+    """Decodes `data` as a number of type `kind`, such as f32.
 
-    Infinities and NaN are returned as strings.
+    A float is rounded for display, but keeps enough digits to give the same bits again. Infinities
+    and NaN are returned as strings.
     """
     if kind == "bf16":
         data, kind = b"\0\0" + data, "f32"
@@ -129,7 +130,8 @@ def unpack_number(data: bytes, kind: str) -> int | float | str:
         return int(number)
     if not math.isfinite(number):
         return str(number)
-    return number if kind == "f64" else float(f"{number:.7g}")
+    rounded = (float(f"{number:.{digits}g}") for digits in (7, 8, 9))
+    return next((each for each in rounded if struct.pack(f"<{TYPES[kind]}", each) == data), number)
 
 
 def written_value(data: bytes, kind: str) -> str:

@@ -4,10 +4,11 @@ That may come from a cubin built with -G, or from host code built with -g.
 """
 
 import io
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -165,9 +166,11 @@ def _parts(name: str, declared: Entry, offset: int) -> Iterator[Member]:
         yield replace(whole, type=_numbers(kind, 0)[0][1] if size <= 8 else None)
     else:
         yield replace(whole, is_struct=True)
-        step = _size(_type(kind)) if _tag(kind) == "array_type" else 0
-        for n in range(min(size // step, _ELEMENTS_LISTED) if step else 0):
-            yield from _parts(f"{name}[{n}]", _type(kind), offset + n * step)
+        if _tag(kind) == "array_type":
+            sides = (range(min(side, _ELEMENTS_LISTED)) for side in _sides(kind))
+            for n, indices in enumerate(islice(product(*sides), _ELEMENTS_LISTED)):
+                element = name + "".join(f"[{index}]" for index in indices)
+                yield from _parts(element, _type(kind), offset + n * _size(_type(kind)))
         for member in _children(kind, "inheritance", "member"):
             if not any(_get(member, key) for key in ("external", "declaration", "bit_size")):
                 inner = f"{name}.{_name(member)}".rstrip(".")
@@ -273,11 +276,14 @@ def _size(declared: Entry) -> int:
         return _get(kind, "byte_size") or (
             parameters.POINTER_SIZE if _tag(kind) in _POINTERS else 0
         )
-    size = _size(_type(kind))
-    for side in _children(kind, "subrange_type"):
+    return _size(_type(kind)) * math.prod(_sides(kind))
+
+
+def _sides(array: Entry) -> Iterator[int]:
+    """Yields an array type's lengths: 2 and 3 for `float[2][3]`."""
+    for side in _children(array, "subrange_type"):
         last = _get(side, "upper_bound")
-        size *= (_get(side, "count") or 0) if last is None else last + 1
-    return size
+        yield (_get(side, "count") or 0) if last is None else last + 1
 
 
 def _spelling(declared: Entry) -> str:

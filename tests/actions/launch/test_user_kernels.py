@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cudascope.actions.devices import local_gpu
 from cudascope.actions.launch.arguments import still_fitting
 from cudascope.actions.launch.diagnose import launch
-from cudascope.actions.launch.lookup import find_launch
+from cudascope.actions.launch.lookup import find_launch, launch_among
 from cudascope.actions.launch.predict import parameters_for, predict
 from cudascope.compiler import signatures
 from cudascope.compiler.nvrtc import Nvrtc
@@ -20,10 +20,12 @@ from cudascope.model.hardware.catalogue import find_gpu
 from cudascope.model.kernels.names import short_name
 from cudascope.model.launches.arguments import Buffer
 from cudascope.model.launches.job import Outcome
+from cudascope.model.launches.launch import Source
 from cudascope.model.launches.limits import LimitReading
 from cudascope.model.launches.shape import Shape
 from cudascope.model.problems import BadInputError
 from cudascope.project.launches import SavedLaunch
+from cudascope.readers.binaries.dwarf import read_members
 from tests.actions.launch.user_kernels import (
     CHILDREN,
     COUNT_UP,
@@ -404,3 +406,32 @@ def test_a_template_in_two_namespaces_must_be_told_apart(ready, tmp_path):
     with pytest.raises(BadInputError, match="a::k, b::k"):
         ready(path, "k<'x'>")
     assert short_name(ready(path, "b::k<'x'>").kernel.symbol).startswith("b::k<")
+
+
+def test_a_float_argument_needs_the_kernels_own_type(ready, tmp_path):
+    source = written(tmp_path, EVERY_TYPE)
+    assert ready(source, arguments={"b": "bf16:1"}).binding.specs["b"]
+    with pytest.raises(BadInputError, match="argument b: the kernel takes __nv_bfloat16, not f16"):
+        ready(source, arguments={"b": "f16:1"})
+
+
+def test_the_size_of_the_parameters_has_their_padding(ready, tmp_path):
+    prediction = ready(written(tmp_path, "__global__ void k(char c, double d) {}"))
+    assert prediction.kernel.parameter_bytes == 16
+
+
+@pytest.mark.parametrize(
+    ("typed", "file"), [("add", "b.cu"), ("add(int*)", "b.cu"), ("ad", "a.cu")]
+)
+def test_a_typed_name_goes_to_the_file_that_has_it_as_a_word(tmp_path, typed, file):
+    (tmp_path / "a.cu").write_text("// takes an address")
+    (tmp_path / "b.cu").write_text("__global__ void add(int* x) {}")
+    sources = [Source(str(tmp_path / name)) for name in ("a.cu", "b.cu")]
+    assert launch_among(sources, typed).source.path == str(tmp_path / file)
+
+
+def test_the_elements_of_a_matrix_in_a_struct_have_both_indices(tmp_path):
+    code = "struct M { float m[2][2]; }; __global__ void k(M a) {}"
+    cubin = written(tmp_path, code, ".cubin", flags="-G")
+    members = {each.name: each.offset for each in read_members(cubin, "_Z1k1M", [(0, 16)])}
+    assert (members["a.m[0][1]"], members["a.m[1][0]"]) == (4, 8)

@@ -1,6 +1,8 @@
+import struct
+
 import pytest
 
-from cudascope.model.launches.arguments import Buffer, Scalar, resolve, with_value
+from cudascope.model.launches.arguments import Buffer, Scalar, resolve, unpack_number, with_value
 from cudascope.model.launches.shape import Shape
 from cudascope.model.problems import BadInputError
 
@@ -48,3 +50,14 @@ def test_an_edit_keeps_what_it_does_not_say(spec, edit, result):
 def test_a_bad_argument_is_named(spec, words):
     with pytest.raises(BadInputError, match=f"argument x: .*{words}"):
         resolve({"x": spec}, {}, SHAPE)
+
+
+@pytest.mark.parametrize("number", [0.1, 1.0000001, 12345678, 16777215, 3.4028235e38, 1e-45])
+def test_a_float_is_shown_with_enough_digits_to_give_the_same_bits(number):
+    data = struct.pack("<f", number)
+    assert struct.pack("<f", unpack_number(data, "f32")) == data
+
+
+def test_a_float_is_shown_without_needless_digits():
+    assert unpack_number(struct.pack("<f", 0.1), "f32") == 0.1
+    assert unpack_number(struct.pack("<d", 1 / 3), "f64") == 1 / 3
