@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.05
 _STDIN, _STDOUT, _STDERR = range(3)
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
-_PHASES = ("c", "compile", "dc", "device-c", "cubin", "fatbin", "ptx")
+_PHASES = ("c", "compile", "dc", "device-c", "dw", "device-w", "cubin", "fatbin", "ptx", "optix-ir")
 _NAME_AN_OUTPUT = ("o", "output-file", "MF", "dependency-output")
 _ADD_AN_OUTPUT = (
     *("MD", "generate-dependencies-with-compile", "keep", "save-temps"),

@@ -23,7 +23,8 @@ def included_files(source: Path, flags: Flags) -> set[Path]:
     folders.append(source.parent)
     found = {Path(name).absolute() for name in flags.values("-optf")}
     read: set[str] = set()
-    waiting = [source, *map(Path, flags.values("-include"))]
+    forced = (folder / name for name in flags.values("-include") for folder in (Path(), *folders))
+    waiting = [source, *forced]
     while waiting:
         path = waiting.pop().absolute()
         found.add(path)

@@ -13,15 +13,17 @@ from msgspec.structs import replace
 
 from cudascope.model.kernels.names import bare_name, short_name
 from cudascope.model.launches.origin import HostStack, Origin, SourceLine
+from cudascope.model.paths import package_path
 from cudascope.model.problems import BadInputError
 from cudascope.readers.binaries.elf import Elf
 from cudascope.readers.binaries.span import Span
 from cudascope.system import processes
 
-_TOOLKIT_INCLUDE = re.compile(r"^.*/(?:targets/[\w-]+|cuda(?:-[\d.]+)?|nvidia/\w+)/include/")
+_TOOLKIT_INCLUDE = re.compile(r"^.*/(?:targets/[\w-]+|cuda(?:-[\d.]+)?)/include/")
+_WHEEL_INCLUDE = re.compile(r"/nvidia/(?:cu\d+|cuda_(?:runtime|cccl|nvcc))/include/")
 # Libraries, and the files that nvcc, Python and torch.compile generate.
 _NOT_USERS = re.compile(
-    r"^<|^/usr/(?:include|lib)|/include/c\+\+/|/lib/python3|-packages/"
+    r"^<|^/usr/(?:include|lib)|/include/c\+\+/|/lib/python3|(?:site|dist)-packages/"
     r"|/tmpxft_|\.cudafe1\.|/torchinductor_"
 )
 _LARGEST_SOURCE = 64 << 20
@@ -54,7 +56,7 @@ def origin_of(stack: HostStack, symbol: str | None = None) -> Origin:
     of_libraries = (
         with_text(each)
         for each in inner_python
-        if "-packages/" in each.file and not _FRAMEWORKS_OWN.search(each.file)
+        if package_path(each.file) and not _FRAMEWORKS_OWN.search(each.file)
     )
     called = list(takewhile(lambda each: each != in_cpp, native))[-1:] if in_cpp else []
     backward = _first_of_users(stack.backward)
@@ -95,18 +97,22 @@ def source_lines(file: str) -> list[str]:
     return []
 
 
+def is_newer(file: str, than: str) -> bool:
+    """Whether `file` was modified after the file `than`. It is False if either is missing."""
+    try:
+        return os.stat(file).st_mtime_ns > os.stat(than).st_mtime_ns  # noqa: PTH116
+    except OSError:
+        return False
+
+
 @lru_cache(maxsize=1024)
 def is_toolkit_header(file: str) -> bool:
     """Whether a file is one of the CUDA toolkit's headers, going by its path."""
     found = _TOOLKIT_INCLUDE.match(file)
     if found is None:
-        return False
+        return bool(_WHEEL_INCLUDE.search(file))
     # A user's project may have a cuda/include/ folder too, but with no cuda_runtime.h in it.
-    return (
-        "/nvidia/" in found[0]
-        or not Path(found[0]).is_dir()
-        or Path(found[0], "cuda_runtime.h").exists()
-    )
+    return not Path(found[0]).is_dir() or Path(found[0], "cuda_runtime.h").exists()
 
 
 def is_users(file: str) -> bool:

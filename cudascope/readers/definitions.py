@@ -12,7 +12,8 @@ from cudascope.model.kernels.names import bare_name
 from cudascope.model.kernels.parameters import listed_parameters
 from cudascope.system import watch
 
-_COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
+# Strings are matched too, so that the /* in "data/*.bin" doesn't start a comment.
+_COMMENT_OR_STRING = re.compile(r'''//.*|/\*(?s:.*?)\*/|'\\?"'|"(?:\\.|[^"\\\n])*"''')
 # From __global__ to the body's brace. A declaration ends in a semicolon, and so is left out.
 _HEAD = re.compile(r"\b__global__\b([^;{}]*)\{")
 _CALLED = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")
@@ -68,7 +69,7 @@ def _defined_in(file: Path, _: watch.Stamp) -> list[tuple[str, int, str]]:
         return []
     if "__global__" not in text:
         return []
-    text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+    text = _COMMENT_OR_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)
     found, line, counted = [], 1, 0
     for head in _HEAD.finditer(text):
         line += text.count("\n", counted, counted := head.start())

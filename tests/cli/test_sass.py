@@ -82,3 +82,18 @@ def test_a_log_has_no_code(cli, tmp_path):
     result = cli("report", write_log(tmp_path / "a.log", entry()), "--sass")
     assert result.code == 2
     assert "only figures" in result.err
+
+
+def test_spills_do_not_quote_a_source_that_is_newer_than_the_binary(cli, bench, source):
+    source.write_text(Path(find_launch("registers").source.path).read_text())
+    built = bench.build(Source("k.cu", "-lineinfo -maxrregcount=32"), "sm_90")
+    Path("k.cubin").write_bytes(built.cubin)
+
+    def quotes():
+        return {
+            each["text"] for each in cli("report", "k.cubin", "--spills", "--json").json["spills"]
+        }
+
+    assert None not in quotes()
+    os.utime("k.cubin", (1, 1))
+    assert quotes() == {None}

@@ -109,3 +109,16 @@ def test_the_sanitizers_report_of_a_bad_access():
     assert read_fault(marked, {"tile"}).access == Access(
         "write", "shared", 4, "0x2400", (3, 0, 0), (0, 1, 0)
     )
+
+
+@pytest.mark.parametrize(
+    ("file", "is_own"),
+    [
+        ("/home/nvidia/project/include/my.cuh", True),
+        ("/srv/ros-packages/src/a.cu", True),
+        ("/opt/wheels/nvidia/cu13/include/cuda_fp16.hpp", False),
+        ("/v/site-packages/flash/csrc/a.cu", False),
+    ],
+)
+def test_a_users_folder_may_be_named_like_nvidias_or_pythons(file, is_own):
+    assert is_users(file) == is_own

@@ -1,6 +1,5 @@
 """Gets a kernel's SASS with its source lines, and compares it with an earlier build's."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -18,7 +17,7 @@ from cudascope.model.kernels.sass import Function, Mix, has_lines
 from cudascope.model.launches.launch import Source
 from cudascope.model.paths import short_path
 from cudascope.model.problems import ProblemError, stop_if_cancelled
-from cudascope.readers.call_sites import source_lines
+from cudascope.readers.call_sites import is_newer, source_lines
 
 _LONGEST_LINE = 300
 
@@ -133,7 +132,7 @@ def _with_texts(sass: Sass, binary: str | None) -> Sass:
     places = {each.source for f in sass.functions for each in f.instructions if each.source}
     files, lines_of = sorted({place.file for place in places}), cache(source_lines)
     missing = [file for file in files if not lines_of(file)]
-    changed = [file for file in files if binary and _is_newer(file, binary)]
+    changed = [file for file in files if binary and is_newer(file, binary)]
     texts = {
         place: lines_of(place.file)[place.line - 1].strip().expandtabs(1)[:_LONGEST_LINE]
         for place in places
@@ -145,13 +144,6 @@ def _with_texts(sass: Sass, binary: str | None) -> Sass:
         why = "newer than the binary, so only line numbers are shown. Build again"
         sass = _noting(sass, f"{_some_of(changed)} {why}.")
     return replace(sass, texts=texts)
-
-
-def _is_newer(file: str, than: str) -> bool:
-    try:
-        return os.stat(file).st_mtime_ns > os.stat(than).st_mtime_ns  # noqa: PTH116
-    except OSError:
-        return False
 
 
 def _some_of(files: Sequence[str]) -> str:

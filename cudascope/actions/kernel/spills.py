@@ -19,7 +19,7 @@ from cudascope.model.kernels.kernel import Kernel
 from cudascope.model.kernels.names import fit_name
 from cudascope.model.launches.launch import Source
 from cudascope.model.problems import BadInputError
-from cudascope.readers.call_sites import source_lines
+from cudascope.readers.call_sites import is_newer, source_lines
 
 _LONGEST_LINE = 300
 
@@ -29,7 +29,7 @@ class SpillSite(Struct, frozen=True):
     line: int | None
     stores: int  # instructions, not bytes or executions
     loads: int
-    text: str | None  # the source line; None if it can't be read on this machine
+    text: str | None  # the source line; None if the file is missing, or newer than the binary
     is_spill: bool | None  # False for a local array or a frame; None where the tools can't tell
 
 
@@ -38,7 +38,10 @@ def spill_sites(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> 
 
     Lines that spill come before the rest. Each group is sorted by its accesses, most first.
     """
-    cubin, kernel = _code_with_lines(bench, kernel, sources)
+    rebuilt = _rebuilt_with_lines(bench, kernel, sources)
+    cubin, kernel = rebuilt or (embedded_cubin(kernel), kernel)
+    # A source that is newer than this binary is not quoted, since its lines may have moved.
+    binary = None if rebuilt or kernel.stale is False else kernel.origin
     functions = kernel_functions(cubin, kernel)
     accesses = [each for function in functions for each in function.instructions if each.local]
     if accesses and not any(access.source for access in accesses):
@@ -56,25 +59,25 @@ def spill_sites(bench: Workbench, kernel: Kernel, sources: Sequence[Source]) -> 
     lines_of = cache(source_lines)
     sites = []
     for (file, line, is_spill), count in counts.items():
-        lines = lines_of(file) if file else []
+        lines = lines_of(file) if file and not (binary and is_newer(file, binary)) else []
         text = lines[line - 1].strip()[:_LONGEST_LINE] if line and line <= len(lines) else None
         sites.append(SpillSite(file, line, count[True], count[False], text, is_spill))
     return sorted(sites, key=lambda site: (not site.is_spill, -site.stores - site.loads))
 
 
-def _code_with_lines(
+def _rebuilt_with_lines(
     bench: Workbench, kernel: Kernel, sources: Sequence[Source]
-) -> tuple[bytes, Kernel]:
-    """Returns a cubin that holds the kernel, and the kernel's figures in that cubin.
+) -> tuple[bytes, Kernel] | None:
+    """Recompiles a kernel with line information. Returns the cubin, and the kernel's figures in it.
 
-    If the source is available, it is recompiled to get line information.
+    Returns None if the binary's own cubin must be used, because the source is not available or
+    can't be linked without the build's other files.
     """
     if (source := source_of(kernel, sources)) is None:
-        return embedded_cubin(kernel), kernel
+        return None
     built = with_line_information(rebuild(bench, kernel, sources)[0])
-    # If the source can't be linked without the build's other files, use the binary's cubin.
     if built.cubin is None and source.path != kernel.origin:
-        return embedded_cubin(kernel), kernel
+        return None
     kernel = require_kernel(built, kernel)
     if built.cubin is None:
         raise BadInputError(

@@ -20,10 +20,7 @@ def members(span: Span, folder: Path) -> Iterator[Span]:
     thin = span.peek(0, len(_THIN)) == _THIN
     position, long_names = len(_THIN), b""
     while position < span.size:
-        name, digits, end = span.unpack(_HEADER, position, "the archive")
-        if end != b"`\n" or not digits.strip().isdigit():
-            raise BadInputError("an archive member's header is damaged")
-        name, size = name.rstrip(), int(digits)
+        name, size = _name_and_size(span, position)
         position += _HEADER.size
         if thin and name not in (_LONG_NAMES, *_SYMBOL_INDEXES):
             yield _outside_member(name, long_names, folder)
@@ -36,12 +33,24 @@ def members(span: Span, folder: Path) -> Iterator[Span]:
             yield member
 
 
+def _name_and_size(archive: Span, position: int) -> tuple[bytes, int]:
+    name, digits, end = archive.unpack(_HEADER, position, "the archive")
+    if end != b"`\n" or not digits.strip().isdigit():
+        raise BadInputError("an archive member's header is damaged")
+    return name.rstrip(), int(digits)
+
+
 def _outside_member(name: bytes, long_names: bytes, folder: Path) -> Span:
     """Opens a member of a thin archive. Such an archive stores only its members' paths."""
-    start = name.strip(b"/ ")
+    # A name of /START:POSITION means the member at POSITION in another, ordinary archive.
+    start, _, position = name.strip(b"/ ").partition(b":")
     if start.isdigit():
         name = long_names[int(start) :].partition(b"\n")[0]
     path = folder / os.fsdecode(name.removesuffix(b"/"))
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for an overlong name)
         raise BadInputError(f"its member {str(path)!r} is missing")
-    return Span.of_file(path)
+    file = Span.of_file(path)
+    if not (start.isdigit() and position.isdigit()):
+        return file
+    _, size = _name_and_size(file, int(position))
+    return file.part(int(position) + _HEADER.size, size, "an archive member")

@@ -17,7 +17,7 @@ from cudascope.model.launches.limits import describe_limits
 from cudascope.model.launches.origin import Origin, PassedArgument, SourceLine
 from cudascope.model.launches.run import ProcessRecord, SeenLaunch
 from cudascope.model.launches.shape import describe_shape
-from cudascope.model.paths import short_path
+from cudascope.model.paths import package_path, short_path
 from cudascope.render.findings import KeyFor, indented, labelled, render_findings
 from cudascope.render.launch.capture import render_taken
 from cudascope.render.words import counted
@@ -212,7 +212,7 @@ def _source_line(label: str, line: SourceLine) -> RenderableType:
 
 def _place(line: SourceLine) -> str:
     """Returns FILE:LINE. An installed package's path is given relative to site-packages."""
-    return f"{short_path(line.file).rpartition('-packages/')[2]}:{line.line}"
+    return f"{package_path(line.file) or short_path(line.file)}:{line.line}"
 
 
 def _arguments(arguments: Sequence[PassedArgument]) -> Text:

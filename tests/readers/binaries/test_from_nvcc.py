@@ -41,11 +41,12 @@ def test_every_product_has_the_figures_of_the_log(tmp_path):
     log = run(tmp_path, f"nvcc -c k.cu -Xcompiler -fPIC -Xptxas -v {TWO_ARCHITECTURES}")
     run(tmp_path, "ar rc libk.a k.o")
     run(tmp_path, "ar rcT libthin.a k.o")
+    run(tmp_path, "ar rcT libnested.a libk.a")
     run(tmp_path, "nvcc -shared k.o -o libk.so")
     run(tmp_path, "nvcc k.o -o program")
     run(tmp_path, "strip program -o stripped")
     assert len(logged(log)) == 6
-    for name in ("k.o", "libk.a", "libthin.a", "libk.so", "program", "stripped"):
+    for name in ("k.o", "libk.a", "libthin.a", "libnested.a", "libk.so", "program", "stripped"):
         report = read_binary(tmp_path / name)
         assert (figures(report.kernels), report.diagnostics) == (figures(logged(log)), ()), name
 
