@@ -12,8 +12,10 @@ def duration(milliseconds: float) -> str:
 
 def short_time(milliseconds: float) -> str:
     """Formats a time for a narrow column: about three digits and a unit, in seven characters."""
-    ms = milliseconds
-    amount, unit = (ms * 1000, "us") if ms < 1 else (ms, "ms") if ms < 1000 else (ms / 1000, "s")
+    amount, unit = milliseconds * 1000, "us"
+    for larger in ("ms", "s"):
+        if amount >= 999.5:
+            amount, unit = amount / 1000, larger
     return f"{amount:.1f} {unit}" if amount < 99.95 else f"{amount:.0f} {unit}"
 
 

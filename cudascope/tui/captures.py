@@ -14,6 +14,7 @@ from cudascope.actions.program.runner import Captured
 from cudascope.model.kernels.kernel import Kernel, Place
 from cudascope.model.kernels.names import bare_name, fit_name, short_name
 from cudascope.model.launches.launch import Launch, Source
+from cudascope.model.launches.program import join_command
 from cudascope.model.problems import BadInputError, ProblemError, stop_if_cancelled
 from cudascope.tui.dialogs.prompt import Prompt
 from cudascope.tui.latest_task import LatestTask
@@ -92,7 +93,7 @@ class Captures:
             if not text.strip():
                 raise BadInputError("it needs a file's name")
             path = Path(text.strip()).expanduser()
-            saved = f"Saved. To replay it: cudascope launch {path}"
+            saved = f"Saved. To replay it: cudascope launch {join_command([str(path)])}"
             LatestTask(self._launch).submit(
                 partial(keep_capture, temporary, path),
                 lambda _: self._launch.tell(saved),

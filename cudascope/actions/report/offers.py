@@ -1,7 +1,6 @@
 """Finds the builds and .cu files that the start screen offers, without running anything."""
 
 import os
-import shlex
 from itertools import islice
 from pathlib import Path
 
@@ -56,7 +55,7 @@ def typed_targets(text: str) -> Targets:
         raise BadInputError("name a file, a folder or a build command")
     if all(map(os.path.exists, words)) and not _is_script(words[0]):
         return Targets(words)
-    return Targets(command=typed_command(text if words[0] != "--" else shlex.join(words[1:])))
+    return Targets(command=typed_command(text.strip().removeprefix("-- ")))
 
 
 def _is_script(path: str) -> bool:

@@ -69,7 +69,8 @@ class Capturing:
         if self.problem:
             return self.problem
         if self._best_match and self.wanted.nth > 1:
-            return f"{shown} was launched only {self._most_launches:,} times, not counting graphs."
+            times = "once" if self._most_launches == 1 else f"{self._most_launches:,} times"
+            return f"{shown} was launched only {times}, not counting graphs."
         seen = ", ".join(map(fit_name, list(self._kernels)[:8]))
         others = f" It launched: {seen}{', …' if len(self._kernels) > 8 else '.'}" if seen else ""
         return f"The program did not launch {shown}, except perhaps in a graph.{others}"

@@ -1,5 +1,6 @@
 """Defines the kernel table's columns, and draws the compiler's messages."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -50,6 +51,8 @@ def _figure(value: int | None, width: int = 6, alarm: str = "") -> Cell:
         return UNKNOWN, "dim"
     fitting = (each for each in (f"{value:,}", str(value)) if len(each) <= width)
     text = next(fitting, None) or format_size(value).replace(" ", "")[:-2]
+    if len(text) > width:
+        text = re.sub(r"\.\d+", "", text)
     return text, alarm if value else "dim"
 
 

@@ -52,7 +52,7 @@ def render_comparison(
         mark = Text(*speed_mark(slowdown_of(new))) if new else Text()
         table.add_row(_name(new or old), _time(old), _time(new), mark, Text(_changes(old, new)))
     more = len(pairs[_MOST_ROWS:])
-    note = f"Times are per launch.{f' {more:,} more kernels changed less.' if more else ''}"
+    note = f"Times are per launch.{f' {more:,} more changed less.' if more else ''}"
     total = total_line(later, earlier) if total_ms(earlier) else None
     if not both_passed:
         total = Text("A run that failed may have done less work, so the totals can't be compared.")

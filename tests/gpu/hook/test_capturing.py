@@ -154,7 +154,7 @@ def test_bad_input_is_refused_before_the_program_runs(run, wanted, to, why):
 
 def test_a_part_of_a_name_is_not_captured_in_place_of_the_whole(run):
     done = run("add_2@2", "pre_add_2", "pre_add_2", "add_2")
-    assert (done.code, kept()) == (1, []) and "add_2 was launched only 1" in done.err
+    assert (done.code, kept()) == (1, []) and "add_2 was launched only once" in done.err
 
 
 def test_a_program_whose_arguments_are_not_utf8_is_captured(run):

@@ -28,6 +28,7 @@ def test_titles_are_spelled_out_as_room_allows(width, titles):
         ({}, "?"),
         ({"stack_frame": 16, "cumulative_stack": 48}, "48"),
         ({"stack_frame": 16, "stack_undetermined": True}, "16+?"),
+        ({"stack_frame": 10500, "stack_undetermined": True}, "10K+?"),
         ({"stack_frame": 16, "callees": (Callee("walk", 120, recursive=True),)}, "120×n"),
     ],
 )
