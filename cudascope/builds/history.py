@@ -93,7 +93,7 @@ class History:
             self._save(replace(self._saved, products=self._saved.products | {command: products}))
 
     def written(self) -> Mapping[str, Sequence[Stamp]]:
-        """Maps each source file that builds have generated to its last few versions.
+        """Returns the last few versions of each generated source file, by path.
 
         A version is a `Stamp`: the file's times, size and inode.
         """

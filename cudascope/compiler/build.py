@@ -227,7 +227,7 @@ def _report_of(result: CompileResult, module: Module | None, arch: str, origin: 
     kernels = tuple(
         with_ptx_facts(replace(kernel, origin=origin), module, frames) for kernel in report.kernels
     )
-    if result.cubin and any(each.constant is None or each.callees for each in kernels):
+    if result.cubin and kernels:
         built = {kernel.symbol: kernel for kernel in read_cubin(result.cubin)}
         kernels = tuple(_with_cubin_facts(each, built.get(each.symbol)) for each in kernels)
     errors = report.errors

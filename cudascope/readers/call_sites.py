@@ -19,8 +19,8 @@ from cudascope.readers.binaries.elf import Elf
 from cudascope.readers.binaries.span import Span
 from cudascope.system import processes
 
-_TOOLKIT_INCLUDE = re.compile(r"^.*/(?:targets/[\w-]+|cuda(?:-[\d.]+)?)/include/")
-_WHEEL_INCLUDE = re.compile(r"/nvidia/(?:cu\d+|cuda_(?:runtime|cccl|nvcc))/include/")
+_NVIDIAS = r"(?<!^/home)/nvidia/"  # a wheel or an SDK; on a Jetson, nvidia is also the user's name
+_TOOLKIT_INCLUDE = re.compile(rf"^.*(?:/targets/[\w-]+|/cuda(?:-[\d.]+)?|{_NVIDIAS}\w+)/include/")
 # Libraries, and the files that nvcc, Python and torch.compile generate.
 _NOT_USERS = re.compile(
     r"^<|^/usr/(?:include|lib)|/include/c\+\+/|/lib/python3|(?:site|dist)-packages/"
@@ -110,9 +110,13 @@ def is_toolkit_header(file: str) -> bool:
     """Whether a file is one of the CUDA toolkit's headers, going by its path."""
     found = _TOOLKIT_INCLUDE.match(file)
     if found is None:
-        return bool(_WHEEL_INCLUDE.search(file))
+        return False
     # A user's project may have a cuda/include/ folder too, but with no cuda_runtime.h in it.
-    return not Path(found[0]).is_dir() or Path(found[0], "cuda_runtime.h").exists()
+    return (
+        bool(re.search(_NVIDIAS, found[0]))
+        or not Path(found[0]).is_dir()
+        or Path(found[0], "cuda_runtime.h").exists()
+    )
 
 
 def is_users(file: str) -> bool:

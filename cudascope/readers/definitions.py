@@ -13,7 +13,7 @@ from cudascope.model.kernels.parameters import listed_parameters
 from cudascope.system import watch
 
 # Strings are matched too, so that the /* in "data/*.bin" doesn't start a comment.
-_COMMENT_OR_STRING = re.compile(r'''//.*|/\*(?s:.*?)\*/|'\\?"'|"(?:\\.|[^"\\\n])*"''')
+_COMMENT_OR_STRING = re.compile(r"""//.*|/\*(?s:.*?)\*/|('\\?"'|"(?:\\.|[^"\\\n])*")""")
 # From __global__ to the body's brace. A declaration ends in a semicolon, and so is left out.
 _HEAD = re.compile(r"\b__global__\b([^;{}]*)\{")
 _CALLED = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")
@@ -69,7 +69,8 @@ def _defined_in(file: Path, _: watch.Stamp) -> list[tuple[str, int, str]]:
         return []
     if "__global__" not in text:
         return []
-    text = _COMMENT_OR_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)
+    # Strings are kept, since one may hold a kernel for NVRTC.
+    text = _COMMENT_OR_STRING.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     found, line, counted = [], 1, 0
     for head in _HEAD.finditer(text):
         line += text.count("\n", counted, counted := head.start())

@@ -117,6 +117,7 @@ def test_the_sanitizers_report_of_a_bad_access():
         ("/home/nvidia/project/include/my.cuh", True),
         ("/srv/ros-packages/src/a.cu", True),
         ("/opt/wheels/nvidia/cu13/include/cuda_fp16.hpp", False),
+        ("/home/nvidia/wheels/nvidia/curand/include/curand_kernel.h", False),
         ("/v/site-packages/flash/csrc/a.cu", False),
     ],
 )

@@ -56,7 +56,7 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
     nvcc: str | None = None
 
     def shape_for(self, kernel: Kernel) -> Shape:
-        """Returns the shape to judge. With no --grid, the grid is rounded up to whole clusters."""
+        """Returns the shape to judge. The default grid is rounded up to whole clusters."""
         shape = self.shape.to_judge()
         return shape if self.shape.grid else with_whole_clusters(shape, kernel)
 

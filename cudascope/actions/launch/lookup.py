@@ -12,7 +12,14 @@ from cudascope.actions.launch.captured import launch_of_capture
 from cudascope.compiler.flags import Flags
 from cudascope.model.hardware.occupancy import own_block
 from cudascope.model.kernels.kernel import Kernel
-from cudascope.model.kernels.names import NAME_WIDTH, UNNAMED, fit_name, full_name, short_name
+from cudascope.model.kernels.names import (
+    NAME_WIDTH,
+    UNNAMED,
+    bare_name,
+    fit_name,
+    full_name,
+    short_name,
+)
 from cudascope.model.kernels.selection import matching_kernels, template_of
 from cudascope.model.launches.launch import SOURCE_SUFFIXES, Launch, Source
 from cudascope.model.launches.shape import Shape
@@ -91,7 +98,7 @@ def launch_among(sources: Sequence[Source], text: str) -> Launch:
     else `sources[0]`.
     """
     launches = [named_launch(source, text) for source in sources]
-    word = re.escape(re.split(r"[<(]", text)[0].rpartition(":")[2].strip())
+    word = re.escape(bare_name(text.strip()))
     found = (
         each
         for pattern in (rf"\b{word}\b", word)

@@ -50,7 +50,10 @@ def earlier_verdict(old: Kernel, new: Kernel, assessor: TableAssessor) -> Verdic
 
 
 def _hidden_change(old: Kernel, new: Kernel) -> bool:
-    """Whether a kernel's launch bounds changed, or its spills, counting those of its callees."""
+    """Whether a kernel's launch bounds or total spills changed, which `Row.growth` may not show.
+
+    The total includes the spills of the functions that it calls.
+    """
     spills = None if CALLEE_SPILLS in incomparable(old, new) else spilled(new)
     pairs = (old.bounds, new.bounds), (spilled(old), spills)
     return any(was is not None and now is not None and was != now for was, now in pairs)

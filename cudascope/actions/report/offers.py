@@ -55,7 +55,7 @@ def typed_targets(text: str) -> Targets:
         raise BadInputError("name a file, a folder or a build command")
     if all(map(os.path.exists, words)) and not _is_script(words[0]):
         return Targets(words)
-    return Targets(command=typed_command(text.strip().removeprefix("-- ")))
+    return Targets(command=typed_command(text.partition("--")[2] if words[0] == "--" else text))
 
 
 def _is_script(path: str) -> bool:

@@ -135,9 +135,9 @@ def unpack_number(data: bytes, kind: str) -> int | float | str:
 
 
 def written_value(data: bytes, kind: str) -> str:
-    """Formats these bytes as a user would type them: a number, or a struct's members with commas.
+    """Formats these bytes as a user would type them: a number, or a struct's members.
 
-    Floats other than f64 are rounded to 7 significant digits.
+    The members are separated by commas.
     """
     parts, values = _parts(kind), []
     for at, part in enumerate(parts):

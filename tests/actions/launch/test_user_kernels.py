@@ -415,13 +415,15 @@ def test_a_float_argument_needs_the_kernels_own_type(ready, tmp_path):
         ready(source, arguments={"b": "f16:1"})
 
 
-def test_the_size_of_the_parameters_has_their_padding(ready, tmp_path):
-    prediction = ready(written(tmp_path, "__global__ void k(char c, double d) {}"))
-    assert prediction.kernel.parameter_bytes == 16
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_the_size_of_the_parameters_has_their_padding(bench, tmp_path, arch):
+    source = Source(str(written(tmp_path, "__global__ void k(char c, double d) {}")))
+    assert bench.build(source, arch).report.kernels[0].parameter_bytes == 16
 
 
 @pytest.mark.parametrize(
-    ("typed", "file"), [("add", "b.cu"), ("add(int*)", "b.cu"), ("ad", "a.cu")]
+    ("typed", "file"),
+    [("add", "b.cu"), ("(anonymous namespace)::add(a::T*)", "b.cu"), ("ad", "a.cu")],
 )
 def test_a_typed_name_goes_to_the_file_that_has_it_as_a_word(tmp_path, typed, file):
     (tmp_path / "a.cu").write_text("// takes an address")
