@@ -213,6 +213,14 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
     return REPORTED(cuMemFreeAsync, CUDA_SUCCESS, address, stream);
 }
 
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* list, size_t n) {
+    return REPORTED(cuMemSetAccess, CUDA_SUCCESS, address, size, list, n);
+}
+
+CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc* list, size_t n) {
+    return REPORTED(cuMemPoolSetAccess, CUDA_SUCCESS, pool, list, n);
+}
+
 // Streams and events
 
 static CUstream named(CUstream handle) {

@@ -6,6 +6,7 @@
 //   stream S [blocking]      creates a stream; `destroy S` destroys it
 //   launch S KERNEL [HOW]    HOW is `early` for a programmatic dependent launch, or `too-wide`
 //   copy S [bad], memset S   each of 4,096 bytes; `free S` releases memory
+//   free-null, access F, pool-access F   F is the new access: 0 for none, 3 to read and write
 //   record S E, wait S E     an event
 //   sync [S], sync-event E   waits, so that the GPU runs all that they wait for
 //   capture S [CALL]         begins one; `end-capture S` instantiates it, and `graph S` launches it
@@ -137,6 +138,9 @@ static int obey(char* words[4]) {
     if (IS("copy")) return cuMemcpyDtoDAsync(*words[2] ? 0 : ADDRESS, ADDRESS, BYTES, stream);
     if (IS("memset")) return cuMemsetD32Async(ADDRESS, 0, BYTES / 4, stream);
     if (IS("free")) return cuMemFreeAsync(ADDRESS, stream);
+    if (IS("free-null")) return cuMemFree(0);
+    if (IS("access")) return cuMemSetAccess(ADDRESS, BYTES, &(CUmemAccessDesc){.flags = first}, 1);
+    if (IS("pool-access")) return cuMemPoolSetAccess(NULL, &(CUmemAccessDesc){.flags = first}, 1);
     if (IS("record")) return record(&events[second], stream);
     if (IS("wait")) return cuStreamWaitEvent(stream, events[second], 0);
     if (IS("sync")) return *words[1] ? cuStreamSynchronize(stream) : cuCtxSynchronize();

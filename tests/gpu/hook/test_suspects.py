@@ -62,6 +62,21 @@ def test_memory_that_is_freed_after_the_fault_makes_no_copy_a_suspect(play):
     assert play("stream 1; copy 1; launch 0 a; fault; sync; free 1").suspects == ["a"]
 
 
+@pytest.mark.parametrize(
+    ("call", "takes_memory"),
+    [
+        ("access 3", False),  # as when JAX's allocator grows
+        ("pool-access 3", False),
+        ("free-null", False),
+        ("access 0", True),
+        ("pool-access 1", True),
+    ],
+)
+def test_only_a_call_that_takes_memory_away_makes_a_copy_a_suspect(play, call, takes_memory):
+    process = play(f"stream 1; copy 1; launch 0 a; {call}; fault; sync").process
+    assert any(each.transfer for each in process.suspects) == takes_memory
+
+
 def test_a_reset_does_not_hide_a_fault(play):
     played = play("launch 0 a; fault; reset 0; device 0; launch 0 b; sync")
     assert (played.process.fault.code, played.suspects) == (700, ["a"])

@@ -59,6 +59,18 @@ static void before_reset(const CUpti_CallbackData* call) {
     if (is_sticky(code)) fault_seen(code, call->functionName);
 }
 
+// Whether a call that frees memory, or sets its access, can leave queued work without its memory.
+// Freeing NULL can't, and nor can granting full access, as an allocator does when it grows.
+static bool takes_memory_away(const CUpti_CallbackData* call) {
+    void* const* words = call->functionParams;
+    if (!strstr(call->functionName, "Access")) return words[0] != NULL;
+    int list_at = strstr(call->functionName, "Pool") ? 1 : 2;  // its length comes next
+    const CUmemAccessDesc* list = words[list_at];
+    for (size_t at = 0; list && at < (size_t)words[list_at + 1]; ++at)
+        if (list[at].flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) return true;
+    return false;
+}
+
 static void call_entered(Api api, const CUpti_CallbackData* call) {
     Kind kind = api.kind;
     void* const* handles = call->functionParams;  // most calls start with one or two
@@ -79,7 +91,7 @@ static void call_entered(Api api, const CUpti_CallbackData* call) {
     else if (kind == DESTROY_STREAM) stream_ending(handles[0]);
     else if (kind == DESTROY_EVENT) event_recorded(handles[0], (Place){0});
     else if (kind == RECORD_CONTEXT) event_recorded(handles[1], (Place){0});
-    else if (kind == RELEASE_AT_ONCE) memory_released();
+    else if (kind == RELEASE_AT_ONCE && takes_memory_away(call)) memory_released();
     else if (kind == LOAD && !is_passive) swap_module((void*)call->functionParams);
 }
 
@@ -100,7 +112,7 @@ static void call_succeeded(Api api, const CUpti_CallbackData* call) {
     } else if (kind == REPLACE_CHILD_GRAPH) {
         graph_node_replaced(handles[0], &(Launch){0}, 0);
     } else if (kind == FREE) {
-        memory_released();
+        if (takes_memory_away(call)) memory_released();
         // Unregistered memory is still valid host memory, though it was recorded as freed.
         if (strstr(call->functionName, "Unregister")) memory_left_out();
     } else if (kind == IMPORT) {
