@@ -24,6 +24,15 @@ def load():
     return msgspec.json.decode(RECORDING.read_bytes(), type=Recording)
 
 
+def card():
+    """The recorded GPU's model, such as H200."""
+    return load().machine.gpus[0].name.split()[1]
+
+
+def gibibytes():
+    return round(load().machine.gpus[0].memory / 2**30)
+
+
 def key_of(job):
     """Leaves out the cubin's bytes, which differ between compiler releases."""
     parts = [sorted(job.limits.items())]

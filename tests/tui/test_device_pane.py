@@ -97,7 +97,8 @@ async def test_the_focus_shows_eight_gpus_and_our_process_and_zoom_shows_the_res
     async with opened(bench) as user:
         await user.sees("throttled: heat · 88°C · 412 W", "device")
         await user.press("1")
-        for text in ("7/140", "7%", "412/700 W · 88°C", "throttled: heat", "7 app (ours) 1 GiB"):
+        eighth = f"7/{recording.gibibytes()}"
+        for text in (eighth, "7%", "412/700 W · 88°C", "throttled: heat", "7 app (ours) 1 GiB"):
             await user.sees(text, "device")
         await user.sees("more processes", "device")
         await user.press("z")
@@ -105,4 +106,4 @@ async def test_the_focus_shows_eight_gpus_and_our_process_and_zoom_shows_the_res
         await user.sees("processes on GPU 2, 3, 4, 5, 6, 7: unknown", "device")
         await user.press("z", "slash", *"threads per block")
         await user.sees("threads per block 1,024", "device")
-        assert not user.reads("7/140", "device")
+        assert not user.reads(eighth, "device")

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.replay import recording
 from tests.tui.bare_pty import REPLAYED, Pty
 
 STUCK_NVCC = """#!/bin/sh
@@ -42,7 +43,7 @@ def hanging_kernel(folder):
 
 
 def named_program(terminal):
-    terminal.sees("H200").type("P").sees("Your program")
+    terminal.sees(recording.card()).type("P").sees("Your program")
     return terminal.type(shlex.join(PROGRAM) + "\r").sees("Enter runs it once")
 
 
@@ -66,7 +67,9 @@ def compile_and_build(folder):
     (folder / "nvcc").chmod(0o755)
     terminal = Pty(folder, *REPLAYED, "my.cu", "--nvcc", "./nvcc", "--", *BUILD)
     yield terminal
-    terminal.sees("H200").until(lambda: all(terminal.runs(f"sleep {n}") for n in (601, 602)))
+    terminal.sees(recording.card()).until(
+        lambda: all(terminal.runs(f"sleep {n}") for n in (601, 602))
+    )
     assert list(terminal.scratch.iterdir())
 
 

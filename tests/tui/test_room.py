@@ -4,8 +4,10 @@ import shlex
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from cudascope.actions.program import run
+from cudascope.gpu import devices
 from cudascope.model.launches.counters import Counters
 from tests.replay.program import command
 from tests.timed_runs import run_of, symbol_of, timed
@@ -26,6 +28,9 @@ async def test_the_table_gets_the_room_at_each_size_in_ascii(bench, monkeypatch)
     Path("b.log").write_text("".join(entry(symbol_of(f"step_{n}"), 32) for n in range(40)))
     heap = Counters(mallocs=9, malloc_bytes=4 << 20, most_allocated=4 << 20)
     monkeypatch.setattr(run, "run_once", lambda *_: run_of(timed("step_0", 50), counters=heap))
+    machine = devices.survey()
+    named = replace(machine, gpus=(replace(machine.gpus[0], name="NVIDIA H200"),))
+    monkeypatch.setattr(devices, "survey", lambda: named)  # a longer name would not fit at 80
     async with opened(bench, "b.log", ascii_only=True) as user:
         await user.built()
         await types(user, "P", "./an/app --with a-long-command-line")

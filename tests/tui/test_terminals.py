@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.replay import recording
 from tests.tui.bare_pty import REPLAYED, Pty
 
 LOG = """ptxas info    : Compiling entry function 'größe' for 'sm_90'
@@ -51,7 +52,7 @@ def test_a_plain_terminal_gets_ascii_and_its_own_colours(tmp_path, environment):
 def test_idle_it_writes_nothing(tmp_path):
     (tmp_path / "my.cu").write_text("__global__ void ours(float* out) { *out = 1; }\n")
     with Pty(tmp_path, *REPLAYED, "my.cu", "--", "true") as terminal:
-        terminal.sees("Enter launches").sees("140 GiB")
+        terminal.sees("Enter launches").sees(f"{recording.gibibytes()} GiB")
         # For longer than the device pane waits between readings.
         terminal.until(lambda: not any(terminal.read(0.25) for _ in range(10)))
         (tmp_path / "my.cu").write_text("__global__ void renamed(float* out) { *out = 1; }\n")
@@ -62,7 +63,7 @@ def test_a_copy_reaches_the_clipboard_and_can_be_printed_unbroken(tmp_path):
     (tmp_path / "log").write_text(LOG)
     line = "cudaDeviceSetLimit(cudaLimitDevRuntimePendingLaunchCount, 4096);"
     with Pty(tmp_path, *REPLAYED, "log", "--pending", "4096", size=(50, 24)) as terminal:
-        terminal.sees("H200").type("y").sees("Sent to the clipboard")
+        terminal.sees(recording.card()).type("y").sees("Sent to the clipboard")
         sent = re.search(rb"\x1b\]52;c;(.*?)\a", terminal.written)[1]
         assert line in base64.b64decode(sent).decode()
         terminal.type("p").sees(line).sees("Enter to go back")
@@ -72,7 +73,7 @@ def test_a_copy_reaches_the_clipboard_and_can_be_printed_unbroken(tmp_path):
 
 def test_keys_that_arrive_in_one_burst_go_where_they_were_meant(tmp_path):
     with Pty(tmp_path, *REPLAYED, size=(80, 24)) as terminal:
-        terminal.sees("H200").type("2/qq\x7f\x7f\r" + "xrecursion\r" + "3=14k\r" + "\r")
+        terminal.sees(recording.card()).type("2/qq\x7f\x7f\r" + "xrecursion\r" + "3=14k\r" + "\r")
         terminal.sees("Passed")
 
 
