@@ -14,21 +14,22 @@ from cudascope.system import watch
 _BUILD_FILES = frozenset(
     ("Makefile", "makefile", "GNUmakefile", "CMakeLists.txt", "meson.build", "setup.py", "BUILD")
 )
-_HIDDEN = (".", "#")
+# These start the names of hidden files, Emacs's autosaves and nvcc's temporary files.
+_NOT_USERS = (".", "#", "tmpxft_")
 _MOST_FOLDERS = 50_000
 
 
 def is_source_name(name: str) -> bool:
     return (name.endswith(BUILD_INPUT_SUFFIXES) or name in _BUILD_FILES) and not name.startswith(
-        _HIDDEN
+        _NOT_USERS
     )
 
 
 def may_be_users(path: Path, folder: Path) -> bool:
     """Whether `path` may be a file that the user edits, rather than one that a tool manages.
 
-    It is False for a dependency list such as a.d, and for anything in a hidden folder. Hidden names
-    in the path of `folder`, where the build runs, don't count.
+    It is False for a dependency list such as a.d, for nvcc's temporary files, and for anything in
+    a hidden folder. Hidden names in the path of `folder`, where the build runs, don't count.
     """
     # Skip the names in the build folder's own path, so that a project can live in ~/.work.
     parts = set(path.parts).difference(folder.parts)
@@ -36,7 +37,7 @@ def may_be_users(path: Path, folder: Path) -> bool:
 
 
 def _is_tools(name: str) -> bool:
-    return belongs_to_a_tool(name) or name.startswith(_HIDDEN) or name == "CMakeFiles"
+    return belongs_to_a_tool(name) or name.startswith(_NOT_USERS) or name == "CMakeFiles"
 
 
 class SourceTree:

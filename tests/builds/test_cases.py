@@ -187,3 +187,17 @@ def test_a_copy_of_an_old_program_is_no_part_of_the_build(case, cli):
     for _ in ("compiles", "has nothing to do"):
         gate = cli("report", "--fail-on", "spills", "--json", "--", "make")
         assert (gate.code, len(gate.json["kernels"])) == (0, 1)
+
+
+def test_another_compiles_temporary_files_start_no_build(case, tmp_path):
+    """nvcc looks at a file that a killed compile left in /tmp, if it gets the same process id."""
+    case("two-instances-loop")
+    leftover = tmp_path / "tmpxft_00000001_00000000"
+    leftover.touch()
+    Path("Makefile").write_text(f"{Path('Makefile').read_text()}\t@cat {leftover}\n")
+    feed = follow()
+    build(feed)
+    for folder in (tmp_path, Path()):
+        (folder / "tmpxft_00000002_00000000-2.cpp").write_text("// nvcc's own")
+    assert rests(feed)
+    assert wakes(feed, meanwhile=lambda: Path("new.cpp").write_text("// the user's"))
