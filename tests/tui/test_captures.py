@@ -56,7 +56,7 @@ async def test_without_a_gpu_it_still_shows_what_it_holds(bench):
         await user.built()
         await user.press("4")
         await user.sees("image.in 256 B f32 0 to 63, 1 NaN unchanged")
-        assert user.reads("Launching needs a GPU")
+        await user.sees("Launching needs a GPU")
 
 
 @pytest.mark.nvcc
@@ -100,7 +100,7 @@ async def test_a_built_programs_kernel_is_captured_swept_edited_and_replayed(ben
         await user.press("escape")
         edit("captured.cu", "2 * in[i] +", "in[i] + in[i] +")  # the same, given the build's OFFSET
         await user.sees("the captured launch")
-        assert user.reads("✓ Same output")
+        await user.sees("✓ Same output")
         edit("captured.cu", "i == 7 ? OFFSET", "i == 8 ? OFFSET")
         await user.sees("2 elements of out differ")
         edit(

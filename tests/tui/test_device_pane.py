@@ -18,7 +18,7 @@ async def test_with_no_gpu_it_says_why_and_opens_on_the_catalogue(bench):
         await user.sees("RTX 4090 from the catalogue sm_89 · Ada", "device")
         await user.sees("99 KiB", "device")
         await user.sees("would fail with cudaErrorLaunchOutOfResources (701)", "launch")
-        assert user.reads("✗ window_sums", "kernels")
+        await user.sees("✗ window_sums", "kernels")
         await user.press("enter")
         await user.sees("Launching needs a GPU")
         assert not user.reads("at launch")

@@ -62,7 +62,7 @@ async def test_a_paste_of_several_lines_is_explained_once(bench, keys):
         await user.press(*keys)
         user.app.post_message(Paste(PASTED))
         await user.sees("at most 512 threads; for 1,024, cap at 64 registers")
-        assert user.reads("Line 2: [/b] cudaLaunch")
+        await user.sees("Line 2: [/b] cudaLaunch")
         await user.press("y")
         await user.enters("maxrreg")
         await user.until(lambda: user.app.clipboard.endswith("-maxrregcount=64\n"))

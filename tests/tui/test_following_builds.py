@@ -114,7 +114,7 @@ async def test_what_if_and_other_gpus(bench):
         await user.until(lambda: user.app.clipboard.startswith("__launch_bounds__("))
         await user.press("escape", "escape", "v")
         await user.sees("sm_120")
-        assert user.reads("701")
+        await user.sees("701")
 
 
 @needs_tmux

@@ -34,7 +34,7 @@ def source(tmp_path):
 async def test_saves_recompile_and_errors_keep_the_last_good_rows(bench, source, compiler):
     async with opened(bench, source, gpu="h100") as user:
         await user.sees("img::blur<5>", "kernels")
-        assert user.reads(compiler)
+        await user.sees(compiler)
         source.with_name("tile.h").write_text("#define TILE 512\n")
         await user.sees("2,048 ▲1024", "kernels")
 
@@ -66,10 +66,10 @@ async def test_the_block_size_and_the_selection_are_shared(bench):
         await user.press("b")
         await user.enters("32,32")
         await user.sees("✗ window_sums", "kernels")
-        assert user.reads("block 32x32", "launch")
+        await user.sees("block 32x32", "launch")
         await user.press("2", "down", "down")
         await user.sees("A recursive device function", "launch")
-        assert user.reads("uses recursion, so you must set its stack size", "kernels")
+        await user.sees("uses recursion, so you must set its stack size", "kernels")
         await user.press("i")
         for text in ("descend(int, int*)", "walk(int)", "ptxas info"):
             await user.sees(text)

@@ -18,7 +18,7 @@ async def test_recursion_fails_and_f_fixes_it(bench):
         assert not user.reads("walk is recursive")
         await user.press("i")
         await user.sees("walk is recursive")
-        assert user.reads("an illegal memory access was encountered")
+        await user.sees("an illegal memory access was encountered")
         await user.press("escape", "f")
         await user.sees("Passed, results checked", "launch")
         await user.sees("stack 14 KiB ━━━━━━━━·· 11 KiB", "limits")
@@ -28,7 +28,7 @@ async def test_recursion_fails_and_f_fixes_it(bench):
         assert "cudaLimitStackSize, 14336" in user.app.clipboard
         await user.press("escape", "r")
         await user.sees("recursion ✓ passed")
-        assert user.reads("ms stack 14 KiB", "launch")
+        await user.sees("ms stack 14 KiB", "launch")
         await user.sees("recursion ✗ 700 stack-overflow")
         await user.press("down", "enter")
         await user.sees("Stack overflow", "launch")
@@ -43,7 +43,7 @@ async def test_another_fix_can_be_chosen(bench):
         await user.sees("cudaErrorLaunchOutOfResources (701), at launch", "launch")
         await user.press("F", "down", "down", "enter")
         await user.sees("Passed", "launch")
-        assert user.reads("block 512", "launch")
+        await user.sees("block 512", "launch")
 
 
 @drives
@@ -52,8 +52,8 @@ async def test_the_first_fix_for_too_many_registers_keeps_the_block(bench):
         await user.sees("would fail with cudaErrorLaunchOutOfResources (701)", "launch")
         await user.press("f")
         await user.sees("Passed", "launch")
-        assert user.reads("block 1024", "launch")
-        assert user.reads("bounds 1024", "launch")
+        await user.sees("block 1024", "launch")
+        await user.sees("bounds 1024", "launch")
 
 
 @drives
@@ -89,14 +89,14 @@ async def test_a_limit_changed_by_keys_cures_dropped_children(bench):
     async with opened(bench, "pending") as user:
         await user.press("enter")
         await user.sees("of 2,100 child launches were dropped", "launch")
-        assert user.reads("on the device side", "launch")
+        await user.sees("on the device side", "launch")
         await user.sees("grids dropped", "limits")
         await user.press("3", "down", "right")
         await user.sees("The limits have changed since this run", "launch")
-        assert user.reads("pending ◂ 2,304▸ old", "limits")
+        await user.sees("pending ◂ 2,304▸ old", "limits")
         await user.press("enter")
         await user.sees("pending ◂ 2,304▸ ━━━━━━━━━· at most 2,100 grids", "limits")
-        assert user.reads("Passed", "launch")
+        await user.sees("Passed", "launch")
 
 
 @drives

@@ -35,12 +35,12 @@ async def test_what_if_advises_only_once_the_numbers_are_given(bench, tmp_path, 
         state.set_launch(state.launch.with_argument("out", "random:1"))
         await user.press("2", "w")
         await user.sees("rounds=1 was assumed")
-        assert user.reads("? unchecked")
+        await user.sees("? unchecked")
         assert not any(map(user.reads, ["✓ reference", "✓ same", "Fastest", "copies a line"]))
         await user.press("a")
         await user.enters("1")
         await user.sees("✓ reference")
-        assert user.reads("✓ same")
+        await user.sees("✓ same")
         assert state.launch.arguments == {"rounds": "1", "out": "random:1"}
 
 
@@ -51,7 +51,7 @@ async def test_what_if_only_compiles_where_an_argument_is_missing(bench, tmp_pat
         await user.built()
         await user.press("2", "w")
         await user.sees("Not timed")
-        assert user.reads("no change")
+        await user.sees("no change")
 
 
 @drives
@@ -65,4 +65,4 @@ async def test_the_largest_value_of_an_argument(bench, monkeypatch):
         await user.sees("depth, now 2,500")
         await user.press("enter")
         await user.sees("the most that the driver grants")
-        assert user.reads("24 levels")
+        await user.sees("24 levels")

@@ -20,7 +20,7 @@ async def test_every_pane_agrees_with_check(bench, tmp_path, targets, gpu):
     words = f"would fail with {cuda_error(code).label}" if code else "would launch"
     async with opened(bench, program(tmp_path, targets), gpu=gpu) as user:
         await user.sees(words, "launch")
-        assert user.reads("✗ k" if code else "✓ k", "kernels")
+        await user.sees("✗ k" if code else "✓ k", "kernels")
         await user.press("2", "z")  # alone on the screen, Kernels gives the reason too
         await user.sees(words, "kernels")
         await user.press("v")
@@ -38,7 +38,7 @@ async def test_each_kernel_has_its_own_block_until_one_is_set(bench, tmp_path):
         await user.sees("would launch", "launch")
         await user.press("down")
         await user.sees("block 256", "launch")
-        assert user.reads("✓ k", "kernels")
+        await user.sees("✓ k", "kernels")
 
         await user.press("b", "enter")
         await user.sees("✗ k", "kernels")
@@ -57,8 +57,8 @@ async def test_each_kernel_has_its_own_block_until_one_is_set(bench, tmp_path):
 async def test_a_kernel_built_only_for_another_gpu_has_its_row(bench, tmp_path):
     async with opened(bench, mixed_program(tmp_path), gpu="h100") as user:
         await user.sees("✗ wide", "kernels")
-        assert user.reads("✓ k", "kernels")
-        assert user.reads("2 of 3", "kernels")
+        await user.sees("✓ k", "kernels")
+        await user.sees("2 of 3", "kernels")
 
 
 @drives

@@ -74,7 +74,7 @@ async def test_an_instantiated_template_has_its_figures_in_launch(bench):
         await user.sees("would launch", "launch")
         await user.press("i")
         await user.sees("spill stores")
-        assert user.reads("blur<80>(float*, int)")
+        await user.sees("blur<80>(float*, int)")
 
 
 @drives
@@ -105,7 +105,7 @@ async def test_of_several_architectures_the_one_that_would_run_is_judged(bench):
     log = write_log(Path("b.log"), entry(arch="sm_80"), entry(arch="sm_90"))
     async with opened(bench, log, gpu="RTX 4090") as user:
         await user.sees("on RTX 4090 would launch", "kernels")
-        assert user.reads("a: sm_80")
+        await user.sees("a: sm_80")
 
 
 @drives

@@ -80,7 +80,7 @@ async def test_a_capture_keeps_the_programs_rows_and_an_edit_ages_them(bench, ru
         await user.sees("scale 1 50.0 us 83%", "kernels")
         await user.press("2", "C")
         await user.sees("48 changed", "launch")
-        assert user.reads("python app.py ✓ · captured scale, launch 1")
+        await user.sees("python app.py ✓ · captured scale, launch 1")
         assert user.reads("sum 1 10.0 us", "kernels") and not user.reads("saxpy")
         user.app.state.note_edit()
         await user.sees("scale 50.0 us old", "kernels")
@@ -158,7 +158,7 @@ async def test_gauges_are_old_after_a_failed_build_or_another_command(bench, run
         await user.until(lambda: state.report.failed and not state.building)
         await run_again(user)
         await user.sees("100 us old", "kernels")
-        assert user.reads("old", "limits")
+        await user.sees("old", "limits")
 
 
 @drives
